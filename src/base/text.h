@@ -1,0 +1,18 @@
+// Text from programs and files, which may hold any bytes, made fit to show.
+#pragma once
+
+#include <glib.h>
+#include <jansson.h>
+
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(json_t, json_decref)
+
+// Valid UTF-8: each stray byte becomes `\xNN`, so that different names stay different.
+char *text_valid(const char *text);
+// The same, with control characters escaped too, for one line of a terminal.
+char *text_printable(const char *text);
+// A JSON string of text_valid(). NULL gives "".
+json_t *text_json(const char *text);
+
+// Up to `most` of the NULL-terminated `names` that are close to `wanted`, best first and joined
+// by commas, for "did you mean". NULL if none is close.
+char *text_suggest(const char *wanted, const char *const *names, size_t most);

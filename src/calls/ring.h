@@ -1,0 +1,51 @@
+// The memory that probes write and rearview reads. Each thread's GS base points at its header.
+//
+// A probe fills the slot at `position & mask` and then advances `position`, so a reader never
+// sees a slot half filled. No signal handler can come between the two, because the keeper moves a
+// thread out of a probe before it delivers a signal. Once the keeper is gone a handler may, but
+// then nobody reads, and the mask keeps every store within the mapping.
+//
+// The traced program can write all of this, so rearview trusts none of it.
+#pragma once
+
+#include <stdint.h>
+
+// The slots start this far after the header.
+enum {
+	RING_HEADER_BYTES = 4096
+};
+
+// A site is (function id << 1) | SITE_EXIT, or without it for an entry.
+enum {
+	SITE_EXIT = 1
+};
+
+struct ring_slot {
+	uint64_t ticks;
+	uint32_t stack; // Low half of the address of the call's return address.
+	uint32_t site;
+};
+
+// Written by the probes of watched places, beside their ordinary slot if they have one.
+struct watch_slot {
+	struct ring_slot slot;
+	uint64_t args[6]; // rdi, rsi, rdx, rcx, r8, r9. Not written at an exit.
+};
+
+struct ring_header {
+	// Written by the thread.
+	uint64_t position; // Bytes of slots ever written.
+	uint64_t watch_position;
+	uint32_t request; // A futex. The loader probe sets it to 1 and waits for 0.
+	uint8_t padding[44];
+
+	// Written by rearview, and seldom.
+	uint64_t mask; // Bytes of slots, less one. With 0 only the first slot is used.
+	uint64_t watch_mask;
+	uint64_t watch_offset; // From the header to the first watch slot.
+	// A lossless probe waits, before it writes, while position >= limit.
+	uint64_t limit;
+	// No probe waits once the TSC has passed this. The keeper keeps it a little ahead.
+	uint64_t lease_ticks;
+	uint32_t drained; // A futex, which rearview changes and wakes after it raises `limit`.
+};

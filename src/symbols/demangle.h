@@ -1,0 +1,5 @@
+// C++ and Rust symbols as people write them. Thread-safe.
+#pragma once
+
+// Rust without hashes, C++ with parameters. NULL if the symbol is not mangled. Free with g_free().
+char *demangle(const char *symbol);

@@ -1,0 +1,13 @@
+// Source lines, from DWARF. Thread-safe.
+#pragma once
+
+#include "symbols/module.h"
+
+// The addresses (uint64_t, sorted) where the code of a line begins: one in each function that
+// has a copy of it. `file` is a path or its last parts. A line without code stands for the next
+// that has some, which `found_line` tells. Empty if the module has no such file or line.
+GArray *module_line_addresses(struct module *module, const char *file, uint32_t line,
+			      uint32_t *found_line);
+
+// Whether there is DWARF, in the module or in a separate debug file.
+bool module_has_dwarf(struct module *module);

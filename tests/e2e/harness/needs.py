@@ -1,0 +1,31 @@
+"""Where things are. Each function skips the test, with the reason, if its thing is absent."""
+import os
+import shutil
+from pathlib import Path
+from unittest import SkipTest
+
+ROOT = Path(__file__).resolve().parents[3]
+SHARED = ROOT.parent / "shared"
+BINARY = Path(os.environ.get("REARVIEW", ROOT / "build" / "rearview")).resolve()
+
+
+def need_tool(name: str) -> Path:
+    found = shutil.which(name) or shutil.which(name, path="/usr/sbin:/sbin")
+    if not found:
+        raise SkipTest(f"{name} is not installed")
+    return Path(found)
+
+
+def need_file(path: str | Path, provider: str) -> Path:
+    if not Path(path).exists():
+        raise SkipTest(f"{path} is missing; it comes with {provider}")
+    return Path(path)
+
+
+def need_root(purpose: str) -> None:
+    if os.geteuid() != 0:
+        raise SkipTest(f"needs root for {purpose}")
+
+
+def shared_data(name: str) -> Path:
+    return need_file(SHARED / "data" / name, "the public test data beside the checkout")

@@ -10,7 +10,7 @@ BINARY = Path(os.environ.get("REARVIEW", ROOT / "build" / "rearview")).resolve()
 
 
 def need_tool(name: str) -> Path:
-    found = shutil.which(name) or shutil.which(name, path="/usr/sbin:/sbin")
+    found = shutil.which(name) or shutil.which(name, path=f"/usr/sbin:{ROOT}/build/tools")
     if not found:
         raise SkipTest(f"{name} is not installed")
     return Path(found)

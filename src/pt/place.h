@@ -1,0 +1,53 @@
+// A function as a branch target: what it is called, and what it does to the stack.
+#pragma once
+
+#include <stddef.h>
+
+#include "trace/trace.h"
+
+#define NO_FUNCTION UINT32_MAX
+
+enum place_role {
+	ROLE_PLAIN,
+	ROLE_STUB, // Only passes a call on: a PLT entry or a retpoline thunk. It is no frame.
+	ROLE_PART, // Split off a function, and described as that function if it has a name.
+	ROLE_NAMELESS, // Code of which not even the bounds are known.
+	ROLE_PROGRAM_START,
+	ROLE_SETJMP,
+	ROLE_UNWIND, // Leaves by a jump into one of its callers.
+	ROLE_SWITCH, // Leaves on another stack.
+	ROLE_GO_PARK, // Runs the Go scheduler on top of a goroutine that will go on at its return.
+	ROLE_GO_EXECUTE, // Has picked the goroutine to run next.
+	ROLE_GO_RESUME, // Jumps into a goroutine.
+};
+
+// An exception that passes a call between `start` and `end` lands at `pad`.
+struct landing {
+	uint64_t start, end, pad;
+};
+
+struct place {
+	struct trace_function description;
+	uint64_t entry; // Its first byte.
+	const struct landing *landings;
+	size_t landing_count;
+	uint32_t function; // NO_FUNCTION until place_function().
+	uint8_t role;
+};
+
+static inline uint32_t place_function(struct place *place, struct trace *trace)
+{
+	if (G_UNLIKELY(place->function == NO_FUNCTION))
+		place->function = trace_add_function(trace, &place->description);
+	return place->function;
+}
+
+// What is known of a function by its symbol.
+enum place_role place_role_of(const char *symbol);
+// For `NAME.cold` and its kin, NAME; otherwise NULL.
+char *place_parent_name(const char *symbol);
+
+static inline bool address_in_kernel(uint64_t address)
+{
+	return (int64_t)address < 0;
+}

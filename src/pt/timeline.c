@@ -1,0 +1,213 @@
+#include "pt/timeline.h"
+
+#include <glib/gstdio.h>
+#include <unistd.h>
+
+#include "base/io.h"
+#include "pt/place.h"
+
+enum {
+	PAGE_STEPS = 16384,
+	MAX_BATCH = 1 << 20, // More steps than this with no reading of the clock share one time.
+};
+
+struct page {
+	struct step *steps; // NULL if they are in the spool's file.
+	uint64_t offset;
+	size_t count;
+};
+
+static void page_clear(void *page)
+{
+	g_free(((struct page *)page)->steps);
+}
+
+void timeline_init(struct timeline *timeline, struct spool *spool)
+{
+	*timeline = (struct timeline){
+		.spool = spool,
+		.pages = g_array_new(false, false, sizeof(struct page)),
+		.roots = g_array_new(false, false, sizeof(struct root)),
+	};
+	g_array_set_clear_func(timeline->pages, page_clear);
+}
+
+void timeline_clear(struct timeline *timeline)
+{
+	g_array_unref(timeline->pages);
+	g_array_unref(timeline->roots);
+	g_free(timeline->steps);
+}
+
+static bool spool_write(struct spool *spool, const void *data, size_t size, GError **error)
+{
+	if (spool->fd < 0) {
+		g_autofree char *path = NULL;
+		spool->fd = g_file_open_tmp("rearview-spans-XXXXXX", &path, error);
+		if (spool->fd < 0)
+			return false;
+		g_unlink(path);
+	}
+	spool->file_size += size;
+	return fd_write(spool->fd, data, size, "a temporary file (set TMPDIR to move it)", error);
+}
+
+static void put_aside(struct timeline *timeline)
+{
+	struct spool *spool = timeline->spool;
+	struct page page = { .offset = spool->file_size, .count = timeline->count };
+	size_t size = page.count * sizeof(struct step);
+	if (size <= spool->memory_left) {
+		spool->memory_left -= size;
+		page.steps = timeline->steps;
+		timeline->capacity = PAGE_STEPS;
+		timeline->steps = g_new(struct step, timeline->capacity);
+	} else if (!spool->error) {
+		spool_write(spool, timeline->steps, size, &spool->error);
+	}
+	g_array_append_val(timeline->pages, page);
+	timeline->count = timeline->batch = 0;
+}
+
+void timeline_settle(struct timeline *timeline, uint64_t time_ns)
+{
+	uint64_t now_ns = timeline->now_ns;
+	uint64_t share = 0; // Of each moment, in 1/1024 ns.
+	if (timeline->moments) {
+		uint64_t window_ns = MIN(MIN(time_ns - now_ns, timeline->window_ns), UINT32_MAX);
+		share = (window_ns << 10) / (timeline->moments + 1);
+	}
+	for (size_t i = timeline->batch; i < timeline->count; i++) {
+		struct step *step = &timeline->steps[i];
+		if (step->time_ns && step->kind <= STEP_BIRTH)
+			step->flags |= EVENT_ESTIMATED;
+		step->time_ns = now_ns + (step->time_ns * share >> 10);
+	}
+	timeline->now_ns = time_ns;
+	timeline->moments = 0;
+	timeline->batch = timeline->count;
+	// A page closes early, so that the next batch seldom has to grow it.
+	if (timeline->count >= PAGE_STEPS - 256)
+		put_aside(timeline);
+}
+
+void timeline_grow(struct timeline *timeline)
+{
+	if (timeline->count >= MAX_BATCH) {
+		timeline_settle(timeline, timeline->now_ns);
+		timeline->moment = UINT32_MAX;
+		return;
+	}
+	timeline->capacity = MAX(2 * timeline->capacity, 64);
+	timeline->steps = g_renew(struct step, timeline->steps, timeline->capacity);
+}
+
+uint32_t timeline_add_birth(struct timeline *timeline)
+{
+	timeline_add_root(timeline, NO_FUNCTION, 0);
+	timeline_add(timeline, STEP_BIRTH, timeline->roots->len, 0);
+	return timeline->roots->len;
+}
+
+void timeline_add_root(struct timeline *timeline, uint32_t function, uint8_t flags)
+{
+	struct root root = { function, flags };
+	g_array_append_val(timeline->roots, root);
+}
+
+struct replay {
+	const GArray *roots;
+	uint32_t thread;
+	struct clock_scale scale;
+	struct emitter *out;
+	struct event gap; // Waits for its end, if `in_gap`.
+	bool in_gap;
+};
+
+static void end_gap(struct replay *replay, uint64_t time_ns)
+{
+	if (!replay->in_gap)
+		return;
+	replay->in_gap = false;
+	replay->gap.duration_ns = time_ns - replay->gap.time_ns;
+	emit(replay->out, replay->gap);
+}
+
+static void emit_roots(struct replay *replay, const struct step *birth, struct event event)
+{
+	const struct root *roots = (const struct root *)replay->roots->data;
+	size_t end = birth->id;
+	while (end < replay->roots->len && roots[end].function != NO_FUNCTION)
+		end++;
+	event.kind = EVENT_BEGIN;
+	while (end-- > birth->id) {
+		event.id = roots[end].function;
+		event.flags = roots[end].flags | birth->flags;
+		emit(replay->out, event);
+	}
+}
+
+static void emit_rare(struct replay *replay, const struct step *step, struct event event)
+{
+	event.flags = 0;
+	if (step->kind == STEP_BIRTH) {
+		end_gap(replay, event.time_ns);
+		emit_roots(replay, step, event);
+		return;
+	}
+	event.cpu = NO_CPU;
+	if (step->kind == STEP_GAP) {
+		replay->in_gap = true;
+		replay->gap = event;
+		replay->gap.kind = EVENT_GAP;
+		replay->gap.id = step->flags;
+		event.kind = EVENT_INSTANT;
+	} else {
+		event.kind = EVENT_COUNTER;
+		event.id = trace_add_name(replay->out->trace, "CPU frequency (MHz)");
+		event.value = step->id;
+	}
+	emit(replay->out, event);
+}
+
+static void emit_steps(struct replay *replay, const struct step *steps, size_t count)
+{
+	for (const struct step *step = steps; step < steps + count; step++) {
+		struct event event = {
+			.time_ns = trace_time_of(&replay->scale, step->time_ns),
+			.thread = replay->thread,
+			.id = step->id,
+			.kind = step->kind,
+			.flags = step->flags,
+		};
+		if (G_LIKELY(step->kind <= STEP_END))
+			emit(replay->out, event);
+		else
+			emit_rare(replay, step, event);
+	}
+}
+
+bool timeline_emit(struct timeline *timeline, uint32_t thread, const struct clock_scale *scale,
+		   struct emitter *out, GError **error)
+{
+	timeline_settle(timeline, timeline->now_ns);
+	if (timeline->spool->error) {
+		g_propagate_error(error, g_error_copy(timeline->spool->error));
+		return false;
+	}
+	struct replay replay = { timeline->roots, thread, *scale, out, .in_gap = false };
+	for (size_t i = 0; i < timeline->pages->len && !out->error; i++) {
+		const struct page *page = &g_array_index(timeline->pages, struct page, i);
+		g_autofree struct step *read_back = NULL;
+		if (!page->steps) {
+			ssize_t size = page->count * sizeof(struct step);
+			read_back = g_malloc(size);
+			if (pread(timeline->spool->fd, read_back, size, page->offset) != size)
+				return fail_errno(error, "cannot read a temporary file");
+		}
+		emit_steps(&replay, page->steps ?: read_back, page->count);
+	}
+	emit_steps(&replay, timeline->steps, timeline->count);
+	end_gap(&replay, replay.gap.time_ns);
+	return true;
+}

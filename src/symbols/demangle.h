@@ -3,3 +3,6 @@
 
 // Rust without hashes, C++ with parameters. NULL if the symbol is not mangled. Free with g_free().
 char *demangle(const char *symbol);
+
+// A demangled name without parameters, generic arguments, tags and clone marks: `a::B::c`.
+char *demangled_path(const char *name);

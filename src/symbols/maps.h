@@ -28,3 +28,5 @@ const struct mapping *maps_find(const GArray *maps, uint64_t address);
 
 // Whether it is executable and of a file or the vDSO: something for module_open_mapping().
 bool mapping_is_code(const struct mapping *mapping);
+// Sets `path`, to be freed with g_free(), and `deleted` from the kernel's way to show them.
+void mapping_set_path(struct mapping *mapping, const char *shown);

@@ -76,6 +76,8 @@ Elf *module_elf(const struct module *module);
 void module_add_alias(struct module *module, const char *alias);
 // Whether the glob matches its file name, path, soname or an alias. `libc` matches `libc.so.6`.
 bool module_is_named(struct module *module, const char *glob);
+// The same test of one name.
+bool module_name_matches(const char *glob, const char *name);
 
 // The file's bytes at an address, with the number that follow in the same segment; or NULL.
 const uint8_t *module_bytes(const struct module *module, uint64_t address, size_t *available);

@@ -1,0 +1,34 @@
+// A module's DWARF, indexed by address one compilation unit at a time.
+#pragma once
+
+#include <elfutils/libdw.h>
+
+#include "symbols/module_private.h"
+
+struct debug_unit {
+	Dwarf_Die die; // With split DWARF, the skeleton, which has the line table.
+	Dwarf_Die content; // What holds the functions.
+	GArray *functions; // Indexed at the first need.
+};
+
+struct debug_info {
+	Dwarf *dwarf, *shared;
+	struct elf_file *shared_file;
+	GArray *units;
+	GArray *ranges;
+};
+
+// NULL if there is no DWARF. Call it without module->library_lock, then hold that for all else.
+struct debug_info *module_debug_info(struct module *module);
+
+struct debug_unit *debug_info_unit_at(struct debug_info *info, uint64_t address);
+// The function whose code, inlined calls included, covers the address.
+bool debug_unit_function_at(struct debug_unit *unit, uint64_t address, Dwarf_Die *function);
+
+// The mangled name of a function or of an inlined call, else its plain name, else NULL.
+const char *die_symbol(Dwarf_Die *die);
+
+// The addresses of up to `most` functions into which one that `wanted` accepts was inlined.
+// `wanted` is given die_symbol().
+GArray *module_inlined_into(struct module *module, bool (*wanted)(const char *, const void *),
+			    const void *context, size_t most);

@@ -1,0 +1,233 @@
+// Writes FXT at 24 bytes a call, parents first.
+//
+// A call is first written as a begin record and a filler word. If it ends while that is still in
+// the buffer, the three words become one complete record in place. Otherwise, or if a complete
+// record could not say it all, it gets an end record.
+#include "formats/fxt_blobs.h"
+#include "formats/fxt_picture.h"
+#include "formats/output.h"
+#include "trace/gap.h"
+
+enum {
+	BLOCK_WORDS = 1 << 15, // Written at a time; it stays in the second-level cache.
+	CALL_WORDS = 3,
+	SPAN_FLAGS = EVENT_INFERRED | EVENT_ESTIMATED | EVENT_UNFINISHED | EVENT_CONTINUED,
+};
+
+struct lane {
+	uint64_t *frames; // Where each open call begins, in words from the start of the file.
+	size_t depth, capacity;
+	// A reader ends a complete record before whatever starts at its end. So a call that ends
+	// when something inside it started needs an end record.
+	uint64_t last_start_ns;
+};
+
+struct fxt_writer {
+	struct writer writer;
+	struct outfile *file;
+	struct fxt_encoder encoder;
+	struct fxt_picture *picture;
+	struct blob_progress tables;
+	uint64_t words_sent;
+	GArray *lanes; // By thread.
+	bool started;
+};
+
+static void lane_clear(void *data)
+{
+	g_free(((struct lane *)data)->frames);
+}
+
+static struct lane *lane_of(struct fxt_writer *writer, uint32_t thread)
+{
+	if (thread >= writer->lanes->len)
+		g_array_set_size(writer->lanes, thread + 1);
+	return &g_array_index(writer->lanes, struct lane, thread);
+}
+
+// A begin or end record, with the flags as arguments.
+static void put_edge(struct fxt_encoder *encoder, const struct event *event)
+{
+	uint64_t bits = fxt_function_bits(encoder, event->id);
+	bits |= fxt_thread_bits(encoder, event->thread);
+	uint64_t flags = event->flags & SPAN_FLAGS, arg_count = __builtin_popcount(flags);
+	uint64_t *word = fxt_room(encoder, 2 + arg_count);
+	encoder->count += 2 + arg_count;
+	*word++ =
+		fxt_event_header(event->kind == EVENT_BEGIN ? FXT_BEGIN : FXT_END, 2 + arg_count) |
+		arg_count << 20 | bits;
+	*word++ = event->time_ns;
+	for (; flags; flags &= flags - 1) {
+		uint64_t name = FXT_NAME_INFERRED + __builtin_ctzll(flags);
+		*word++ = FXT_ARG_BOOL | 1 << 4 | name << 16 | UINT64_C(1) << 32;
+	}
+}
+
+// Writes the plain calls of one thread that `events` begins with, and returns the first other.
+static const struct event *put_calls(struct fxt_writer *writer, struct lane *lane,
+				     const struct event *event, const struct event *end)
+{
+	struct fxt_encoder *encoder = &writer->encoder;
+	const uint32_t thread = event->thread;
+	const uint64_t begin = fxt_event_header(FXT_BEGIN, 2) | fxt_thread_bits(encoder, thread);
+	const uint64_t to_complete =
+		fxt_event_header(FXT_COMPLETE, CALL_WORDS) - fxt_event_header(FXT_BEGIN, 2);
+	fxt_room(encoder, (end - event) * CALL_WORDS);
+	const uint64_t *function_bits = (const uint64_t *)encoder->function_bits->data;
+	const uint32_t function_count = encoder->function_bits->len;
+	const uint64_t sent = writer->words_sent;
+	uint64_t *words = encoder->words, *frame = lane->frames + lane->depth;
+	uint64_t last_start_ns = lane->last_start_ns;
+	size_t count = encoder->count;
+
+	for (; event < end && event->thread == thread && !event->flags; event++) {
+		if (event->kind == EVENT_BEGIN) {
+			if (G_UNLIKELY(event->id >= function_count || !function_bits[event->id]))
+				break;
+			words[count] = begin | function_bits[event->id];
+			words[count + 1] = last_start_ns = event->time_ns;
+			words[count + 2] = FXT_FILLER;
+			*frame++ = sent + count;
+			count += CALL_WORDS;
+		} else {
+			if (G_UNLIKELY(event->kind != EVENT_END || frame[-1] <= sent ||
+				       event->time_ns <= last_start_ns))
+				break;
+			uint64_t *record = words + (*--frame - sent);
+			record[0] += to_complete;
+			record[2] = event->time_ns;
+		}
+	}
+	encoder->count = count;
+	lane->depth = frame - lane->frames;
+	lane->last_start_ns = last_start_ns;
+	return event;
+}
+
+// Frame 0 is a floor that is never in the buffer.
+static void lane_reserve(struct lane *lane, size_t count)
+{
+	if (lane->depth + count < lane->capacity)
+		return;
+	lane->capacity = 2 * (lane->depth + count + 1);
+	lane->frames = g_renew(uint64_t, lane->frames, lane->capacity);
+	lane->frames[0] = 0;
+	lane->depth = MAX(lane->depth, 1);
+}
+
+// Writes at least one event.
+static const struct event *put_spans(struct fxt_writer *writer, const struct event *event,
+				     const struct event *end)
+{
+	struct lane *lane = lane_of(writer, event->thread);
+	end = event + MIN(end - event, EMITTER_BATCH / 4);
+	lane_reserve(lane, end - event);
+	if (lane->depth == 1)
+		fxt_picture_end_samples(writer->picture, event->thread, event->time_ns);
+	if (!event->flags) {
+		if (event->kind == EVENT_BEGIN)
+			fxt_function_bits(&writer->encoder, event->id);
+		const struct event *next = put_calls(writer, lane, event, end);
+		if (next != event)
+			return next;
+	}
+	if (event->kind == EVENT_BEGIN) {
+		lane->frames[lane->depth++] = 0;
+		lane->last_start_ns = event->time_ns;
+	} else if (lane->depth > 1) {
+		lane->depth--;
+	}
+	put_edge(&writer->encoder, event);
+	return event + 1;
+}
+
+static void put_other(struct fxt_writer *writer, const struct event *event)
+{
+	blobs_put_event(&writer->encoder, event);
+	bool in_thread_order = event->kind == EVENT_SAMPLE ||
+			       (event->kind == EVENT_GAP && gap_is_in_thread_order(event->id));
+	if (in_thread_order && event->thread != NO_THREAD) {
+		struct lane *lane = lane_of(writer, event->thread);
+		lane->last_start_ns = event->time_ns;
+		if (event->kind == EVENT_SAMPLE && lane->depth > 1)
+			return; // Calls have the thread's track.
+	}
+	fxt_picture_add(writer->picture, event);
+}
+
+// Whole blocks spare the kernel half-filled pages.
+static bool send_blocks(struct fxt_writer *writer, GError **error)
+{
+	struct fxt_encoder *encoder = &writer->encoder;
+	size_t count = encoder->count / BLOCK_WORDS * BLOCK_WORDS;
+	if (!count)
+		return true;
+	if (!outfile_write(writer->file, encoder->words, count * FXT_WORD, error))
+		return false;
+	encoder->count -= count;
+	memmove(encoder->words, encoder->words + count, encoder->count * FXT_WORD);
+	writer->words_sent += count;
+	return true;
+}
+
+static bool fxt_consume(struct sink *sink, const struct event *events, size_t count, GError **error)
+{
+	struct fxt_writer *writer = (struct fxt_writer *)sink;
+	// What is known by now stays, should the file be cut.
+	if (!writer->started)
+		blobs_put_notes(&writer->encoder);
+	writer->started = true;
+	blobs_put_tables(&writer->encoder, &writer->tables);
+	for (const struct event *event = events, *end = events + count; event < end;) {
+		if (event->kind == EVENT_BEGIN || event->kind == EVENT_END)
+			event = put_spans(writer, event, end);
+		else
+			put_other(writer, event++);
+		if (!send_blocks(writer, error))
+			return false;
+	}
+	return true;
+}
+
+static bool fxt_finish(struct writer *base, GError **error)
+{
+	struct fxt_writer *writer = (struct fxt_writer *)base;
+	struct fxt_encoder *encoder = &writer->encoder;
+	blobs_put_tables(encoder, &writer->tables);
+	fxt_picture_finish(writer->picture);
+	for (uint32_t thread = 0; thread < trace_thread_count(encoder->trace); thread++) {
+		blobs_put_thread(encoder, thread);
+		fxt_name_thread(encoder, thread);
+	}
+	blobs_put_notes(encoder);
+	fxt_put_blob(encoder, FXT_NAME_FINISH, NULL, 0);
+	return outfile_write(writer->file, encoder->words, encoder->count * FXT_WORD, error);
+}
+
+static void fxt_free(struct writer *base)
+{
+	struct fxt_writer *writer = (struct fxt_writer *)base;
+	fxt_picture_free(writer->picture);
+	fxt_encoder_clear(&writer->encoder);
+	g_array_unref(writer->lanes);
+	g_free(writer);
+}
+
+static struct writer *fxt_create(struct trace *trace, struct outfile *file)
+{
+	struct fxt_writer *writer = g_new0(struct fxt_writer, 1);
+	writer->writer = (struct writer){ { fxt_consume }, fxt_finish, fxt_free };
+	writer->file = file;
+	fxt_encoder_init(&writer->encoder, trace);
+	writer->picture = fxt_picture_new(&writer->encoder);
+	writer->lanes = g_array_new(false, true, sizeof(struct lane));
+	g_array_set_clear_func(writer->lanes, lane_clear);
+	return &writer->writer;
+}
+
+const struct writer_type fxt_writer = {
+	.name = "fxt",
+	.suffixes = { ".fxt" },
+	.binary = true,
+	.create = fxt_create,
+};

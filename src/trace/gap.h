@@ -1,0 +1,22 @@
+// What the kinds of gap have in common, and what they are called.
+#pragma once
+
+#include "trace/event.h"
+
+enum {
+	GAP_KINDS = GAP_UNRECORDED + 1
+};
+
+// Whether it comes in time order with its thread's spans and samples.
+static inline bool gap_is_in_thread_order(enum gap_kind kind)
+{
+	return kind == GAP_LOST_CALLS || kind == GAP_LOST_SAMPLES || kind == GAP_DECODE_ERROR;
+}
+
+// Whether it stands for events that should have been recorded.
+static inline bool gap_is_loss(enum gap_kind kind)
+{
+	return gap_is_in_thread_order(kind) || kind == GAP_LOST_SCHED;
+}
+
+const char *gap_name(enum gap_kind kind);

@@ -109,7 +109,8 @@ struct address_names *kallsyms_parse(const char *text, size_t size)
 	for (size_t i = names->entries->len; i--;) {
 		struct address_name *name = &g_array_index(names->entries, struct entry, i).name;
 		name->end = MIN(name->end, next);
-		if (i && name->start != g_array_index(names->entries, struct entry, i - 1).name.start)
+		if (i &&
+		    name->start != g_array_index(names->entries, struct entry, i - 1).name.start)
 			next = name->start;
 	}
 	return with_reach(names);

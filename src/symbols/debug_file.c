@@ -55,7 +55,8 @@ static struct elf_file *try_path(const struct wanted *wanted, const char *path)
 {
 	g_auto(scoped_fd) fd = path ? open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK) : -1;
 	g_autoptr(elf_file_t) file = fd >= 0 ? elf_file_read(fd, path, false, NULL) : NULL;
-	if (!file || !(has_symbols(file) || has_dwarf(file) || elf_file_section(file, ".debug_str")))
+	if (!file ||
+	    !(has_symbols(file) || has_dwarf(file) || elf_file_section(file, ".debug_str")))
 		return NULL;
 	bool matches = wanted->build_id ? g_strcmp0(wanted->build_id, file->build_id) == 0 :
 					  crc32_z(0, file->image, file->size) == wanted->checksum;
@@ -148,8 +149,8 @@ struct elf_file *debug_file_open_shared(struct module *module, const char *path,
 					const char *build_id)
 {
 	g_autofree char *directory = g_path_get_dirname(module->info.path);
-	g_autofree char *whole = g_canonicalize_filename(
-		path, g_path_is_absolute(directory) ? directory : NULL);
+	g_autofree char *whole =
+		g_canonicalize_filename(path, g_path_is_absolute(directory) ? directory : NULL);
 	g_autofree char *name = g_path_get_basename(path);
 	return find_file(module,
 			 &(struct wanted){ .build_id = build_id, .link = name, .path = whole });

@@ -22,8 +22,9 @@ struct function_range {
 
 static Dwarf *dwarf_of(struct elf_file *file)
 {
-	if (!file || !(elf_file_section(file, ".debug_info") ||
-		       elf_file_section(file, ".zdebug_info") || elf_file_section(file, ".debug_str")))
+	if (!file ||
+	    !(elf_file_section(file, ".debug_info") || elf_file_section(file, ".zdebug_info") ||
+	      elf_file_section(file, ".debug_str")))
 		return NULL;
 	Elf *elf = elf_file_handle(file);
 	return elf ? dwarf_begin_elf(elf, DWARF_C_READ, NULL) : NULL;
@@ -128,8 +129,9 @@ static void index_functions(GArray *functions, Dwarf_Die *parent, bool thorough,
 	do {
 		int tag = dwarf_tag(die);
 		Dwarf_Addr base;
-		for (ptrdiff_t at = 0; tag == DW_TAG_subprogram &&
-				       (at = dwarf_ranges(die, at, &base, &range.start, &range.end)) > 0;)
+		for (ptrdiff_t at = 0;
+		     tag == DW_TAG_subprogram &&
+		     (at = dwarf_ranges(die, at, &base, &range.start, &range.end)) > 0;)
 			if (range.start > 1 && range.start < range.end)
 				g_array_append_val(functions, range);
 		if (tag == DW_TAG_namespace || tag == DW_TAG_module ||

@@ -93,7 +93,8 @@ size_t module_describe_address(struct module *module, uint64_t address,
 			       struct trace_function frames[static MODULE_MAX_INLINED])
 {
 	const struct module_function *function = module_function_at(module, address);
-	module_describe(module, function ? function : &(struct module_function){ .address = address },
+	module_describe(module,
+			function ? function : &(struct module_function){ .address = address },
 			frames);
 	size_t count = 1;
 	struct debug_info *info = module_debug_info(module);
@@ -108,7 +109,8 @@ size_t module_describe_address(struct module *module, uint64_t address,
 		if (!symbol)
 			continue;
 		g_autofree char *name = demangle(symbol);
-		frames[count] = described(module, name ? module_keep(module, name) : symbol, symbol);
+		frames[count] =
+			described(module, name ? module_keep(module, name) : symbol, symbol);
 		set_declaration(module, unit, &scope, &frames[count++]);
 	}
 	return count;

@@ -36,22 +36,25 @@ static bool fail_damaged(const char *name, const char *how, GError **error)
 static bool read_header(struct elf_file *file, const char *name, GError **error)
 {
 	if (file->size < SELFMAG || memcmp(file->image, ELFMAG, SELFMAG) != 0)
-		return fail_with(error, ERROR_UNSUPPORTED,
-				 "%s is not an ELF program or library; for a script, name its interpreter",
-				 name);
+		return fail_with(
+			error, ERROR_UNSUPPORTED,
+			"%s is not an ELF program or library; for a script, name its interpreter",
+			name);
 	struct cursor c = cursor_over(file->image, file->size, name);
 	Elf64_Ehdr *header = &file->header;
 	cursor_copy(&c, header, sizeof(*header));
 	if (c.overrun)
 		return fail_damaged(name, "its header is cut short", error);
 	if (header->e_ident[EI_CLASS] == ELFCLASS32)
-		return fail_with(error, ERROR_UNSUPPORTED,
-				 "%s is a 32-bit program, and rearview traces only x86-64; use a 64-bit build",
-				 name);
+		return fail_with(
+			error, ERROR_UNSUPPORTED,
+			"%s is a 32-bit program, and rearview traces only x86-64; use a 64-bit build",
+			name);
 	if (header->e_ident[EI_DATA] != ELFDATA2LSB || header->e_machine != EM_X86_64)
-		return fail_with(error, ERROR_UNSUPPORTED,
-				 "%s is for another processor (ELF machine %u), and rearview traces only x86-64; use an x86-64 build",
-				 name, header->e_machine);
+		return fail_with(
+			error, ERROR_UNSUPPORTED,
+			"%s is for another processor (ELF machine %u), and rearview traces only x86-64; use an x86-64 build",
+			name, header->e_machine);
 	if (header->e_ident[EI_CLASS] != ELFCLASS64)
 		return fail_damaged(name, "its class is unknown", error);
 	return true;
@@ -95,7 +98,8 @@ static void read_sections(struct elf_file *file)
 	struct cursor table = file_range(file, header->e_shoff, sizeof(entry));
 	cursor_copy(&table, &entry, sizeof(entry));
 	uint64_t count = header->e_shnum ? header->e_shnum : (uint32_t)entry.sh_size;
-	uint64_t names_index = header->e_shstrndx == SHN_XINDEX ? entry.sh_link : header->e_shstrndx;
+	uint64_t names_index =
+		header->e_shstrndx == SHN_XINDEX ? entry.sh_link : header->e_shstrndx;
 	table = file_range(file, header->e_shoff, count * sizeof(entry));
 	cursor_seek(&table, names_index * sizeof(entry));
 	cursor_copy(&table, &entry, sizeof(entry));
@@ -200,7 +204,9 @@ struct elf_file *elf_file_read(int fd, const char *name, bool loadable, GError *
 			munmap(image, size);
 		return NULL;
 	}
-	struct elf_file bytes = { .image = image, .size = size, .mapped = true, .scratch = scratch };
+	struct elf_file bytes = {
+		.image = image, .size = size, .mapped = true, .scratch = scratch
+	};
 	return elf_file_parse(bytes, name, loadable, error);
 }
 

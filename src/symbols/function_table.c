@@ -200,7 +200,8 @@ static void merge_all(struct merge *merge, const GArray *sorted_symbols)
 		// A signal trampoline's record starts a byte early, for unwinders that look back.
 		if (first < s)
 			add_function(merge, address, symbols + first, s - first);
-		else if (merge->frame && !(merge->frame->signal_frame && next_symbol == address + 1))
+		else if (merge->frame &&
+			 !(merge->frame->signal_frame && next_symbol == address + 1))
 			add_function(merge, address, NULL, 0);
 	}
 }
@@ -277,9 +278,9 @@ const char *const *module_function_names(struct module *module,
 					 const struct module_function *function, size_t *count)
 {
 	const struct function_table *table = table_of(module);
-	const uint32_t *first = &g_array_index(
-		table->first_name, uint32_t,
-		function - (const struct module_function *)table->functions->data);
+	const uint32_t *first =
+		&g_array_index(table->first_name, uint32_t,
+			       function - (const struct module_function *)table->functions->data);
 	*count = first[1] - first[0];
 	return (const char *const *)table->names->pdata + first[0];
 }

@@ -34,7 +34,8 @@ static uint64_t header_address(pid_t pid, const struct mapping *mapping)
 	uint64_t address = 0, previous_end = 0;
 	for (size_t i = 0; maps && i < maps->len; i++) {
 		const struct mapping *other = &g_array_index(maps, struct mapping, i);
-		if (other->inode != mapping->inode || other->offset || other->start > mapping->start)
+		if (other->inode != mapping->inode || other->offset ||
+		    other->start > mapping->start)
 			continue;
 		// With lld, several segments in a row can begin in that page.
 		if (other->start != previous_end)
@@ -103,9 +104,10 @@ struct elf_file *loaded_image(pid_t pid, const struct mapping *mapping, GError *
 	size_t size = 0;
 	uint8_t *image = base ? read_image(memory, base, &size) : NULL;
 	if (!image) {
-		g_set_error(error, REARVIEW_ERROR, ERROR_GONE,
-			    "cannot read %s, which was deleted, replaced or is not readable, nor its image in process %d; root could",
-			    mapping->path, pid);
+		g_set_error(
+			error, REARVIEW_ERROR, ERROR_GONE,
+			"cannot read %s, which was deleted, replaced or is not readable, nor its image in process %d; root could",
+			mapping->path, pid);
 		return NULL;
 	}
 	return elf_file_take(image, size, mapping->path, true, error);

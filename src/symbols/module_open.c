@@ -137,7 +137,8 @@ static bool file_backs_mapping(int fd, const struct mapping *mapping)
 		return false;
 	if (status.st_ino == mapping->inode && status.st_dev == mapping->device)
 		return true;
-	// Overlay and btrfs give stat() other numbers than the map, so see how the file shows there.
+	// Overlay and btrfs give stat() other numbers than the map, so see how the file shows
+	// there.
 	void *page = mmap(NULL, 1, PROT_READ, MAP_PRIVATE, fd, 0);
 	if (page == MAP_FAILED)
 		return false;
@@ -187,8 +188,8 @@ static struct module *module_from_memory(pid_t pid, const struct mapping *mappin
 					 const struct module_search *search, GError **error)
 {
 	bool is_vdso = !mapping->inode;
-	g_autoptr(elf_file_t) file = is_vdso ? loaded_vdso(mapping, error) :
-					       loaded_image(pid, mapping, error);
+	g_autoptr(elf_file_t) file =
+		is_vdso ? loaded_vdso(mapping, error) : loaded_image(pid, mapping, error);
 	if (!file)
 		return NULL;
 	// Such an image holds its process's data, so another process must not be given it.
@@ -347,9 +348,10 @@ struct module *module_restore(const json_t *saved, const char *directory,
 
 	g_auto(scoped_fd) fd = open_saved_file(saved, path, directory, &wider);
 	if (fd < 0) {
-		g_set_error(error, REARVIEW_ERROR, ERROR_GONE,
-			    "%s is missing, or is not the build that was recorded; show where that is with --symfs or --debug-dir",
-			    path);
+		g_set_error(
+			error, REARVIEW_ERROR, ERROR_GONE,
+			"%s is missing, or is not the build that was recorded; show where that is with --symfs or --debug-dir",
+			path);
 		return NULL;
 	}
 	return module_from_fd(fd, path, &wider, error);

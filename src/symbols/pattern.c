@@ -122,12 +122,12 @@ static enum match_kind cut_suffixes(char *symbol)
 		const char *word;
 		enum match_kind kind;
 	} suffixes[] = {
-		{ "isra", MATCH_CLONE },     { "constprop", MATCH_CLONE },
-		{ "part", MATCH_CLONE },     { "lto_priv", MATCH_CLONE },
-		{ "llvm", MATCH_CLONE },     { "localalias", MATCH_CLONE },
-		{ "__uniq", MATCH_CLONE },   { "specialized", MATCH_CLONE },
-		{ "actor", MATCH_ASYNC },    { "resume", MATCH_ASYNC },
-		{ "cold", MATCH_COLD },	     { "destroy", MATCH_NONE },
+		{ "isra", MATCH_CLONE },   { "constprop", MATCH_CLONE },
+		{ "part", MATCH_CLONE },   { "lto_priv", MATCH_CLONE },
+		{ "llvm", MATCH_CLONE },   { "localalias", MATCH_CLONE },
+		{ "__uniq", MATCH_CLONE }, { "specialized", MATCH_CLONE },
+		{ "actor", MATCH_ASYNC },  { "resume", MATCH_ASYNC },
+		{ "cold", MATCH_COLD },	   { "destroy", MATCH_NONE },
 		{ "cleanup", MATCH_NONE },
 	};
 	enum match_kind kind = MATCH_EXACT;
@@ -196,8 +196,8 @@ static enum match_kind function_match(const struct pattern *pattern, struct modu
 	if (!pattern->name)
 		return function->flags & FUNCTION_COLD ? MATCH_COLD : MATCH_EXACT;
 	if (!function->symbol)
-		return pattern->has_wildcards &&
-				       text_matches(pattern, module_function_name(module, function)) ?
+		return pattern->has_wildcards && text_matches(pattern, module_function_name(
+									       module, function)) ?
 			       MATCH_EXACT :
 			       MATCH_NONE;
 	size_t count;
@@ -308,9 +308,10 @@ static void explain_unknown(const struct pattern *pattern, const GPtrArray *modu
 		g_set_error(error, REARVIEW_ERROR, ERROR_FAILED,
 			    "no function is named '%s'; did you mean %s?", pattern->name, near);
 	else
-		g_set_error(error, REARVIEW_ERROR, ERROR_FAILED,
-			    "no function is named '%s'; `rearview functions` lists the names, and a stripped program needs --debug-dir",
-			    pattern->name);
+		g_set_error(
+			error, REARVIEW_ERROR, ERROR_FAILED,
+			"no function is named '%s'; `rearview functions` lists the names, and a stripped program needs --debug-dir",
+			pattern->name);
 }
 
 void pattern_explain_miss(const struct pattern *pattern, struct module *const *modules,
@@ -338,9 +339,10 @@ void pattern_explain_miss(const struct pattern *pattern, struct module *const *m
 	for (size_t i = 0; i < allowed->len; i++) {
 		g_autofree char *inliners = list_inliners(pattern, allowed->pdata[i]);
 		if (inliners) {
-			g_set_error(error, REARVIEW_ERROR, ERROR_FAILED,
-				    "'%s' exists only inlined, in %s; name a function that holds it, use line:FILE:LINE, or mark it noinline",
-				    pattern->name, inliners);
+			g_set_error(
+				error, REARVIEW_ERROR, ERROR_FAILED,
+				"'%s' exists only inlined, in %s; name a function that holds it, use line:FILE:LINE, or mark it noinline",
+				pattern->name, inliners);
 			return;
 		}
 	}

@@ -7,7 +7,7 @@
 // What survives a call, and so may be saved by a frame.
 static const uint8_t preserved[] = { DWARF_RBX, DWARF_RBP, DWARF_R12,
 				     DWARF_R13, DWARF_R14, DWARF_R15 };
-#define PRESERVED_BITS                                                                       \
+#define PRESERVED_BITS                                                                        \
 	(BIT(DWARF_RBX) | BIT(DWARF_RBP) | BIT(DWARF_R12) | BIT(DWARF_R13) | BIT(DWARF_R14) | \
 	 BIT(DWARF_R15))
 

@@ -20,6 +20,14 @@ enum {
 	SITE_EXIT = 1
 };
 
+// Function ids start here. Lower sites are marks that the keeper writes for a stopped thread.
+enum {
+	FIRST_FUNCTION_ID = 16
+};
+enum {
+	SITE_SIGNAL = 2
+}; // A signal is being delivered.
+
 struct ring_slot {
 	uint64_t ticks;
 	uint32_t stack; // Low half of the address of the call's return address.

@@ -111,6 +111,9 @@ struct source_type {
 	bool (*poll)(struct source *source, GError **error);
 	// Saves the history up to now, and goes on recording. Works after the processes have ended.
 	bool (*snapshot)(struct source *source, struct snapshot *snapshot, GError **error);
+	// False if the call that a watch event announced has been left with no exit seen, as by an
+	// exception. May be NULL.
+	bool (*call_is_open)(struct source *source, pid_t tid, uint32_t stack, uint64_t entry_ns);
 	// Lets every process go on as it was found, and frees the source.
 	void (*release)(struct source *source);
 	// Succeeds with no events if the snapshots hold no file of this source.

@@ -1,0 +1,109 @@
+#include "target/proc.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/io.h"
+
+// What follows `key`, which begins with a newline, or "". The kernel escapes newlines in Name.
+static const char *field(const char *text, const char *key)
+{
+	const char *at = strstr(text, key);
+	return at ? at + strlen(key) + strspn(at + strlen(key), " \t") : "";
+}
+
+static uint64_t number(const char *text, const char *key)
+{
+	return strtoull(field(text, key), NULL, 10);
+}
+
+bool proc_status_read(pid_t tid, struct proc_status *status)
+{
+	g_autofree char *text = file_text("/proc/%d/status", tid);
+	if (!text || !*text)
+		return false;
+	const char *uids = field(text, "\nUid:");
+	*status = (struct proc_status){
+		.state = *field(text, "\nState:"),
+		.pid = number(text, "\nTgid:"),
+		.parent = number(text, "\nPPid:"),
+		.tracer = number(text, "\nTracerPid:"),
+		.uid = number(uids, "\t"),
+		.shadow_stack = g_str_has_prefix(field(text, "\nx86_Thread_features:"), "shstk"),
+		.no_new_privileges = number(text, "\nNoNewPrivs:"),
+		.seccomp_mode = number(text, "\nSeccomp:"),
+		.seccomp_filters = number(text, "\nSeccomp_filters:"),
+		.caught_signals = strtoull(field(text, "\nSigCgt:"), NULL, 16),
+		.mapped_bytes = number(text, "\nVmSize:") * 1024,
+		.locked_bytes = number(text, "\nVmLck:") * 1024,
+	};
+	status->kernel_thread = number(text, "\nKthread:") ||
+				(!status->mapped_bytes &&
+				 (status->pid == 2 || status->parent == 2) && status->state != 'Z');
+	return true;
+}
+
+static GArray *numbered_entries(const char *path)
+{
+	GArray *ids = g_array_new(false, false, sizeof(pid_t));
+	g_autoptr(GDir) dir = g_dir_open(path, 0, NULL);
+	for (const char *name; dir && (name = g_dir_read_name(dir));) {
+		pid_t id = strtol(name, NULL, 10);
+		if (id > 0)
+			g_array_append_val(ids, id);
+	}
+	return ids;
+}
+
+GArray *proc_threads(pid_t pid)
+{
+	g_autofree char *path = g_strdup_printf("/proc/%d/task", pid);
+	return numbered_entries(path);
+}
+
+GArray *proc_children(pid_t pid)
+{
+	// Not task/TID/children, which many kernels lack and which skips entries under churn.
+	GArray *ids = numbered_entries("/proc");
+	size_t kept = 0;
+	for (size_t i = 0; i < ids->len; i++) {
+		pid_t id = g_array_index(ids, pid_t, i);
+		g_autofree char *stat = file_text("/proc/%d/stat", id);
+		const char *after_name = stat ? strrchr(stat, ')') : NULL;
+		if (after_name && strlen(after_name) > 4 && after_name[2] != 'Z' &&
+		    strtol(after_name + 4, NULL, 10) == pid && id != getpid() && id != getppid())
+			g_array_index(ids, pid_t, kept++) = id;
+	}
+	return g_array_set_size(ids, kept);
+}
+
+static char *contents(pid_t pid, const char *file, size_t *size)
+{
+	g_autofree char *path = g_strdup_printf("/proc/%d/%s", pid, file);
+	char *data;
+	if (g_file_get_contents(path, &data, size, NULL))
+		return data;
+	*size = 0;
+	return NULL;
+}
+
+uint64_t proc_auxv(pid_t pid, uint64_t type)
+{
+	size_t size;
+	g_autofree uint64_t *words = (uint64_t *)contents(pid, "auxv", &size);
+	for (size_t i = 0; i + 1 < size / sizeof(*words); i += 2)
+		if (words[i] == type)
+			return words[i + 1];
+	return 0;
+}
+
+char **proc_words(pid_t pid, const char *file)
+{
+	size_t size;
+	g_autofree char *data = contents(pid, file, &size);
+	g_autoptr(GStrvBuilder) words = g_strv_builder_new();
+	for (size_t at = 0; at < size; at += strlen(data + at) + 1)
+		g_strv_builder_add(words, data + at);
+	return g_strv_builder_end(words);
+}

@@ -1,0 +1,34 @@
+// What /proc says about a process or thread.
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+struct proc_status {
+	char state; // R, S, D, T, t or Z.
+	pid_t pid; // Of the thread's process.
+	pid_t parent;
+	pid_t tracer;
+	uid_t uid; // The effective one.
+	bool kernel_thread;
+	bool shadow_stack;
+	bool no_new_privileges;
+	unsigned seccomp_mode, seccomp_filters;
+	uint64_t caught_signals; // Bit N - 1 for signal N.
+	uint64_t mapped_bytes, locked_bytes;
+};
+
+// False if there is no such thread.
+bool proc_status_read(pid_t tid, struct proc_status *status);
+
+// Arrays of pid_t, empty if the process is gone.
+GArray *proc_threads(pid_t pid);
+// Leaves out the calling process and its parent: rearview may be a descendant of its target.
+GArray *proc_children(pid_t pid);
+
+// A value from the process's auxiliary vector, or 0.
+uint64_t proc_auxv(pid_t pid, uint64_t type);
+// The NUL-separated words of `file` (cmdline or environ). Never NULL.
+char **proc_words(pid_t pid, const char *file);

@@ -1,0 +1,126 @@
+#include "target/table.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/ptrace.h>
+#include <unistd.h>
+
+#include "base/io.h"
+
+static GHashTable *threads_by_id(void)
+{
+	static GHashTable *table;
+	if (!table)
+		table = g_hash_table_new(NULL, NULL);
+	return table;
+}
+
+struct target_process *table_add_process(struct target *target, pid_t pid)
+{
+	struct target_process *process = g_new(struct target_process, 1);
+	*process = (struct target_process){
+		.pid = pid, .threads = g_ptr_array_new(), .target = target, .memory_fd = -1
+	};
+	g_ptr_array_add(target->processes, process);
+	return process;
+}
+
+void table_open_memory(struct target_process *process)
+{
+	char path[32];
+	snprintf(path, sizeof(path), "/proc/%d/mem", target_proc_id(process));
+	fd_close(&process->memory_fd);
+	process->memory_fd = open(path, O_RDWR | O_CLOEXEC);
+}
+
+struct target_thread *table_add_thread(struct target_process *process, pid_t tid)
+{
+	struct target_thread *thread = g_new(struct target_thread, 1);
+	*thread = (struct target_thread){ .tid = tid, .process = process };
+	g_ptr_array_add(process->threads, thread);
+	g_hash_table_insert(threads_by_id(), GINT_TO_POINTER(tid), thread);
+	return thread;
+}
+
+struct target_thread *table_find_thread(pid_t tid)
+{
+	return g_hash_table_lookup(threads_by_id(), GINT_TO_POINTER(tid));
+}
+
+GList *table_threads(void)
+{
+	return g_hash_table_get_values(threads_by_id());
+}
+
+void table_rename_thread(struct target_thread *thread, pid_t tid)
+{
+	g_hash_table_remove(threads_by_id(), GINT_TO_POINTER(thread->tid));
+	thread->tid = tid;
+	g_hash_table_insert(threads_by_id(), GINT_TO_POINTER(tid), thread);
+}
+
+void table_remove_thread(struct target_thread *thread)
+{
+	struct target_process *process = thread->process;
+	notify(thread, gone);
+	g_hash_table_remove(threads_by_id(), GINT_TO_POINTER(thread->tid));
+	g_ptr_array_remove(process->threads, thread);
+	g_free(thread);
+	if (process->threads->len)
+		return;
+	g_ptr_array_remove(process->target->processes, process);
+	g_ptr_array_unref(process->threads);
+	fd_close(&process->memory_fd);
+	g_free(process);
+}
+
+struct target_process *target_find(const struct target *target, pid_t pid)
+{
+	for (size_t i = 0; i < target->processes->len; i++) {
+		struct target_process *process = target->processes->pdata[i];
+		if (process->pid == pid)
+			return process;
+	}
+	return NULL;
+}
+
+const GPtrArray *target_processes(const struct target *target)
+{
+	return target->processes;
+}
+
+pid_t target_proc_id(const struct target_process *process)
+{
+	return ((struct target_thread *)process->threads->pdata[0])->tid;
+}
+
+bool target_registers(const struct target_thread *thread, struct user_regs_struct *registers)
+{
+	return ptrace(PTRACE_GETREGS, thread->tid, 0, registers) == 0;
+}
+
+bool target_set_registers(const struct target_thread *thread,
+			  const struct user_regs_struct *registers)
+{
+	return ptrace(PTRACE_SETREGS, thread->tid, 0, registers) == 0;
+}
+
+size_t target_read(const struct target_process *process, uint64_t address, void *data, size_t size)
+{
+	ssize_t count = pread(process->memory_fd, data, size, (off_t)address);
+	return MAX(count, 0);
+}
+
+bool target_write(const struct target_process *process, uint64_t address, const void *data,
+		  size_t size, GError **error)
+{
+	ssize_t count = pwrite(process->memory_fd, data, size, (off_t)address);
+	if (count == (ssize_t)size)
+		return true;
+	if (count >= 0)
+		errno = count ? EFAULT : ESRCH;
+	return fail_errno(error, "cannot write the memory of process %d at 0x%" PRIx64,
+			  process->pid, address);
+}

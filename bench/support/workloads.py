@@ -1,15 +1,7 @@
 """Programs that several benchmarks run."""
-from pathlib import Path
-
-from harness import compile_program, need_file
+from harness.programs import sqlite_program
 
 SQLITE_ROWS = 55_000  # About 32 million calls, as callgrind counts them.
-
-
-def sqlite_program() -> Path:
-    """Takes a number of rows, and optionally of rounds; see tests/programs/sqlite_workload.c."""
-    library = need_file("/usr/lib/x86_64-linux-gnu/libsqlite3.a", "libsqlite3-dev")
-    return compile_program("sqlite_workload.c", flags=f"-O2 {library} -lm -ldl")
 
 
 def sqlite_workload(scale: float) -> list[str]:

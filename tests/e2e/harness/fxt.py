@@ -25,6 +25,7 @@ class Span(Instant):
     end_ns: int | None = None
     parent: Optional["Span"] = field(default=None, repr=False)
     depth: int = 0
+    resumed: bool = False  # A coroutine's frame that goes on, and no new call.
 
     @property
     def path(self) -> list[str]:
@@ -116,7 +117,7 @@ class Trace:
         if kind == INSTANT:
             self.instants.append(Instant(name, category, pid, tid, time, args))
         elif kind in (BEGIN, END, COMPLETE):
-            span = Span(name, category, pid, tid, time, args)
+            span = Span(name, category, pid, tid, time, args, resumed="continued" in args)
             if kind == COMPLETE:
                 span.end_ns = record.take() * 10**9 // self._ticks_per_second
             self._edges.append((kind, span))
@@ -140,10 +141,10 @@ class Trace:
                 self.stray_ends += 1
 
     def named(self, name: str) -> list[Span]:
-        return [span for span in self.spans if span.name == name]
+        return [span for span in self.spans if span.name == name and not span.resumed]
 
     def counts(self) -> Counter[str]:
-        return Counter(span.name for span in self.spans)
+        return Counter(span.name for span in self.spans if not span.resumed)
 
     def parents(self, name: str) -> Counter[str | None]:
         """How many spans of this name lie directly under each other name."""

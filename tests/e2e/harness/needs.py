@@ -7,6 +7,8 @@ from unittest import SkipTest
 ROOT = Path(__file__).resolve().parents[3]
 SHARED = ROOT.parent / "shared"
 BINARY = Path(os.environ.get("REARVIEW", ROOT / "build" / "rearview")).resolve()
+# Asks for the full length of the tests that everyday runs cut short.
+THOROUGH = bool(os.environ.get("REARVIEW_THOROUGH"))
 
 
 def need_tool(name: str) -> Path:

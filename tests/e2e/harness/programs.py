@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Sequence
 
-from .needs import ROOT, need_tool
+from .needs import ROOT, need_file, need_tool
 
 SOURCES = ROOT / "tests" / "programs"
 CACHE = ROOT / "build" / "programs"
@@ -82,3 +82,9 @@ def compile_program(*sources: str | Path, cc: str | None = None, flags: str | No
         assert done.returncode == 0, f"{' '.join(command)}\n{done.stderr}"
         draft.replace(output)
     return output
+
+
+def sqlite_program() -> Path:
+    """Takes a number of rows, and optionally of rounds; see tests/programs/sqlite_workload.c."""
+    library = need_file("/usr/lib/x86_64-linux-gnu/libsqlite3.a", "libsqlite3-dev")
+    return compile_program("sqlite_workload.c", flags=f"-O2 {library} -lm -ldl")

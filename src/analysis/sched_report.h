@@ -1,7 +1,8 @@
 // The scheduler's part of a report. docs/scheduler.md describes the JSON.
 //
 // It only reads the trace. The note `topology`, where a trace has it, is an array of
-// {cpu, node, package, core, thread}, all numbers, in the order of `cpu`.
+// {cpu, node, package, core, thread}, all numbers, in the order of `cpu`. The note `bystanders`
+// lists the tids of other programs' threads that a recording of one program saw on the CPUs.
 #pragma once
 
 #include "trace/sink.h"
@@ -9,7 +10,8 @@
 struct sched_report_options {
 	uint64_t from_ns, to_ns; // `to_ns` is UINT64_MAX for the end of the trace.
 	int32_t antagonists_tid; // Also list who ran while this thread waited; 0 for nobody.
-	// Chooses the threads that get rows; NULL for all. Called after the last event.
+	// Chooses the threads that get rows; NULL for all but bystanders. Called after the last
+	// event.
 	bool (*wants_thread)(uint32_t thread, void *data);
 	void *data;
 };

@@ -1,0 +1,431 @@
+#include "analysis/sched_report.h"
+
+#include "analysis/antagonists.h"
+#include "analysis/cpu_load.h"
+#include "analysis/wakeups.h"
+
+enum figure {
+	RUN,
+	WAIT,
+	SLEEP,
+	UNKNOWN,
+	WAKEUPS,
+	MIGRATIONS,
+	PREEMPTIONS,
+	PREEMPTED, // This and the next are the parts of WAIT.
+	WAKEUP_WAIT,
+	UNINTERRUPTIBLE, // This and the next two are parts of SLEEP.
+	STOPPED,
+	ABSENT,
+	FIGURE_COUNT,
+};
+
+static const char *const figure_keys[FIGURE_COUNT] = {
+	"run_ns",     "wait_ns",     "sleep_ns",     "unknown_ns",     "wakeups",
+	"migrations", "preemptions", "preempted_ns", "wakeup_wait_ns", "uninterruptible_ns",
+	"stopped_ns", "absent_ns",
+};
+
+struct thread_totals {
+	uint64_t figures[FIGURE_COUNT];
+	GArray *cpus; // uint16_t: those that it ran on.
+	uint16_t cpu, ran_on; // The last of each, plus one.
+	int16_t priority;
+	bool has_states;
+};
+
+struct cpu_totals {
+	uint64_t use_ns[CPU_BUSY + 1];
+	uint64_t wait_ns;
+	bool seen;
+};
+
+enum counted {
+	SWITCHES,
+	PLAIN_WAKEUPS,
+	FIRST_WAKEUPS,
+	MOVES,
+	COUNTED_KINDS
+};
+
+struct sched_report {
+	struct states_listener listener;
+	struct sink sink;
+	const struct trace *trace;
+	struct sched_report_options options;
+	struct sched_range range;
+	struct states *states;
+	struct wakeups *wakeups;
+	struct antagonists *antagonists;
+	uint32_t victim, threads_searched;
+	GArray *threads, *cpus, *instant_counts;
+	uint64_t counts[COUNTED_KINDS];
+	uint64_t end_ns, lost_events, losses;
+	bool has_states, partial;
+};
+
+static inline void *slot_of(GArray *array, size_t size, size_t index)
+{
+	if (G_UNLIKELY(index >= array->len))
+		g_array_set_size(array, index + 1);
+	return array->data + size * index;
+}
+
+static inline struct thread_totals *thread_of(struct sched_report *report, uint32_t id)
+{
+	return slot_of(report->threads, sizeof(struct thread_totals), id);
+}
+
+static inline struct cpu_totals *cpu_of(struct sched_report *report, uint16_t id)
+{
+	return slot_of(report->cpus, sizeof(struct cpu_totals), id);
+}
+
+static void add_cpu_used(struct thread_totals *thread, uint16_t cpu)
+{
+	if (!thread->cpus)
+		thread->cpus = g_array_new(false, false, sizeof(cpu));
+	size_t at = 0;
+	while (at < thread->cpus->len && g_array_index(thread->cpus, uint16_t, at) < cpu)
+		at++;
+	if (at == thread->cpus->len || g_array_index(thread->cpus, uint16_t, at) != cpu)
+		g_array_insert_val(thread->cpus, at, cpu);
+	thread->ran_on = cpu + 1;
+}
+
+static void take_thread_span(struct states_listener *listener, const struct state_span *span)
+{
+	struct sched_report *report = (struct sched_report *)listener;
+	struct thread_totals *thread = thread_of(report, span->thread);
+	uint64_t *figures = thread->figures;
+	uint64_t ns = sched_range_overlap(report->range, span->from_ns, span->to_ns);
+	bool ends_here = sched_range_has(report->range, span->to_ns);
+	thread->has_states = true;
+	thread->priority = span->priority;
+
+	uint16_t cpu = span->state == STATE_DEAD ? 0 : span->cpu + 1;
+	if (G_UNLIKELY(cpu != thread->cpu)) {
+		figures[MIGRATIONS] +=
+			cpu && thread->cpu && sched_range_has(report->range, span->from_ns);
+		thread->cpu = cpu;
+	}
+
+	if (span->state == STATE_RUNNING) {
+		figures[RUN] += ns;
+		figures[PREEMPTIONS] += ends_here && span->next == STATE_RUNNABLE;
+		if (G_UNLIKELY(cpu != thread->ran_on) && ns)
+			add_cpu_used(thread, span->cpu);
+	} else if (span->state == STATE_RUNNABLE) {
+		figures[WAIT] += ns;
+		figures[span->woken ? WAKEUP_WAIT : PREEMPTED] += ns;
+		if (span->cpu != NO_CPU)
+			cpu_of(report, span->cpu)->wait_ns += ns;
+		if (span->woken && span->next == STATE_RUNNING && ends_here)
+			wakeups_add_latency(report->wakeups, span);
+	} else if (span->state == STATE_UNKNOWN) {
+		figures[UNKNOWN] += ns;
+	} else {
+		figures[SLEEP] += ns;
+		if (span->state != STATE_SLEEPING)
+			figures[UNINTERRUPTIBLE + span->state - STATE_UNINTERRUPTIBLE] += ns;
+		figures[WAKEUPS] += ends_here && (span->woken || span->next == STATE_RUNNING);
+		if (span->woken && ends_here)
+			wakeups_add(report->wakeups, span);
+	}
+	if (G_UNLIKELY(span->thread == report->victim))
+		antagonists_victim_span(report->antagonists, span);
+}
+
+static void take_cpu_span(struct states_listener *listener, const struct cpu_span *span)
+{
+	struct sched_report *report = (struct sched_report *)listener;
+	struct cpu_totals *cpu = cpu_of(report, span->cpu);
+	cpu->seen = true;
+	cpu->use_ns[span->use] += sched_range_overlap(report->range, span->from_ns, span->to_ns);
+	if (G_UNLIKELY(report->victim != NO_THREAD)) {
+		struct state_span victim = states_current(report->states, report->victim);
+		antagonists_cpu_span(report->antagonists, span, &victim);
+	}
+}
+
+static void find_victim(struct sched_report *report)
+{
+	if (!report->antagonists)
+		return;
+	for (; report->threads_searched < trace_thread_count(report->trace);
+	     report->threads_searched++)
+		if (trace_thread(report->trace, report->threads_searched)->tid ==
+		    report->options.antagonists_tid)
+			report->victim = report->threads_searched;
+}
+
+static inline void count_event(struct sched_report *report, const struct event *event)
+{
+	bool inside = sched_range_has(report->range, event->time_ns);
+	if (event->kind == EVENT_SWITCH) {
+		report->has_states = true;
+		report->partial |=
+			(event->flags & EVENT_PARTIAL) && !(event->flags & EVENT_INFERRED);
+		report->counts[SWITCHES] += inside && !(event->flags & EVENT_INFERRED);
+	} else if (event->kind == EVENT_WAKEUP) {
+		report->has_states = true;
+		// An estimated one stands for a sched_waking, which counts as an instant.
+		report->counts[event->flags & EVENT_NEW_THREAD ? FIRST_WAKEUPS : PLAIN_WAKEUPS] +=
+			inside && !(event->flags & EVENT_ESTIMATED);
+	} else if (event->kind == EVENT_MIGRATION) {
+		report->counts[MOVES] += inside;
+	} else if (event->kind == EVENT_INSTANT) {
+		*(uint64_t *)slot_of(report->instant_counts, sizeof(uint64_t), event->id) += inside;
+	} else if (event->kind == EVENT_GAP && event->id == GAP_LOST_SCHED &&
+		   event->time_ns <= report->range.to_ns &&
+		   event->time_ns + event->duration_ns >= report->range.from_ns) {
+		report->lost_events += event->lost;
+		report->losses++;
+	}
+}
+
+static bool consume(struct sink *sink, const struct event *events, size_t count, GError **error)
+{
+	struct sched_report *report =
+		(struct sched_report *)((char *)sink - offsetof(struct sched_report, sink));
+	uint64_t end_ns = report->end_ns;
+	bool only_calls = true;
+	for (const struct event *event = events; event < events + count; event++) {
+		end_ns = MAX(end_ns, event->time_ns);
+		if (event->kind >= EVENT_SWITCH) {
+			count_event(report, event);
+			only_calls = false;
+		}
+	}
+	report->end_ns = end_ns;
+	if (!only_calls) {
+		find_victim(report);
+		states_feed(report->states, events, count);
+	}
+	return true;
+}
+
+static void thread_totals_clear(void *data)
+{
+	g_clear_pointer(&((struct thread_totals *)data)->cpus, g_array_unref);
+}
+
+struct sched_report *sched_report_new(const struct trace *trace,
+				      const struct sched_report_options *options)
+{
+	struct sched_report *report = g_new0(struct sched_report, 1);
+	report->range =
+		(struct sched_range){ options->from_ns, MAX(options->from_ns, options->to_ns) };
+	report->listener = (struct states_listener){ take_thread_span, take_cpu_span,
+						     cpu_load_new(report->range.from_ns,
+								  report->range.to_ns) };
+	report->sink.consume = consume;
+	report->trace = trace;
+	report->options = *options;
+	report->states = states_new(&report->listener);
+	report->wakeups = wakeups_new();
+	report->antagonists = options->antagonists_tid ? antagonists_new(report->range) : NULL;
+	report->victim = NO_THREAD;
+	report->threads = g_array_new(false, true, sizeof(struct thread_totals));
+	g_array_set_clear_func(report->threads, thread_totals_clear);
+	report->cpus = g_array_new(false, true, sizeof(struct cpu_totals));
+	report->instant_counts = g_array_new(false, true, sizeof(uint64_t));
+	return report;
+}
+
+void sched_report_free(struct sched_report *report)
+{
+	if (!report)
+		return;
+	states_free(report->states);
+	cpu_load_free(report->listener.load);
+	wakeups_free(report->wakeups);
+	antagonists_free(report->antagonists);
+	g_array_unref(report->threads);
+	g_array_unref(report->cpus);
+	g_array_unref(report->instant_counts);
+	g_free(report);
+}
+
+struct sink *sched_report_sink(struct sched_report *report)
+{
+	return &report->sink;
+}
+
+// A recording of a program may hold the whole machine's switches, but is about that program.
+static bool *choose_threads(const struct sched_report *report)
+{
+	const json_t *tids = json_object_get(trace_notes(report->trace), "bystanders");
+	g_autoptr(GHashTable) bystanders = g_hash_table_new(NULL, NULL);
+	for (size_t i = 0; i < json_array_size(tids); i++)
+		g_hash_table_add(bystanders,
+				 GINT_TO_POINTER(json_integer_value(json_array_get(tids, i))));
+	bool *chosen = g_new(bool, trace_thread_count(report->trace) + 1);
+	for (uint32_t id = 0; id < trace_thread_count(report->trace); id++) {
+		int32_t tid = trace_thread(report->trace, id)->tid;
+		if (report->options.wants_thread)
+			chosen[id] = report->options.wants_thread(id, report->options.data);
+		else
+			chosen[id] = !g_hash_table_contains(bystanders, GINT_TO_POINTER(tid));
+	}
+	return chosen;
+}
+
+static json_t *describe_threads(struct sched_report *report, const bool *chosen, uint64_t length_ns)
+{
+	json_t *rows = json_array();
+	for (uint32_t id = 0; id < trace_thread_count(report->trace); id++) {
+		if (!chosen[id])
+			continue;
+		struct thread_totals *thread = thread_of(report, id);
+		if (!thread->has_states)
+			thread->figures[UNKNOWN] = length_ns;
+		json_t *row = sched_row_of_thread(report->trace, id);
+		json_array_append_new(rows, row);
+		for (size_t i = 0; i < FIGURE_COUNT; i++)
+			sched_row_set(row, figure_keys[i], thread->figures[i]);
+		if (!report->has_states)
+			continue;
+		json_t *cpus = json_array();
+		for (size_t i = 0; thread->cpus && i < thread->cpus->len; i++)
+			json_array_append_new(
+				cpus, json_integer(g_array_index(thread->cpus, uint16_t, i)));
+		json_object_set_new(row, "cpus", cpus);
+		json_object_set_new(row, "priority",
+				    report->partial || !thread->has_states ?
+					    json_null() :
+					    json_integer(thread->priority));
+		json_object_set_new(row, "wakeup_latency", wakeups_latency_of(report->wakeups, id));
+	}
+	sched_rows_sort(rows, "run_ns");
+	return rows;
+}
+
+static void add_to(json_t *row, const char *key, uint64_t more)
+{
+	sched_row_set(row, key, json_integer_value(json_object_get(row, key)) + more);
+}
+
+static json_t *describe_processes(struct sched_report *report, const bool *chosen)
+{
+	json_t *rows = json_array();
+	g_autoptr(GHashTable) by_pid = g_hash_table_new(NULL, NULL);
+	for (uint32_t id = 0; id < trace_thread_count(report->trace); id++) {
+		int32_t pid = trace_thread(report->trace, id)->pid;
+		if (!chosen[id] || !pid)
+			continue;
+		json_t *row = g_hash_table_lookup(by_pid, GINT_TO_POINTER(pid));
+		if (!row) {
+			const char *name = trace_process_name(report->trace, pid);
+			row = json_pack(
+				"{si so}", "pid", pid, "name",
+				text_json(*name ? name : trace_thread(report->trace, id)->name));
+			json_array_append_new(rows, row);
+			g_hash_table_insert(by_pid, GINT_TO_POINTER(pid), row);
+		}
+		add_to(row, "threads", 1);
+		for (size_t i = 0; i < FIGURE_COUNT; i++)
+			add_to(row, figure_keys[i], thread_of(report, id)->figures[i]);
+	}
+	sched_rows_sort(rows, "run_ns");
+	return rows;
+}
+
+static json_t *busy_share(uint64_t idle_ns, uint64_t known_ns)
+{
+	return known_ns ? json_real(1 - MIN(idle_ns, known_ns) / (double)known_ns) : json_null();
+}
+
+// A record of chosen threads says nothing of how busy the CPUs were.
+static void describe_cpus(struct sched_report *report, json_t *result)
+{
+	json_t *rows = json_array();
+	json_object_set_new(result, "cpus", rows);
+	json_object_set_new(result, "utilisation", json_null());
+	if (report->partial)
+		return;
+	uint64_t known_ns = 0;
+	for (size_t id = 0; id < report->cpus->len; id++) {
+		const struct cpu_totals *cpu = cpu_of(report, id);
+		if (!cpu->seen)
+			continue;
+		json_t *row = json_pack("{si}", "cpu", (int)id);
+		sched_row_set(row, "busy_ns", cpu->use_ns[CPU_BUSY]);
+		sched_row_set(row, "idle_ns", cpu->use_ns[CPU_IDLE]);
+		sched_row_set(row, "unknown_ns", cpu->use_ns[CPU_UNKNOWN]);
+		sched_row_set(row, "wait_ns", cpu->wait_ns);
+		json_array_append_new(rows, row);
+		known_ns += cpu->use_ns[CPU_BUSY] + cpu->use_ns[CPU_IDLE];
+	}
+	struct cpu_load_totals load = cpu_load_finish(report->listener.load, report->end_ns);
+	json_t *overload = json_object();
+	sched_row_set(overload, "wall_ns", load.wall_ns);
+	sched_row_set(overload, "per_cpu_ns", load.per_cpu_ns);
+	sched_row_set(overload, "per_thread_ns", load.per_thread_ns);
+	json_object_set_new(result, "utilisation",
+			    json_pack("{so so}", "fraction", busy_share(load.idle_ns, known_ns),
+				      "idle_while_overloaded", overload));
+}
+
+static json_t *describe_events(const struct sched_report *report)
+{
+	static const char *const names[COUNTED_KINDS] = { "sched_switch", "sched_wakeup",
+							  "sched_wakeup_new",
+							  "sched_migrate_task" };
+	json_t *counts = json_object();
+	for (size_t i = 0; i < COUNTED_KINDS; i++)
+		if (report->counts[i])
+			add_to(counts, names[i], report->counts[i]);
+	for (size_t id = 0; id < report->instant_counts->len; id++) {
+		uint64_t count = g_array_index(report->instant_counts, uint64_t, id);
+		g_autofree char *name = text_valid(trace_name(report->trace, id));
+		if (count)
+			add_to(counts, name, count);
+	}
+	return counts;
+}
+
+static json_t *describe_record(const struct sched_report *report)
+{
+	json_t *object = json_pack("{sb}", "partial", report->partial);
+	sched_row_set(object, "from_ns", MIN(report->range.from_ns, report->end_ns));
+	sched_row_set(object, "to_ns", MIN(report->range.to_ns, report->end_ns));
+	sched_row_set(object, "lost_events", report->lost_events);
+	sched_row_set(object, "losses", report->losses);
+	sched_row_set(object, "broken_links", states_broken_links(report->states));
+	return object;
+}
+
+json_t *sched_report_finish(struct sched_report *report, GError **error)
+{
+	find_victim(report);
+	if (report->antagonists && report->victim == NO_THREAD) {
+		g_set_error(error, REARVIEW_ERROR, ERROR_FAILED,
+			    "the trace has no thread %d; `rearview report` lists its threads",
+			    report->options.antagonists_tid);
+		return NULL;
+	}
+	json_int_t duration_ns =
+		json_integer_value(json_object_get(trace_notes(report->trace), "duration_ns"));
+	report->end_ns = MAX(report->end_ns, (uint64_t)MAX(duration_ns, 0));
+	states_finish(report->states, report->end_ns);
+
+	g_autofree bool *chosen = choose_threads(report);
+	uint64_t length_ns = sched_range_overlap(report->range, 0, report->end_ns);
+	json_t *result =
+		json_pack("{so so}", "threads", describe_threads(report, chosen, length_ns),
+			  "events", describe_events(report));
+	if (report->has_states) {
+		json_object_set_new(result, "scheduler", describe_record(report));
+		json_object_set_new(result, "processes", describe_processes(report, chosen));
+		describe_cpus(report, result);
+		wakeups_describe(report->wakeups, report->trace, chosen, result);
+	}
+	if (report->antagonists) {
+		json_t *object = sched_row_of_thread(report->trace, report->victim);
+		sched_row_set(object, "wait_ns", thread_of(report, report->victim)->figures[WAIT]);
+		antagonists_describe(report->antagonists, report->trace, object);
+		json_object_set_new(result, "antagonists", object);
+	}
+	return result;
+}

@@ -1,0 +1,27 @@
+// What the parts of the scheduler report share.
+#pragma once
+
+#include "trace/trace.h"
+
+struct sched_range {
+	uint64_t from_ns, to_ns;
+};
+
+static inline bool sched_range_has(struct sched_range range, uint64_t time_ns)
+{
+	return time_ns >= range.from_ns && time_ns <= range.to_ns;
+}
+
+static inline uint64_t sched_range_overlap(struct sched_range range, uint64_t from_ns,
+					   uint64_t to_ns)
+{
+	from_ns = MAX(from_ns, range.from_ns);
+	to_ns = MIN(to_ns, range.to_ns);
+	return to_ns > from_ns ? to_ns - from_ns : 0;
+}
+
+// {pid, tid, name}, or null for NO_THREAD.
+json_t *sched_row_of_thread(const struct trace *trace, uint32_t thread);
+void sched_row_set(json_t *row, const char *key, uint64_t number);
+// Largest `key` first; equal rows keep their order.
+void sched_rows_sort(json_t *rows, const char *key);

@@ -28,9 +28,9 @@ static void print_wrapped(const char *text, size_t column)
 	putchar('\n');
 }
 
-static void print_option(const struct option_spec *spec)
+char *option_form(const struct option_spec *spec)
 {
-	g_autoptr(GString) form = g_string_new("  ");
+	GString *form = g_string_new(NULL);
 	if (spec->letter)
 		g_string_append_printf(form, "-%c%s", spec->letter, spec->name ? ", " : "");
 	if (spec->name)
@@ -38,10 +38,16 @@ static void print_option(const struct option_spec *spec)
 	g_autofree char *choices = spec->choices ? g_strjoinv("|", (char **)spec->choices) : NULL;
 	if (spec->value || choices)
 		g_string_append_printf(form, " %s", spec->value ? spec->value : choices);
-	if (form->len + 2 > HELP_COLUMN)
-		printf("%s\n%*s", form->str, HELP_COLUMN, "");
+	return g_string_free(form, false);
+}
+
+static void print_option(const struct option_spec *spec)
+{
+	g_autofree char *form = option_form(spec);
+	if (strlen(form) + 4 > HELP_COLUMN)
+		printf("  %s\n%*s", form, HELP_COLUMN, "");
 	else
-		printf("%-*s", HELP_COLUMN, form->str);
+		printf("  %-*s", HELP_COLUMN - 2, form);
 	print_wrapped(spec->help, HELP_COLUMN);
 }
 

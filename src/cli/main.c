@@ -1,6 +1,8 @@
 #include <errno.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "cli/command.h"
 #include "cli/ui.h"
@@ -42,8 +44,18 @@ static int dispatch(char **words)
 	return command->run(words + 1);
 }
 
+// Otherwise a file would take the place of a closed stderr, and get the messages. A started
+// program finds them closed again.
+static void occupy_standard_descriptors(void)
+{
+	for (int fd = 0; fd <= STDERR_FILENO; fd++)
+		if (fcntl(fd, F_GETFD) < 0)
+			open("/dev/null", O_RDONLY | O_CLOEXEC);
+}
+
 int main(int argc, char **argv)
 {
+	occupy_standard_descriptors();
 	int status = dispatch(argv + (argc > 0));
 	ui_progress_end();
 	// Results that never arrived are a failure, unless the reader had heard enough.

@@ -57,6 +57,9 @@ static inline bool option_is_end(const struct option_spec *option)
 	return !option->name && !option->letter;
 }
 
+// As help shows it: "-o, --output FILE".
+char *option_form(const struct option_spec *spec);
+
 // --quiet and --help, which every command has without listing them.
 extern const struct option_group common_options;
 

@@ -21,7 +21,10 @@ struct recording_options {
 	size_t pid_count;
 
 	uint64_t duration_ns; // 0 for no limit.
-	bool full_execution; // With calls and no `working_directory`, events come as they happen.
+	bool full_execution;
+	// With `full_execution` of calls: events come as they happen, and the program waits for the
+	// sink. Not with `filter` or `working_directory`.
+	bool live;
 	const char *working_directory; // NULL for a temporary one.
 	const struct triggers *triggers; // Or NULL.
 	const char *filter; // As filter.h reads it, or NULL.
@@ -52,6 +55,8 @@ struct recording *recording_start(const struct recording_options *options,
 // If the sink fails, the processes are released and its error comes back.
 bool recording_decode(struct recording *recording, struct trace *trace, struct sink *sink,
 		      GError **error);
+// What ended the recording early, though what came before could be decoded. Otherwise NULL.
+const GError *recording_mishap(const struct recording *recording);
 // Keeps the working directory though it was temporary, and returns it; NULL if nothing there can
 // be decoded.
 const char *recording_keep(struct recording *recording);

@@ -26,8 +26,9 @@ static bool parse_signal(struct watch *watch, const char *text, GError **error)
 		return fail_with(error, ERROR_USAGE, "'%s' is no signal; `kill -l` lists them",
 				 text);
 	if (number == SIGKILL)
-		return fail_with(error, ERROR_USAGE,
-				 "SIGKILL needs no trigger: a snapshot is taken when the program dies");
+		return fail_with(
+			error, ERROR_USAGE,
+			"SIGKILL needs no trigger: a snapshot is taken when the program dies");
 	watch->signal = (int)number;
 	return true;
 }
@@ -69,7 +70,8 @@ static bool parse_line(struct watch *watch, const char *text, GError **error)
 	if (take_number(watch->file, &watch->line))
 		take_number(watch->file, &watch->line); // If there is another, that was a column.
 	return (watch->line && *watch->file) ||
-	       fail_with(error, ERROR_USAGE, "'%s' is not FILE:LINE, as in line:server.c:120", text);
+	       fail_with(error, ERROR_USAGE, "'%s' is not FILE:LINE, as in line:server.c:120",
+			 text);
 }
 
 static bool parse_function(struct watch *watch, const char *text, GError **error)
@@ -116,6 +118,14 @@ void watch_free(struct watch *watch)
 	g_free(watch);
 }
 
+const char *watch_function_name(const struct watch *watch)
+{
+	if (!watch->pattern)
+		return NULL;
+	const char *name = pattern_name(watch->pattern);
+	return name ? name : watch->text;
+}
+
 static void add_address(GArray *places, struct module *module, uint64_t address)
 {
 	struct watch_place place = { address, module_function_at(module, address), MATCH_EXACT };
@@ -131,17 +141,19 @@ static void add_marks(GArray *places, struct module *module, const char *name)
 					     NULL };
 	if (!name || !g_strv_contains(marks, name))
 		return;
-	const uint8_t code[] = { 0xf3, 0x0f, 0x1e, 0xfa, 0x0f, 0x1f, 0x84,
-				 0x00, 'R',  'V',  'W',	 name[strlen("rearview_")],
+	const uint8_t code[] = { 0xf3, 0x0f, 0x1e, 0xfa, 0x0f, 0x1f,
+				 0x84, 0x00, 'R',  'V',	 'W',  name[strlen("rearview_")],
 				 0xc3 };
 	const struct module_info *info = module_info(module);
 	for (size_t i = 0; i < info->segment_count; i++) {
 		const struct module_segment *segment = &info->segments[i];
 		const uint8_t *start = info->image + segment->offset;
 		const uint8_t *end = start + (segment->flags & PF_X ? segment->file_size : 0);
-		for (const uint8_t *at = start; (at = memmem(at, end - at, code, sizeof(code))); at++) {
+		for (const uint8_t *at = start; (at = memmem(at, end - at, code, sizeof(code)));
+		     at++) {
 			uint64_t address = segment->address + (at - start);
-			const struct module_function *function = module_function_at(module, address);
+			const struct module_function *function =
+				module_function_at(module, address);
 			if (function && function->address == address)
 				add_address(places, module, address);
 		}
@@ -166,7 +178,8 @@ static void add_functions(GArray *places, struct module *module, const struct pa
 static void add_lines(GArray *places, struct module *module, const struct watch *watch)
 {
 	uint32_t found;
-	g_autoptr(GArray) addresses = module_line_addresses(module, watch->file, watch->line, &found);
+	g_autoptr(GArray) addresses =
+		module_line_addresses(module, watch->file, watch->line, &found);
 	for (size_t i = 0; i < addresses->len; i++)
 		add_address(places, module, g_array_index(addresses, uint64_t, i));
 }

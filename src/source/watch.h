@@ -30,6 +30,9 @@ struct watch *watch_parse(const char *text, GError **error);
 void watch_free(struct watch *watch);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(watch_t, watch_free)
 
+// The NAME of a function, without prefix or module. Otherwise NULL.
+const char *watch_function_name(const struct watch *watch);
+
 struct watch_place {
 	uint64_t address; // At link time. With WATCH_FUNCTION, the start of `function`.
 	const struct module_function *function; // Holds the address. Never NULL.

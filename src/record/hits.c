@@ -1,0 +1,123 @@
+#include "record/hits.h"
+
+#include <string.h>
+
+#include "base/units.h"
+
+void hits_init(struct hits *hits, const struct triggers *triggers)
+{
+	*hits = (struct hits){ triggers, .list = g_ptr_array_new_with_free_func(g_free) };
+}
+
+void hits_clear(struct hits *hits)
+{
+	g_clear_pointer(&hits->list, g_ptr_array_unref);
+}
+
+static bool is_ranked(const struct hits *hits, const struct hit *hit)
+{
+	return hits->triggers->slowest &&
+	       (hit->kind == HIT_SLOW || hit->kind == HIT_STUCK || hit->kind == HIT_INTERVAL);
+}
+
+static struct hit *fastest_ranked(const struct hits *hits)
+{
+	struct hit *fastest = NULL;
+	for (size_t i = 0; i < hits->list->len; i++) {
+		struct hit *hit = hits->list->pdata[i];
+		if (is_ranked(hits, hit) && (!fastest || hit->duration_ns < fastest->duration_ns))
+			fastest = hit;
+	}
+	return fastest;
+}
+
+struct hit *hits_add(struct hits *hits, const struct hit *hit)
+{
+	bool ranked = is_ranked(hits, hit);
+	if (ranked ? hit->duration_ns <= hits->floor_ns : !hits_has_room(hits))
+		return NULL;
+	if (ranked && hits->ranked == hits->triggers->slowest)
+		g_ptr_array_remove(hits->list, fastest_ranked(hits));
+	else
+		hits->ranked += ranked;
+	struct hit *kept = g_memdup2(hit, sizeof(*hit));
+	g_ptr_array_add(hits->list, kept);
+	if (ranked && hits->ranked == hits->triggers->slowest)
+		hits->floor_ns = fastest_ranked(hits)->duration_ns;
+	return kept;
+}
+
+uint64_t hits_due_ns(const struct hits *hits)
+{
+	uint64_t due = UINT64_MAX;
+	for (size_t i = 0; i < hits->list->len; i++) {
+		const struct hit *hit = hits->list->pdata[i];
+		if (!hit->snapshot)
+			due = MIN(due, hit->due_ns);
+	}
+	return due;
+}
+
+bool hits_complete(const struct hits *hits, uint64_t now_ns)
+{
+	if (hits->triggers->slowest || hits_has_room(hits))
+		return false;
+	for (size_t i = 0; i < hits->list->len; i++) {
+		const struct hit *hit = hits->list->pdata[i];
+		if (!hit->snapshot && hit->due_ns > now_ns)
+			return false;
+	}
+	return true;
+}
+
+json_t *hit_json(const struct hit *hit, const struct triggers *triggers)
+{
+	static const char *const kinds[] = {
+		[HIT_CALL] = "call",	     [HIT_SLOW] = "slow",     [HIT_STUCK] = "stuck",
+		[HIT_INTERVAL] = "interval", [HIT_SIGNAL] = "signal", [HIT_MANUAL] = "manual",
+	};
+	json_t *args = json_array();
+	for (size_t i = 0; i < WATCH_ARGS && hit->has_args; i++)
+		json_array_append_new(args, json_integer((json_int_t)hit->args[i]));
+	const struct trigger *trigger = hit->trigger;
+	const struct watch *watch = trigger ? triggers->watches->pdata[trigger->begin] : NULL;
+	json_t *object =
+		json_pack("{so ss so si si sI sI sb so si}", "trigger",
+			  text_json(trigger ? trigger->text : "SIGUSR2"), "kind", kinds[hit->kind],
+			  "function", text_json(watch ? watch_function_name(watch) : NULL), "pid",
+			  hit->pid, "tid", hit->tid, "time_ns", (json_int_t)hit->time_ns,
+			  "duration_ns", (json_int_t)hit->duration_ns, "at_least", hit->at_least,
+			  "args", args, "snapshot", hit->snapshot);
+	if (hit->kind == HIT_INTERVAL)
+		json_object_set_new(object, "end_tid", json_integer(hit->end_tid));
+	if (hit->missed_ns) {
+		json_object_set_new(object, "missed_ns", json_integer(hit->missed_ns));
+		json_object_set_new(object, "ring_bytes_needed",
+				    json_integer(hit->ring_bytes_needed));
+	}
+	return object;
+}
+
+char *hit_describe(const json_t *hit)
+{
+	const char *kind = "", *trigger = "";
+	json_int_t duration = 0;
+	int tid = 0, at_least = false;
+	json_unpack((json_t *)hit, "{ss ss sI si sb}", "kind", &kind, "trigger", &trigger,
+		    "duration_ns", &duration, "tid", &tid, "at_least", &at_least);
+	g_auto(spec_parts_t) parts = spec_split(trigger);
+	g_clear_pointer(&parts.threshold, g_free);
+	g_autofree char *place = spec_join(&parts);
+	if (strcmp(kind, "manual") == 0)
+		return g_strdup("asked for by SIGUSR2");
+	if (strcmp(kind, "signal") == 0)
+		return g_strdup_printf("thread %d got %s", tid,
+				       strchr(place, ':') ? strchr(place, ':') + 1 : place);
+	if (strcmp(kind, "call") == 0)
+		return g_strdup_printf("thread %d came to %s", tid, place);
+	if (strcmp(kind, "stuck") == 0 && at_least)
+		return g_strdup_printf("%s was stuck for at least %s in thread %d", place,
+				       duration_text(duration).text, tid);
+	return g_strdup_printf("%s took %s%s in thread %d", place, at_least ? "at least " : "",
+			       duration_text(duration).text, tid);
+}

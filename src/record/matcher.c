@@ -1,0 +1,463 @@
+// Millions of events may come each second, in runs from one thread. The usual one costs a
+// comparison with the last thread, a push or a pop, and an increment in a histogram.
+#include "record/matcher.h"
+
+#include <string.h>
+
+#include "trace/histogram.h"
+
+#define STUCK_CHECK_NS (50 * NS_PER_MS)
+
+enum {
+	MOST_OPEN_CALLS = 1 << 16, // In one thread. Beyond it the older half is forgotten.
+	MOST_OPEN_KEYS = 1 << 18, // Of one trigger; the same.
+	ABANDONED_REACH = 4, // How far below the top a call's frame is checked for reuse.
+};
+
+struct open_call {
+	struct watch_event entry;
+	struct hit *hit; // If it has fired already.
+};
+
+struct thread {
+	pid_t tid;
+	struct open_call *calls; // The innermost last.
+	size_t count, capacity;
+	// For each trigger, the begin of the thread's interval, or a time of zero.
+	struct watch_event begins[];
+};
+
+struct tally {
+	uint64_t begun;
+	struct histogram durations;
+	GHashTable *open_keys; // Of an interval with a key: a set of struct watch_event.
+};
+
+// One end of an interval with a key. They come out of order between threads, and wait to be sorted.
+struct keyed_end {
+	struct watch_event event;
+	uint32_t trigger;
+};
+
+struct matcher {
+	const struct triggers *triggers;
+	struct hits *hits;
+	call_check *is_open;
+	void *data;
+	GHashTable *threads;
+	struct thread *last;
+	struct tally *tallies; // For each trigger.
+	GArray *waiting;
+	bool waiting_unsorted;
+	bool has_slow;
+	uint64_t lost;
+	uint64_t stuck_check_ns;
+};
+
+static void thread_free(void *data)
+{
+	struct thread *thread = data;
+	g_free(thread->calls);
+	g_free(thread);
+}
+
+// In a set of open keys, the key has been copied to `stack` and `watch`, which are of no use there.
+static uint64_t key_of(const struct watch_event *event)
+{
+	return (uint64_t)event->watch << 32 | event->stack;
+}
+
+static unsigned key_hash(const void *event)
+{
+	return (key_of(event) * UINT64_C(0x9e3779b97f4a7c15)) >> 32;
+}
+
+static int key_equal(const void *left, const void *right)
+{
+	const struct watch_event *a = left, *b = right;
+	return key_of(a) == key_of(b) && a->pid == b->pid;
+}
+
+struct matcher *matcher_new(struct hits *hits, call_check *is_open, void *data)
+{
+	struct matcher *matcher = g_new(struct matcher, 1);
+	const struct triggers *triggers = hits->triggers;
+	*matcher = (struct matcher){
+		triggers,
+		hits,
+		is_open,
+		data,
+		.threads = g_hash_table_new_full(NULL, NULL, NULL, thread_free),
+		.tallies = g_new0(struct tally, triggers->count),
+		.waiting = g_array_new(false, false, sizeof(struct keyed_end)),
+	};
+	for (size_t i = 0; i < triggers->count; i++) {
+		matcher->has_slow |= triggers->list[i].kind == TRIGGER_SLOW;
+		if (triggers->list[i].key >= 0)
+			matcher->tallies[i].open_keys =
+				g_hash_table_new_full(key_hash, key_equal, g_free, NULL);
+	}
+	return matcher;
+}
+
+void matcher_free(struct matcher *matcher)
+{
+	if (!matcher)
+		return;
+	for (size_t i = 0; i < matcher->triggers->count; i++) {
+		histogram_clear(&matcher->tallies[i].durations);
+		g_clear_pointer(&matcher->tallies[i].open_keys, g_hash_table_unref);
+	}
+	g_free(matcher->tallies);
+	g_hash_table_unref(matcher->threads);
+	g_array_unref(matcher->waiting);
+	g_free(matcher);
+}
+
+static struct thread *thread_of(struct matcher *matcher, pid_t tid)
+{
+	if (G_LIKELY(matcher->last && matcher->last->tid == tid))
+		return matcher->last;
+	struct thread *thread = g_hash_table_lookup(matcher->threads, GINT_TO_POINTER(tid));
+	if (!thread) {
+		thread = g_malloc0(sizeof(*thread) +
+				   matcher->triggers->count * sizeof(*thread->begins));
+		thread->tid = tid;
+		g_hash_table_insert(matcher->threads, GINT_TO_POINTER(tid), thread);
+	}
+	return matcher->last = thread;
+}
+
+static struct hit hit_of(enum hit_kind kind, const struct trigger *trigger,
+			 const struct watch_event *begin, uint64_t end_ns)
+{
+	struct hit hit = { kind,
+			   trigger,
+			   begin->pid,
+			   begin->tid,
+			   .time_ns = begin->time_ns,
+			   .duration_ns = end_ns - begin->time_ns,
+			   .at_least = begin->in_progress,
+			   .has_args = !begin->in_progress,
+			   .due_ns = end_ns };
+	memcpy(hit.args, begin->args, sizeof(hit.args));
+	return hit;
+}
+
+// Counts a call or an interval that has ended, and says whether it is slow enough for a hit.
+static bool measure(struct matcher *matcher, size_t index, const struct watch_event *begin,
+		    uint64_t end_ns)
+{
+	uint64_t duration = end_ns - begin->time_ns;
+	if (!begin->in_progress)
+		histogram_add(&matcher->tallies[index].durations, duration);
+	const struct trigger *trigger = &matcher->triggers->list[index];
+	return trigger->kind != TRIGGER_CALL && duration > trigger->threshold_ns &&
+	       duration > matcher->hits->floor_ns;
+}
+
+static void end_interval(struct matcher *matcher, size_t index, const struct watch_event *begin,
+			 const struct watch_event *end)
+{
+	uint64_t end_ns = MAX(end->time_ns, begin->time_ns);
+	if (!measure(matcher, index, begin, end_ns))
+		return;
+	struct hit hit = hit_of(HIT_INTERVAL, &matcher->triggers->list[index], begin, end_ns);
+	hit.end_tid = end->tid;
+	hits_add(matcher->hits, &hit);
+}
+
+static void pass_interval(struct matcher *matcher, struct thread *thread, size_t index,
+			  const struct watch_event *event)
+{
+	const struct trigger *trigger = &matcher->triggers->list[index];
+	if (trigger->key >= 0) {
+		GArray *waiting = matcher->waiting;
+		struct keyed_end end = { *event, index };
+		if (event->in_progress)
+			return;
+		matcher->waiting_unsorted |=
+			waiting->len &&
+			g_array_index(waiting, struct keyed_end, waiting->len - 1).event.time_ns >
+				event->time_ns;
+		g_array_append_val(waiting, end);
+		return;
+	}
+	// The end first, so that `tick..tick` times each turn of a loop.
+	struct watch_event *begin = &thread->begins[index];
+	if (event->watch == trigger->end && begin->time_ns && !event->in_progress) {
+		end_interval(matcher, index, begin, event);
+		begin->time_ns = 0;
+	}
+	if (event->watch == trigger->begin)
+		*begin = *event;
+}
+
+static int is_older(void *event, void *value, void *cutoff_ns)
+{
+	return ((struct watch_event *)event)->time_ns <= *(uint64_t *)cutoff_ns;
+}
+
+// Forgets the keys that were opened in the first half of the time that all of them span.
+static void forget_old_keys(GHashTable *keys, uint64_t now_ns)
+{
+	uint64_t oldest = now_ns;
+	GHashTableIter iter;
+	g_hash_table_iter_init(&iter, keys);
+	for (void *event; g_hash_table_iter_next(&iter, &event, NULL);)
+		oldest = MIN(oldest, ((struct watch_event *)event)->time_ns);
+	uint64_t cutoff = oldest + (now_ns - oldest) / 2;
+	g_hash_table_foreach_remove(keys, is_older, &cutoff);
+}
+
+static void pair_by_key(struct matcher *matcher, struct keyed_end *end)
+{
+	const struct trigger *trigger = &matcher->triggers->list[end->trigger];
+	GHashTable *keys = matcher->tallies[end->trigger].open_keys;
+	struct watch_event *event = &end->event;
+	uint32_t watch = event->watch;
+	event->watch = event->args[trigger->key] >> 32;
+	event->stack = (uint32_t)event->args[trigger->key];
+	const struct watch_event *begin =
+		watch == trigger->end ? g_hash_table_lookup(keys, event) : NULL;
+	if (begin) {
+		end_interval(matcher, end->trigger, begin, event);
+		g_hash_table_remove(keys, event);
+	}
+	if (watch != trigger->begin)
+		return;
+	if (g_hash_table_size(keys) >= MOST_OPEN_KEYS)
+		forget_old_keys(keys, event->time_ns);
+	g_hash_table_add(keys, g_memdup2(event, sizeof(*event)));
+}
+
+static int compare_ends(const void *left, const void *right)
+{
+	const struct keyed_end *a = left, *b = right;
+	return (a->event.time_ns > b->event.time_ns) - (a->event.time_ns < b->event.time_ns);
+}
+
+static void settle_keys(struct matcher *matcher, uint64_t now_ns)
+{
+	GArray *waiting = matcher->waiting;
+	if (matcher->waiting_unsorted)
+		g_array_sort(waiting, compare_ends); // A stable sort.
+	matcher->waiting_unsorted = false;
+	struct keyed_end *ends = (struct keyed_end *)waiting->data;
+	size_t done = 0;
+	for (; done < waiting->len && ends[done].event.time_ns < now_ns; done++)
+		pair_by_key(matcher, &ends[done]);
+	g_array_remove_range(waiting, 0, done);
+}
+
+static void remove_calls(struct thread *thread, size_t from, size_t count)
+{
+	thread->count -= count;
+	if (G_UNLIKELY(from < thread->count))
+		memmove(thread->calls + from, thread->calls + from + count,
+			(thread->count - from) * sizeof(*thread->calls));
+}
+
+// The innermost of the top `reach` calls that has the event's frame. Coroutines return out of turn.
+static struct open_call *find_call(struct thread *thread, const struct watch_event *event,
+				   size_t reach)
+{
+	for (size_t i = thread->count; i && reach; i--, reach--) {
+		struct open_call *call = &thread->calls[i - 1];
+		if (call->entry.stack == event->stack && call->entry.watch == event->watch)
+			return call;
+	}
+	return NULL;
+}
+
+static void open_call(struct thread *thread, const struct watch_event *event, struct hit *hit)
+{
+	struct open_call *abandoned = find_call(thread, event, ABANDONED_REACH);
+	if (abandoned)
+		remove_calls(thread, abandoned - thread->calls, 1);
+	if (G_UNLIKELY(thread->count == MOST_OPEN_CALLS))
+		remove_calls(thread, 0, MOST_OPEN_CALLS / 2);
+	if (G_UNLIKELY(thread->count == thread->capacity)) {
+		thread->capacity = MAX(4, 2 * thread->capacity);
+		thread->calls = g_renew(struct open_call, thread->calls, thread->capacity);
+	}
+	thread->calls[thread->count++] = (struct open_call){ *event, hit };
+}
+
+static void enter(struct matcher *matcher, struct thread *thread, const struct watch_event *event)
+{
+	const struct watch *watch = matcher->triggers->watches->pdata[event->watch];
+	struct hit *kept = NULL;
+	for (size_t i = 0; i < matcher->triggers->count; i++) {
+		const struct trigger *trigger = &matcher->triggers->list[i];
+		if (trigger->begin != event->watch && trigger->end != event->watch)
+			continue;
+		matcher->tallies[i].begun += trigger->begin == event->watch && !event->in_progress;
+		if (trigger->kind == TRIGGER_INTERVAL) {
+			pass_interval(matcher, thread, i, event);
+		} else if (trigger->kind == TRIGGER_CALL && !event->in_progress && !kept &&
+			   hits_has_room(matcher->hits)) {
+			struct hit hit = hit_of(HIT_CALL, trigger, event, event->time_ns);
+			hit.at_least = watch->exits;
+			hit.due_ns += watch->exits ? CALL_TAIL_NS : 0;
+			kept = hits_add(matcher->hits, &hit);
+		}
+	}
+	if (watch->exits)
+		open_call(thread, event, kept);
+}
+
+static void leave(struct matcher *matcher, struct thread *thread, const struct watch_event *event)
+{
+	struct open_call *call = find_call(thread, event, SIZE_MAX);
+	if (!call)
+		return;
+	uint64_t end_ns = MAX(event->time_ns, call->entry.time_ns);
+	bool fired = call->hit;
+	for (size_t i = 0; i < matcher->triggers->count; i++) {
+		const struct trigger *trigger = &matcher->triggers->list[i];
+		if (trigger->begin != event->watch || trigger->kind == TRIGGER_INTERVAL)
+			continue;
+		if (measure(matcher, i, &call->entry, end_ns) && !fired) {
+			struct hit hit = hit_of(HIT_SLOW, trigger, &call->entry, end_ns);
+			fired = hits_add(matcher->hits, &hit);
+		}
+	}
+	if (G_UNLIKELY(call->hit)) {
+		call->hit->duration_ns = end_ns - call->entry.time_ns;
+		call->hit->at_least = call->entry.in_progress;
+		call->hit->due_ns = MIN(call->hit->due_ns, end_ns);
+	}
+	remove_calls(thread, call - thread->calls, 1);
+}
+
+void matcher_event(struct matcher *matcher, const struct watch_event *event)
+{
+	struct thread *thread = thread_of(matcher, event->tid);
+	if (event->is_exit)
+		leave(matcher, thread, event);
+	else
+		enter(matcher, thread, event);
+}
+
+void matcher_reset(struct matcher *matcher, pid_t tid, uint64_t lost)
+{
+	g_hash_table_remove(matcher->threads, GINT_TO_POINTER(tid));
+	matcher->last = NULL;
+	matcher->lost += lost;
+	if (!lost)
+		return;
+	// With an end and the next begin missing, two short intervals would pass for a long one.
+	matcher->lost += matcher->waiting->len;
+	g_array_set_size(matcher->waiting, 0);
+	for (size_t i = 0; i < matcher->triggers->count; i++)
+		if (matcher->tallies[i].open_keys)
+			g_hash_table_remove_all(matcher->tallies[i].open_keys);
+}
+
+void matcher_signal(struct matcher *matcher, pid_t pid, pid_t tid, int number, uint64_t time_ns)
+{
+	for (size_t i = 0; i < matcher->triggers->count; i++) {
+		const struct trigger *trigger = &matcher->triggers->list[i];
+		const struct watch *watch = matcher->triggers->watches->pdata[trigger->begin];
+		if (trigger->kind != TRIGGER_SIGNAL || watch->signal != number)
+			continue;
+		matcher->tallies[i].begun++;
+		// The tail shows the handler.
+		hits_add(matcher->hits,
+			 &(struct hit){ HIT_SIGNAL, trigger, pid, tid, .time_ns = time_ns,
+					.due_ns = time_ns + NS_PER_MS });
+	}
+}
+
+static const struct trigger *exceeded_trigger(const struct matcher *matcher,
+					      const struct watch_event *entry, uint64_t by_ns)
+{
+	for (size_t i = 0; i < matcher->triggers->count && by_ns > entry->time_ns; i++) {
+		const struct trigger *trigger = &matcher->triggers->list[i];
+		if (trigger->kind == TRIGGER_SLOW && trigger->begin == entry->watch &&
+		    by_ns - entry->time_ns > trigger->threshold_ns)
+			return trigger;
+	}
+	return NULL;
+}
+
+static void find_stuck(struct matcher *matcher, uint64_t now_ns, uint64_t grace_ns)
+{
+	GHashTableIter iter;
+	g_hash_table_iter_init(&iter, matcher->threads);
+	for (void *value; g_hash_table_iter_next(&iter, NULL, &value);) {
+		struct thread *thread = value;
+		for (size_t i = thread->count; i--;) {
+			struct open_call *call = &thread->calls[i];
+			const struct watch_event *entry = &call->entry;
+			const struct trigger *trigger =
+				exceeded_trigger(matcher, entry, now_ns - MIN(now_ns, grace_ns));
+			if (!trigger || call->hit)
+				continue;
+			if (!matcher->is_open(matcher->data, entry->tid, entry->stack,
+					      entry->time_ns)) {
+				remove_calls(thread, i, 1);
+				continue;
+			}
+			struct hit hit = hit_of(HIT_STUCK, trigger, entry, now_ns);
+			hit.at_least = true;
+			struct hit *kept = hits_add(matcher->hits, &hit);
+			call->hit = matcher->triggers->slowest ? NULL : kept;
+		}
+	}
+}
+
+uint64_t matcher_advance(struct matcher *matcher, uint64_t now_ns)
+{
+	settle_keys(matcher, now_ns);
+	// The slowest calls are ranked by their whole length, so they may take all the time there
+	// is.
+	if (!matcher->has_slow || matcher->triggers->slowest)
+		return matcher->waiting->len ? now_ns + NS_PER_MS : UINT64_MAX;
+	if (now_ns >= matcher->stuck_check_ns) {
+		find_stuck(matcher, now_ns, STUCK_GRACE_NS);
+		matcher->stuck_check_ns = now_ns + STUCK_CHECK_NS;
+	}
+	return matcher->waiting->len ? now_ns + NS_PER_MS : matcher->stuck_check_ns;
+}
+
+void matcher_finish(struct matcher *matcher, uint64_t now_ns)
+{
+	settle_keys(matcher, UINT64_MAX);
+	find_stuck(matcher, now_ns, 0);
+}
+
+static json_t *trigger_statistics(const struct matcher *matcher, size_t index)
+{
+	const struct trigger *trigger = &matcher->triggers->list[index];
+	const struct tally *tally = &matcher->tallies[index];
+	const struct histogram *durations = &tally->durations;
+	GPtrArray *watches = matcher->triggers->watches;
+	const struct watch *begin = watches->pdata[trigger->begin];
+	if (begin->optional && !tally->begun)
+		return NULL;
+	g_autofree char *name =
+		trigger->kind == TRIGGER_INTERVAL ?
+			g_strconcat(begin->text, "..",
+				    ((struct watch *)watches->pdata[trigger->end])->text, NULL) :
+			g_strdup(begin->pattern ? watch_function_name(begin) : begin->text);
+	return json_pack("{so so sI sI sI sI sI sI sI}", "name", text_json(name), "trigger",
+			 text_json(trigger->text), "calls", (json_int_t)tally->begun, "timed",
+			 (json_int_t)durations->count, "p50_ns",
+			 (json_int_t)histogram_quantile(durations, 0.5), "p99_ns",
+			 (json_int_t)histogram_quantile(durations, 0.99), "p999_ns",
+			 (json_int_t)histogram_quantile(durations, 0.999), "max_ns",
+			 (json_int_t)durations->max, "lost_events", (json_int_t)matcher->lost);
+}
+
+json_t *matcher_statistics(const struct matcher *matcher)
+{
+	json_t *all = json_array();
+	for (size_t i = 0; i < matcher->triggers->count; i++) {
+		json_t *one = trigger_statistics(matcher, i);
+		if (one)
+			json_array_append_new(all, one);
+	}
+	return all;
+}

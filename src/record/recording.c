@@ -1,0 +1,221 @@
+#include "record/recording.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/io.h"
+#include "record/channel.h"
+#include "record/filter.h"
+#include "record/keeper.h"
+#include "record/program.h"
+#include "record/relay.h"
+#include "record/replay.h"
+
+enum {
+	STREAM_BYTES = 1 << 20 // The most that an ordinary user may ask of a pipe, by default.
+};
+
+struct recording {
+	const struct recording_options *options;
+	struct workdir workdir;
+	struct program program;
+	pid_t keeper;
+	int socket;
+	struct inbox inbox;
+	int stream_fd;
+	uint64_t stream_origin_ns; // 0 unless it is live.
+	bool keep;
+};
+
+static bool fork_program(struct recording *recording, const char *path, sigset_t mask,
+			 bool ignore_sigchld, GError **error)
+{
+	const struct recording_options *options = recording->options;
+	struct program_options program = {
+		path, options->program, options->stdout_to_stderr, options->quiet_program,
+		mask, ignore_sigchld
+	};
+	return program_fork(&recording->program, &program, error);
+}
+
+static bool fork_keeper(struct recording *recording, const char *path, GError **error)
+{
+	const struct recording_options *options = recording->options;
+	int ends[2] = { -1, -1 }, stream[2] = { -1, -1 };
+	bool live = options->live && options->full_execution && !options->filter &&
+		    !options->working_directory && strcmp(options->source, "calls") == 0;
+	bool made = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0 &&
+		    (!live || pipe2(stream, O_CLOEXEC) == 0);
+	recording->socket = ends[0];
+	recording->stream_fd = stream[0];
+	g_auto(scoped_fd) socket = ends[1];
+	g_auto(scoped_fd) stream_fd = stream[1];
+	if (made && live) {
+		fcntl(stream_fd, F_SETPIPE_SZ, STREAM_BYTES);
+		recording->stream_origin_ns = clock_now_ns();
+	}
+	fflush(NULL);
+	pid_t pid = made ? fork() : -1;
+	if (pid < 0)
+		return fail_errno(error, "cannot start the recording process");
+	if (pid == 0) {
+		fd_close(&recording->socket);
+		fd_close(&recording->stream_fd);
+		fd_close(&recording->program.gate);
+		relay_leave();
+		keeper_run(&(struct keeper_brief){ options, &recording->workdir, path,
+						   recording->program.pid, socket, stream_fd });
+		_exit(0);
+	}
+	recording->keeper = pid;
+	recording->inbox.file = fdopen(fcntl(recording->socket, F_DUPFD_CLOEXEC, 0), "r");
+	return recording->inbox.file || fail_errno(error, "cannot start the recording process");
+}
+
+static bool start(struct recording *recording, GError **error)
+{
+	const struct recording_options *options = recording->options;
+	g_autofree char *path = options->program ? program_find(options->program[0], error) : NULL;
+	if (options->program && !path)
+		return false;
+	sigset_t mask = relay_prepare(path);
+	// While SIGCHLD is ignored, children cannot be waited for.
+	bool ignore_sigchld = signal(SIGCHLD, SIG_DFL) == SIG_IGN;
+	if (!workdir_create(&recording->workdir, options->working_directory, error) ||
+	    (path && !fork_program(recording, path, mask, ignore_sigchld, error)) ||
+	    !fork_keeper(recording, path, error))
+		return false;
+	relay_start(recording->socket, recording->program.pid);
+	if (!inbox_await(&recording->inbox, REPORT_ATTACHED)) {
+		g_propagate_error(error, g_steal_pointer(&recording->inbox.failure));
+		return false;
+	}
+	if (!path)
+		return true;
+	close_inherited_descriptors();
+	redirect_to_null(STDIN_FILENO);
+	return program_go(&recording->program, path, error);
+}
+
+struct recording *recording_start(const struct recording_options *options,
+				  recording_listener *listener, GError **error)
+{
+	g_autoptr(recording_t) recording = g_new(struct recording, 1);
+	*recording = (struct recording){ options, .program.gate = -1, .socket = -1,
+					 .inbox.listener = listener, .stream_fd = -1 };
+	return start(recording, error) ? g_steal_pointer(&recording) : NULL;
+}
+
+static struct replay replay_of(const struct recording *recording)
+{
+	const struct source_options *sources = &recording->options->sources;
+	return (struct replay){ &recording->workdir, recording->inbox.manifest, sources->search,
+				sources->extra, recording->stream_origin_ns };
+}
+
+static void *await_end(void *recording)
+{
+	inbox_await(&((struct recording *)recording)->inbox, -1);
+	return NULL;
+}
+
+static bool decode_stream(struct recording *recording, struct trace *trace, struct sink *sink,
+			  GError **error)
+{
+	struct replay replay = replay_of(recording);
+	GThread *listener = g_thread_new("listener", await_end, recording);
+	bool decoded = replay_stream(&replay, recording->stream_fd, trace, sink, error);
+	if (!decoded)
+		channel_request(recording->socket, REQUEST_STOP);
+	fd_close(&recording->stream_fd);
+	g_thread_join(listener);
+	return decoded;
+}
+
+// Lets a second Ctrl-C end a long decoding.
+struct brake {
+	struct sink sink;
+	struct sink *next;
+};
+
+static bool brake_consume(struct sink *sink, const struct event *events, size_t count,
+			  GError **error)
+{
+	struct sink *next = ((struct brake *)sink)->next;
+	return relay_is_impatient() ? fail_with(error, ERROR_FAILED, "decoding was interrupted") :
+				      next->consume(next, events, count, error);
+}
+
+static bool produce(void *data, struct trace *trace, struct sink *sink, GError **error)
+{
+	const struct recording *recording = data;
+	struct replay replay = replay_of(recording);
+	struct brake brake = { { brake_consume }, sink };
+	return replay_run(&replay, trace, recording->stream_origin_ns ? sink : &brake.sink, error);
+}
+
+bool recording_decode(struct recording *recording, struct trace *trace, struct sink *sink,
+		      GError **error)
+{
+	if (recording->stream_origin_ns && !decode_stream(recording, trace, sink, error))
+		return false;
+	await_end(recording);
+	if (!recording->inbox.manifest) {
+		g_propagate_error(error, g_steal_pointer(&recording->inbox.failure));
+		return false;
+	}
+	return filter_run(recording->options->filter, produce, recording, trace, sink, error);
+}
+
+const GError *recording_mishap(const struct recording *recording)
+{
+	return recording->inbox.failure;
+}
+
+const char *recording_keep(struct recording *recording)
+{
+	struct workdir *workdir = &recording->workdir;
+	json_t *manifest = recording->inbox.manifest;
+	// The keeper may have found the disk full, before the unfinished output gave its space
+	// back.
+	recording->keep = manifest && !recording->stream_origin_ns &&
+			  (workdir_save(workdir, manifest, NULL) || workdir_is_ours(workdir->path));
+	return recording->keep ? workdir->path : NULL;
+}
+
+static void dismiss_keeper(struct recording *recording)
+{
+	fd_close(&recording->stream_fd);
+	if (recording->keeper) {
+		channel_request(recording->socket, REQUEST_LEAVE);
+		shutdown(recording->socket, SHUT_WR);
+		TEMP_FAILURE_RETRY(waitpid(recording->keeper, NULL, 0));
+		recording->keeper = 0;
+	}
+	if (!recording->keep)
+		workdir_tidy(&recording->workdir);
+	workdir_clear(&recording->workdir);
+}
+
+int recording_wait(struct recording *recording)
+{
+	dismiss_keeper(recording);
+	return program_wait(&recording->program);
+}
+
+void recording_free(struct recording *recording)
+{
+	if (!recording)
+		return;
+	recording_wait(recording);
+	relay_stop();
+	program_reap(&recording->program);
+	inbox_clear(&recording->inbox);
+	fd_close(&recording->socket);
+	g_free(recording);
+}

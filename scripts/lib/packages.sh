@@ -58,7 +58,8 @@ install_build_packages() {
 	install_packages required gcc libc6-dev cmake:cmake ninja-build:ninja pkgconf:pkg-config \
 		libglib2.0-dev libelf-dev libdw-dev libzydis-dev libipt-dev libtracefs-dev \
 		libtraceevent-dev libtracecmd-dev libarchive-dev zlib1g-dev libzstd-dev libiberty-dev \
-		libjansson-dev libevent-dev libdebuginfod-dev esbuild:esbuild scdoc:scdoc
+		libjansson-dev libevent-dev libdebuginfod-dev libdeflate-dev \
+		esbuild:esbuild scdoc:scdoc
 }
 
 install_sanitizer_packages() {

@@ -200,3 +200,12 @@ size_t address_names_bad_lines(const struct address_names *names, size_t *first_
 		*first_line = names->first_bad_line;
 	return names->bad_lines;
 }
+
+char *perf_map_complaint(const struct address_names *names, const char *path)
+{
+	if (!names->bad_lines)
+		return NULL;
+	return g_strdup_printf(
+		"%s: skipped %zu malformed line%s, the first at line %zu; each must be START SIZE NAME, with the numbers in hexadecimal",
+		path, names->bad_lines, names->bad_lines == 1 ? "" : "s", names->first_bad_line);
+}

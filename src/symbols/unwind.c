@@ -225,7 +225,9 @@ size_t unwind(struct unwinder *unwinder, struct unwind_target *target,
 						.address = module ? inside - bias : inside,
 						.module = module,
 						.sp = registers.value[DWARF_RSP] };
-		const struct step *step = module ? step_at(unwinder, module, frame->address) : NULL;
+		const struct step *step = module && !target->frame_pointers_only ?
+						  step_at(unwinder, module, frame->address) :
+						  NULL;
 		switch (step ? (enum step_kind)step->kind : STEP_NO_RULE) {
 		case STEP_PLAIN:
 			going = take_plain(step, target, &registers, frame);

@@ -23,6 +23,7 @@ struct unwind_target {
 	const uint8_t *stack;
 	uint64_t stack_address;
 	size_t stack_size;
+	bool frame_pointers_only; // Use no unwind data.
 };
 
 struct unwind_frame {

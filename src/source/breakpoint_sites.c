@@ -51,7 +51,8 @@ static void sweep_piece(struct sweep *sweep, const struct module_function *piece
 	bool is_go = module_info(sweep->module)->is_go;
 	ZydisDecodedInstruction op;
 	for (size_t at = 0; at < size; at += op.length) {
-		if (ZYAN_FAILED(ZydisDecoderDecodeInstruction(&decoder, NULL, code + at, size - at, &op))) {
+		if (ZYAN_FAILED(ZydisDecoderDecodeInstruction(&decoder, NULL, code + at, size - at,
+							      &op))) {
 			sweep->doubt = "its code cannot be decoded";
 			return;
 		}
@@ -66,7 +67,8 @@ static void sweep_piece(struct sweep *sweep, const struct module_function *piece
 		else if (!conditional && op.meta.category != ZYDIS_CATEGORY_UNCOND_BR)
 			continue;
 		else if (op.raw.imm[0].is_relative)
-			follow_jump(sweep, address, address + op.length + op.raw.imm[0].value.s, conditional);
+			follow_jump(sweep, address, address + op.length + op.raw.imm[0].value.s,
+				    conditional);
 		else if (op.attributes & ZYDIS_ATTRIB_IS_RELATIVE)
 			g_array_append_val(sweep->exits, address); // A tail call through the GOT.
 		else if (!is_go && frame_may_be_gone(sweep->module, address))
@@ -74,8 +76,9 @@ static void sweep_piece(struct sweep *sweep, const struct module_function *piece
 	}
 }
 
-static bool add_function(GArray *sites, struct module *module, const struct module_function *function,
-			 const struct watch *watch, struct breakpoint_site site, GError **error)
+static bool add_function(GArray *sites, struct module *module,
+			 const struct module_function *function, const struct watch *watch,
+			 struct breakpoint_site site, GError **error)
 {
 	g_autoptr(GPtrArray) pieces = g_ptr_array_new();
 	g_autoptr(GArray) exits = g_array_new(false, false, sizeof(uint64_t));
@@ -84,10 +87,11 @@ static bool add_function(GArray *sites, struct module *module, const struct modu
 	for (size_t i = 0; i < pieces->len; i++)
 		sweep_piece(&sweep, pieces->pdata[i]);
 	if (watch->needs_exits && (sweep.doubt || exits->len >= DEBUG_REGISTERS))
-		return fail_with(error, ERROR_UNSUPPORTED,
-				 "hardware breakpoints cannot time %s, because %s; use --source calls, or an interval between two functions",
-				 module_function_name(module, function),
-				 sweep.doubt ? sweep.doubt : "it has more than three exits");
+		return fail_with(
+			error, ERROR_UNSUPPORTED,
+			"hardware breakpoints cannot time %s, because %s; use --source calls, or an interval between two functions",
+			module_function_name(module, function),
+			sweep.doubt ? sweep.doubt : "it has more than three exits");
 	site.address = sweep.entry;
 	site.is_timed = watch->needs_exits;
 	g_array_append_val(sites, site);

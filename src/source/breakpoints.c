@@ -15,7 +15,7 @@
 #include "target/proc.h"
 
 #define BIT(name) (UINT64_C(1) << PERF_REG_X86_##name)
-#define REGISTERS \
+#define REGISTERS                                                                                  \
 	(BIT(AX) | BIT(BX) | BIT(CX) | BIT(DX) | BIT(SI) | BIT(DI) | BIT(SP) | BIT(IP) | BIT(R8) | \
 	 BIT(R9) | BIT(R14))
 
@@ -87,8 +87,10 @@ static struct perf_event_attr breakpoint_attr(uint64_t address)
 int breakpoint_signal_at(pid_t tid, uint64_t address, int signal)
 {
 	struct perf_event_attr attr = breakpoint_attr(address);
-	g_auto(scoped_fd) fd = (int)syscall(SYS_perf_event_open, &attr, tid, -1, -1, PERF_FLAG_FD_CLOEXEC);
-	bool ready = fd >= 0 && fcntl(fd, F_SETOWN_EX, &(struct f_owner_ex){ F_OWNER_TID, tid }) == 0 &&
+	g_auto(scoped_fd) fd =
+		(int)syscall(SYS_perf_event_open, &attr, tid, -1, -1, PERF_FLAG_FD_CLOEXEC);
+	bool ready = fd >= 0 &&
+		     fcntl(fd, F_SETOWN_EX, &(struct f_owner_ex){ F_OWNER_TID, tid }) == 0 &&
 		     fcntl(fd, F_SETSIG, signal) == 0 && fcntl(fd, F_SETFL, O_ASYNC) == 0;
 	return ready ? g_steal_fd(&fd) : -1;
 }
@@ -103,7 +105,10 @@ struct breakpoints *breakpoints_new(const struct source_options *options, struct
 	attr.remove_on_exec = true;
 	struct breakpoints *breakpoints = g_new(struct breakpoints, 1);
 	*breakpoints = (struct breakpoints){
-		options, host, rings, perf_rings_accept(rings, attr),
+		options,
+		host,
+		rings,
+		perf_rings_accept(rings, attr),
 		g_hash_table_new_full(NULL, NULL, NULL, process_free),
 		g_hash_table_new_full(NULL, NULL, (GDestroyNotify)module_unref, module_sites_free),
 		g_hash_table_new_full(g_int_hash, g_int_equal, g_free, NULL),
@@ -146,12 +151,14 @@ static bool add_event(struct breakpoints *breakpoints, struct perf_event_attr at
 	for (size_t i = 0; i < threads->len; i++) {
 		g_autoptr(GError) problem = NULL;
 		pid_t tid = g_array_index(threads, pid_t, i);
-		if (perf_rings_add(breakpoints->rings, attr, tid, &problem) || error_is(problem, ERROR_GONE))
+		if (perf_rings_add(breakpoints->rings, attr, tid, &problem) ||
+		    error_is(problem, ERROR_GONE))
 			continue;
 		if (errno == ENOSPC)
-			return fail_with(error, ERROR_UNSUPPORTED,
-					 "the triggers need more than the %d hardware breakpoints of a thread; use fewer, narrow them with @MODULE, or use --source calls",
-					 DEBUG_REGISTERS);
+			return fail_with(
+				error, ERROR_UNSUPPORTED,
+				"the triggers need more than the %d hardware breakpoints of a thread; use fewer, narrow them with @MODULE, or use --source calls",
+				DEBUG_REGISTERS);
 		g_propagate_error(error, g_steal_pointer(&problem));
 		return false;
 	}
@@ -198,7 +205,8 @@ static GArray *wanted_sites(struct breakpoints *breakpoints, pid_t pid, GError *
 	for (size_t i = 0; maps && i < maps->len; i++) {
 		const struct mapping *mapping = &g_array_index(maps, struct mapping, i);
 		g_autoptr(module_t) module =
-			mapping_is_code(mapping) ? module_open_mapping(pid, mapping, search, NULL) : NULL;
+			mapping_is_code(mapping) ? module_open_mapping(pid, mapping, search, NULL) :
+						   NULL;
 		uint64_t bias;
 		if (!module || !module_bias(module, mapping, &bias))
 			continue;
@@ -206,9 +214,11 @@ static GArray *wanted_sites(struct breakpoints *breakpoints, pid_t pid, GError *
 		if (!sites)
 			return NULL;
 		for (size_t j = 0; j < sites->len; j++) {
-			struct armed_site armed = { .site = g_array_index(sites, struct breakpoint_site, j) };
+			struct armed_site armed = { .site = g_array_index(
+							    sites, struct breakpoint_site, j) };
 			armed.site.address += bias;
-			if (armed.site.address >= mapping->start && armed.site.address < mapping->end)
+			if (armed.site.address >= mapping->start &&
+			    armed.site.address < mapping->end)
 				g_array_append_val(wanted, armed);
 		}
 	}
@@ -251,7 +261,8 @@ int breakpoints_arm(struct breakpoints *breakpoints, pid_t pid, GError **error)
 	for (size_t i = 0; i < wanted->len; i++) {
 		struct armed_site *armed = &g_array_index(wanted, struct armed_site, i);
 		uint64_t address = armed->site.address;
-		uint64_t since = MAX(armed_since(process->sites, address), armed_since(wanted, address));
+		uint64_t since =
+			MAX(armed_since(process->sites, address), armed_since(wanted, address));
 		if (!since && !set_breakpoint(breakpoints, pid, address, error)) {
 			perf_rings_truncate(breakpoints->rings, events);
 			return -1;
@@ -267,10 +278,17 @@ static void report(struct breakpoints *breakpoints, const struct perf_record *re
 		   const struct breakpoint_site *site, const uint64_t *registers, uint64_t top)
 {
 #define REG(name) registers[PERF_REG_X86_##name]
-	struct watch_event event = { site->watch, site->is_exit, record->pid, record->tid,
-				     record->time_ns, (uint32_t)(site->is_go ? REG(R14) : REG(SP)),
-				     .args = { REG(DI), REG(SI), REG(DX), REG(CX), REG(R8), REG(R9) } };
-	const uint64_t go_args[WATCH_ARGS] = { REG(AX), REG(BX), REG(CX), REG(DI), REG(SI), REG(R8) };
+	struct watch_event event = { site->watch,
+				     site->is_exit,
+				     record->pid,
+				     record->tid,
+				     record->time_ns,
+				     (uint32_t)(site->is_go ? REG(R14) : REG(SP)),
+				     .args = { REG(DI), REG(SI), REG(DX), REG(CX), REG(R8),
+					       REG(R9) } };
+	const uint64_t go_args[WATCH_ARGS] = {
+		REG(AX), REG(BX), REG(CX), REG(DI), REG(SI), REG(R8)
+	};
 	struct frame frame = { event.stack, event.tid, site->is_go ? 0 : REG(SP), top };
 #undef REG
 	if (site->is_go)
@@ -300,7 +318,8 @@ static void read_sample(struct breakpoints *breakpoints, const struct process *p
 			registers[i] = cursor_u64(&record->body);
 	uint64_t top = cursor_u64(&record->body) ? cursor_u64(&record->body) : 0;
 	for (size_t i = 0; i < process->sites->len; i++) {
-		const struct armed_site *armed = &g_array_index(process->sites, struct armed_site, i);
+		const struct armed_site *armed =
+			&g_array_index(process->sites, struct armed_site, i);
 		if (armed->site.address == registers[PERF_REG_X86_IP])
 			report(breakpoints, record, &armed->site, registers, top);
 	}
@@ -355,7 +374,8 @@ static void visit(struct perf_record *record, void *context)
 		read_fork(breakpoints, process, record);
 	} else if (record->type == PERF_RECORD_MMAP) {
 		process->dirty = true;
-	} else if (record->type == PERF_RECORD_COMM && (record->misc & PERF_RECORD_MISC_COMM_EXEC)) {
+	} else if (record->type == PERF_RECORD_COMM &&
+		   (record->misc & PERF_RECORD_MISC_COMM_EXEC)) {
 		reset_thread(breakpoints, record->tid);
 		g_array_set_size(process->sites, 0);
 	}
@@ -369,7 +389,8 @@ void breakpoints_poll(struct breakpoints *breakpoints)
 	for (void *key, *value; g_hash_table_iter_next(&iter, &key, &value);) {
 		struct process *process = value;
 		g_autoptr(GError) error = NULL;
-		if (!process->dirty || breakpoints_arm(breakpoints, GPOINTER_TO_INT(key), &error) >= 0 ||
+		if (!process->dirty ||
+		    breakpoints_arm(breakpoints, GPOINTER_TO_INT(key), &error) >= 0 ||
 		    process->complained)
 			continue;
 		g_autofree char *text = g_strdup_printf("triggers may not fire in process %d: %s",

@@ -63,9 +63,10 @@ static void on_exec(struct target_client *client, struct target_thread *thread)
 	uint64_t blocked = 0;
 	ptrace(PTRACE_GETSIGMASK, thread->tid, sizeof(blocked), &blocked);
 	breakpoints_poll(watcher->breakpoints);
-	int trap = proc_auxv(pid, AT_BASE) && !(blocked >> (ENTRY_SIGNAL - 1) & 1) ?
-			   breakpoint_signal_at(thread->tid, proc_auxv(pid, AT_ENTRY), ENTRY_SIGNAL) :
-			   -1;
+	int trap =
+		proc_auxv(pid, AT_BASE) && !(blocked >> (ENTRY_SIGNAL - 1) & 1) ?
+			breakpoint_signal_at(thread->tid, proc_auxv(pid, AT_ENTRY), ENTRY_SIGNAL) :
+			-1;
 	if (trap < 0)
 		arm_and_leave(watcher, thread->process);
 	else
@@ -122,7 +123,9 @@ static struct source *create(const struct source_options *options, struct source
 	*watcher = (struct watcher){
 		{ &breakpoints_source, .fd = -1 },
 		{ .born = on_born, .exec = on_exec, .signal = on_signal, .gone = on_gone },
-		options, host, breakpoints,
+		options,
+		host,
+		breakpoints,
 		.entry_traps = g_hash_table_new_full(NULL, NULL, NULL, close_trap),
 	};
 	for (size_t i = 0; i < options->watch_count; i++)
@@ -137,7 +140,8 @@ static bool trace(struct watcher *watcher, pid_t pid, bool before_exec, GError *
 	if (!watcher->target)
 		return false;
 	watcher->source.fd = target_fd(watcher->target);
-	return target_find(watcher->target, pid) || target_add(watcher->target, pid, before_exec, error);
+	return target_find(watcher->target, pid) ||
+	       target_add(watcher->target, pid, before_exec, error);
 }
 
 static bool add_process(struct source *source, pid_t pid, bool before_exec, GError **error)
@@ -149,7 +153,8 @@ static bool add_process(struct source *source, pid_t pid, bool before_exec, GErr
 	if (watcher->wants_signals && !trace(watcher, pid, before_exec, error))
 		return false;
 	if (before_exec)
-		trace(watcher, pid, before_exec, NULL); // Without it, only the first calls are missed.
+		trace(watcher, pid, before_exec,
+		      NULL); // Without it, only the first calls are missed.
 	g_autoptr(GArray) children = watcher->options->no_children ? NULL : proc_children(pid);
 	for (size_t i = 0; children && i < children->len; i++)
 		add_process(source, g_array_index(children, pid_t, i), false, NULL);

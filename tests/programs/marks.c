@@ -2,7 +2,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "../../include/rearview.h"
+#include "rearview.h"
 
 void finish(uint64_t id);
 

@@ -14,6 +14,7 @@ static const struct reader *const readers[] = {
 struct input {
 	char *path;
 	const json_t *extra;
+	const struct module_search *search;
 	const struct reader *reader;
 	struct infile *file;
 };
@@ -70,6 +71,7 @@ struct input *input_open(const char *path, const struct input_options *options, 
 	g_autoptr(input_t) input = g_new0(struct input, 1);
 	input->path = g_strdup(path);
 	input->extra = chosen.extra;
+	input->search = chosen.search;
 	if (!g_str_equal(path, "-") && g_file_test(path, G_FILE_TEST_IS_DIR))
 		return sniff_folder(input, error) ? g_steal_pointer(&input) : NULL;
 	input->file = infile_open(path, chosen.repeat, chosen.progress, error);
@@ -126,4 +128,9 @@ struct infile *input_file(const struct input *input)
 const json_t *input_extra(const struct input *input)
 {
 	return input->extra;
+}
+
+const struct module_search *input_search(const struct input *input)
+{
+	return input->search;
 }

@@ -8,6 +8,8 @@ enum {
 	SNIFF_BYTES = 16384
 };
 
+struct module_search;
+
 typedef struct input input_t;
 
 // src/**/NAME_reader.c defines one of these as NAME_reader.
@@ -25,6 +27,7 @@ struct reader {
 struct input_options {
 	// For readers, by long option name: {"executable": "a.out", "symfs": "root"}. May be NULL.
 	const json_t *extra;
+	const struct module_search *search; // May be NULL.
 	bool repeat; // It will be read more than once, so a pipe must be saved.
 	struct progress *progress; // May be NULL.
 };
@@ -46,3 +49,4 @@ const char *input_path(const struct input *input);
 struct infile *input_file(const struct input *input);
 // input_options.extra, or NULL, which json_object_get() accepts.
 const json_t *input_extra(const struct input *input);
+const struct module_search *input_search(const struct input *input);

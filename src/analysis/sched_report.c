@@ -120,7 +120,7 @@ static void take_thread_span(struct states_listener *listener, const struct stat
 		figures[span->woken ? WAKEUP_WAIT : PREEMPTED] += ns;
 		if (span->cpu != NO_CPU)
 			cpu_of(report, span->cpu)->wait_ns += ns;
-		if (span->woken && span->next == STATE_RUNNING && ends_here)
+		if (span->woken && span->next == STATE_RUNNING && ends_here && !report->partial)
 			wakeups_add_latency(report->wakeups, span);
 	} else if (span->state == STATE_UNKNOWN) {
 		figures[UNKNOWN] += ns;
@@ -129,7 +129,7 @@ static void take_thread_span(struct states_listener *listener, const struct stat
 		if (span->state != STATE_SLEEPING)
 			figures[UNINTERRUPTIBLE + span->state - STATE_UNINTERRUPTIBLE] += ns;
 		figures[WAKEUPS] += ends_here && (span->woken || span->next == STATE_RUNNING);
-		if (span->woken && ends_here)
+		if (span->woken && ends_here && !report->partial)
 			wakeups_add(report->wakeups, span);
 	}
 	if (G_UNLIKELY(span->thread == report->victim))
@@ -177,7 +177,7 @@ static inline void count_event(struct sched_report *report, const struct event *
 	} else if (event->kind == EVENT_INSTANT) {
 		*(uint64_t *)slot_of(report->instant_counts, sizeof(uint64_t), event->id) += inside;
 	} else if (event->kind == EVENT_GAP && event->id == GAP_LOST_SCHED &&
-		   event->time_ns <= report->range.to_ns &&
+		   !(event->flags & EVENT_INFERRED) && event->time_ns <= report->range.to_ns &&
 		   event->time_ns + event->duration_ns >= report->range.from_ns) {
 		report->lost_events += event->lost;
 		report->losses++;

@@ -360,7 +360,9 @@ static inline void take_wakeup(struct states *states, const struct event *event)
 		span->cpu = NO_CPU; // Being born is no migration.
 	span->by = event->id;
 	span->woken = true;
-	enter(states, thread, STATE_RUNNABLE, event->cpu, event->id, true);
+	// A partial record sees a birth only from the parent's CPU.
+	enter(states, thread, STATE_RUNNABLE, event->flags & EVENT_PARTIAL ? NO_CPU : event->cpu,
+	      event->id, true);
 }
 
 // A sleeper's move shows in the CPU of its next span.

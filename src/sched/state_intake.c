@@ -1,0 +1,254 @@
+#include "sched/state_intake.h"
+
+enum {
+	NORMAL_PRIORITY = 120
+};
+
+void state_intake_init(struct state_intake *intake, const struct format_set *formats,
+		       bool no_children)
+{
+	tasks_init(&intake->tasks, !formats || in_first_pid_namespace());
+	intake->formats = formats;
+	intake->no_children = no_children;
+	intake->heard_ns = g_array_new(false, true, sizeof(uint64_t));
+	intake->births = g_hash_table_new(NULL, NULL);
+}
+
+void state_intake_clear(struct state_intake *intake)
+{
+	tasks_clear(&intake->tasks);
+	state_history_clear(&intake->history);
+	g_clear_pointer(&intake->heard_ns, g_array_unref);
+	g_clear_pointer(&intake->births, g_hash_table_unref);
+}
+
+static inline void set_state(struct task *task, uint64_t time_ns, enum thread_state state,
+			     uint16_t cpu)
+{
+	task->since_ns = time_ns;
+	task->state = state;
+	task->cpu = cpu;
+}
+
+static inline enum thread_state trusted_state(const struct state_intake *intake,
+					      const struct task *task)
+{
+	return task->since_ns >= intake->history.loss_ns ? task->state : STATE_UNKNOWN;
+}
+
+// Notes in the record what the task did before.
+static inline void change_state(const struct state_intake *intake, struct state_record *record,
+				struct task *task, enum thread_state state)
+{
+	record->earlier_state = trusted_state(intake, task);
+	record->earlier_cpu = task->cpu;
+	set_state(task, record->time_ns, state, record->cpu);
+}
+
+static inline void take_switch(struct state_intake *intake, const struct perf_record *sample,
+			       const struct sched_record *sched)
+{
+	struct state_record record = { .time_ns = sample->time_ns,
+				       .task = sched->tid,
+				       .other = sched->other_tid,
+				       .cpu = sample->cpu,
+				       .priority = sched->priority,
+				       .next_priority = sched->next_priority,
+				       .kind = LOGGED_SWITCH,
+				       .state = sched->state };
+	if (sched->tid) {
+		struct task *task = tasks_get(&intake->tasks, sched->tid);
+		task_name(task, sched->name);
+		set_state(task, record.time_ns, sched->state, record.cpu);
+	}
+	if (sched->other_tid) {
+		struct task *task = tasks_get(&intake->tasks, sched->other_tid);
+		task_name(task, sched->next_name);
+		change_state(intake, &record, task, STATE_RUNNING);
+	}
+	state_history_add(&intake->history, record);
+}
+
+static void name_newborn(struct state_intake *intake, pid_t parent, struct task *task)
+{
+	uint64_t ids =
+		GPOINTER_TO_SIZE(g_hash_table_lookup(intake->births, GINT_TO_POINTER(parent)));
+	tasks_identify(&intake->tasks, task, ids >> 32, (pid_t)ids);
+	g_hash_table_remove(intake->births, GINT_TO_POINTER(parent));
+	task->state = STATE_UNKNOWN;
+	task->is_waking = false;
+}
+
+static inline void take_wakeup(struct state_intake *intake, const struct perf_record *sample,
+			       const struct sched_record *sched)
+{
+	struct task *task = tasks_get(&intake->tasks, sched->tid);
+	if (sched->kind == RECORD_WAKING) {
+		task->is_waking = true;
+		task->waker = sched->other_tid;
+		task->waker_cpu = sample->cpu;
+		return;
+	}
+	task_name(task, sched->name);
+	if (G_UNLIKELY(sched->kind == RECORD_WAKEUP_NEW))
+		name_newborn(intake, sample->tid, task);
+	struct state_record record = {
+		.time_ns = sample->time_ns,
+		.task = sched->tid,
+		.other = task->is_waking ? task->waker : sched->other_tid,
+		.cpu = sched->to_cpu,
+		.other_cpu = task->is_waking ? task->waker_cpu : sample->cpu,
+		.priority = sched->priority,
+		.kind = sched->kind == RECORD_WAKEUP_NEW ? LOGGED_BIRTH : LOGGED_WAKEUP,
+	};
+	task->is_waking = false;
+	change_state(intake, &record, task,
+		     trusted_state(intake, task) == STATE_RUNNING ? STATE_RUNNING : STATE_RUNNABLE);
+	state_history_add(&intake->history, record);
+}
+
+static void take_migration(struct state_intake *intake, const struct perf_record *sample,
+			   const struct sched_record *sched)
+{
+	struct task *task = tasks_get(&intake->tasks, sched->tid);
+	struct state_record record = { .time_ns = sample->time_ns,
+				       .task = sched->tid,
+				       .cpu = sched->to_cpu,
+				       .other_cpu = sched->from_cpu,
+				       .priority = sched->priority,
+				       .kind = LOGGED_MIGRATION };
+	change_state(intake, &record, task, trusted_state(intake, task));
+	state_history_add(&intake->history, record);
+}
+
+static inline void take_sample(struct state_intake *intake, struct perf_record *sample)
+{
+	struct cursor raw = cursor_slice(&sample->body, cursor_u32(&sample->body));
+	const struct known_event *known = format_set_find(intake->formats, raw.data, raw.size);
+	struct sched_record sched = { 0 };
+	if (!known || !sched_record_parse(&known->layout, raw.data, raw.size, &sched))
+		return;
+	// Outside rearview's namespace the ids are 0, and after a thread's exit, -1.
+	if (sample->tid > 0 && sample->pid > 0) {
+		struct task *current =
+			tasks_get(&intake->tasks, field_number(&known->layout.current, raw.data));
+		if (G_UNLIKELY(current->tid != sample->tid || current->pid != sample->pid))
+			tasks_identify(&intake->tasks, current, sample->pid, sample->tid);
+	}
+	if (sched.kind == RECORD_SWITCH)
+		take_switch(intake, sample, &sched);
+	else if (sched.kind == RECORD_MIGRATION)
+		take_migration(intake, sample, &sched);
+	else
+		take_wakeup(intake, sample, &sched);
+}
+
+// One half of a switch. A thread born during an attach may have two events, and report it twice.
+static void take_own_switch(struct state_intake *intake, const struct perf_record *own,
+			    enum thread_state state)
+{
+	struct task *task = tasks_get(&intake->tasks, own->tid);
+	if (trusted_state(intake, task) == state && task->cpu == own->cpu)
+		return;
+	task->pid = own->pid;
+	task->tid = own->tid;
+	bool comes_in = state == STATE_RUNNING;
+	struct state_record record = { .time_ns = own->time_ns,
+				       .task = comes_in ? 0 : own->tid,
+				       .other = comes_in ? own->tid : 0,
+				       .cpu = own->cpu,
+				       .priority = NORMAL_PRIORITY,
+				       .next_priority = NORMAL_PRIORITY,
+				       .kind = LOGGED_SWITCH,
+				       .state = comes_in ? STATE_RUNNABLE : state };
+	change_state(intake, &record, task, state);
+	state_history_add(&intake->history, record);
+}
+
+static void take_fork(struct state_intake *intake, struct perf_record *fork)
+{
+	struct tasks *tasks = &intake->tasks;
+	pid_t pid = cursor_u32(&fork->body), parent_pid = cursor_u32(&fork->body);
+	pid_t tid = cursor_u32(&fork->body);
+	if (pid <= 0 || tid <= 0)
+		return;
+	pid_t root = tasks_root_of(tasks, parent_pid);
+	if (pid == tid && root && !intake->no_children)
+		g_hash_table_insert(tasks->roots, GINT_TO_POINTER(pid), GINT_TO_POINTER(root));
+	else if (pid == tid && tasks_root_of(tasks, pid) != pid)
+		g_hash_table_remove(tasks->roots, GINT_TO_POINTER(pid));
+	if (intake->formats) {
+		g_hash_table_insert(intake->births, GINT_TO_POINTER(fork->tid),
+				    GSIZE_TO_POINTER((uint64_t)pid << 32 | tid));
+		return;
+	}
+	struct task *task = tasks_get(tasks, tid);
+	if (!tasks_root_of(tasks, pid) || (task->state == STATE_RUNNABLE && task->cpu == NO_CPU))
+		return;
+	tasks_identify(tasks, task, pid, tid);
+	memcpy(task->name, tasks_get(tasks, fork->tid)->name, TASK_NAME_BYTES);
+	set_state(task, fork->time_ns, STATE_RUNNABLE, NO_CPU);
+	state_history_add(&intake->history, (struct state_record){ .time_ns = fork->time_ns,
+								   .task = tid,
+								   .other = fork->tid,
+								   .cpu = fork->cpu,
+								   .other_cpu = fork->cpu,
+								   .priority = NORMAL_PRIORITY,
+								   .kind = LOGGED_BIRTH });
+}
+
+static void take_name(struct state_intake *intake, struct perf_record *record)
+{
+	cursor_u32(&record->body);
+	struct task *task = tasks_get(&intake->tasks, cursor_u32(&record->body));
+	const char *name = cursor_string(&record->body);
+	task_name(task, (struct field_text){ name, strlen(name) });
+}
+
+static void take_own(struct state_intake *intake, struct perf_record *record)
+{
+	if (record->type == PERF_RECORD_COMM)
+		take_name(intake, record);
+	else if (record->type == PERF_RECORD_EXIT)
+		take_own_switch(intake, record, STATE_DEAD);
+	else if (record->type != PERF_RECORD_SWITCH)
+		return;
+	else if (!(record->misc & PERF_RECORD_MISC_SWITCH_OUT))
+		take_own_switch(intake, record, STATE_RUNNING);
+	else if (record->misc & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT)
+		take_own_switch(intake, record, STATE_RUNNABLE);
+	else
+		take_own_switch(intake, record, STATE_SLEEPING);
+}
+
+// The kernel reports a loss when it ends, but a trace needs it where it began: after the CPU's last
+// record. So its place is found in the history, and the later records move up.
+static void take_loss(struct state_intake *intake, struct perf_record *loss, uint64_t from_ns)
+{
+	struct state_history *history = &intake->history;
+	cursor_u64(&loss->body);
+	uint64_t lost = cursor_u64(&loss->body);
+	history->loss_ns = MAX(history->loss_ns, loss->time_ns);
+	state_history_insert(history, (struct state_record){ .time_ns = from_ns,
+							     .lost_until_ns = loss->time_ns,
+							     .cpu = loss->cpu,
+							     .lost = MIN(lost, UINT32_MAX),
+							     .kind = LOGGED_LOSS });
+}
+
+void state_intake_take(struct perf_record *record, void *context)
+{
+	struct state_intake *intake = context;
+	if (G_UNLIKELY(record->cpu >= intake->heard_ns->len))
+		g_array_set_size(intake->heard_ns, record->cpu + 1);
+	uint64_t *heard_ns = &g_array_index(intake->heard_ns, uint64_t, record->cpu);
+	if (record->type == PERF_RECORD_SAMPLE && intake->formats)
+		take_sample(intake, record);
+	else if (record->type == PERF_RECORD_LOST)
+		take_loss(intake, record, *heard_ns);
+	else if (record->type == PERF_RECORD_FORK)
+		take_fork(intake, record);
+	else if (!intake->formats && record->tid > 0 && tasks_root_of(&intake->tasks, record->pid))
+		take_own(intake, record);
+	*heard_ns = record->time_ns;
+}

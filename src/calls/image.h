@@ -33,7 +33,7 @@ struct image_options {
 };
 
 enum {
-	IMAGE_EDIT_BYTES = 47
+	IMAGE_EDIT_BYTES = 15
 };
 
 struct image_edit {
@@ -59,7 +59,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(image_t, image_free)
 const uint8_t *image_code(const struct image *image, size_t *size);
 
 // The edits of the text, as a new array of struct image_edit in order of address, none
-// overlapping. The old bytes are the file's.
+// overlapping. The old bytes are the file's. None crosses a page, and the program is right with any
+// set of whole pages edited. That holds for image_drop_edits() too.
 GArray *image_edits(const struct image *image);
 
 // An image never changes, so forked processes can share it. Which functions are dropped is the
@@ -75,13 +76,17 @@ GArray *image_drop_edits(const struct image *image, const bool *before, const bo
 uint64_t image_enter(const struct image *image, uint64_t pc);
 
 struct image_place {
-	size_t function; // Its index.
+	size_t function; // Its index. SIZE_MAX, with no `original`, in the waits that probes share.
 	uint64_t original; // The instruction of the text that runs next.
 	bool exact; // The registers are what they would be there. Otherwise this is within a probe.
 };
 
 // False if `pc` is not in the area.
 bool image_locate(const struct image *image, uint64_t pc, struct image_place *place);
+
+// What the two probes of one call take, measured in this process in well under a millisecond. 0 if
+// it may not run code of its own making.
+double image_call_cost_ns(void);
 
 // A stopped thread.
 struct image_thread {

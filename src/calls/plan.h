@@ -49,6 +49,9 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(plan_t, plan_free)
 // Why every function is skipped, as in a Go program. Otherwise NULL.
 const char *plan_refusal(const struct plan *plan);
 
+// Whether the module's code uses or sets the GS base, which probes need for themselves.
+bool plan_uses_gs(const struct plan *plan);
+
 // `index` is the function's place in the module's table.
 struct plan_function plan_function(const struct plan *plan, size_t index);
 

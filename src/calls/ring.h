@@ -55,5 +55,6 @@ struct ring_header {
 	uint64_t limit;
 	// No probe waits once the TSC has passed this. The keeper keeps it a little ahead.
 	uint64_t lease_ticks;
+	uint64_t address; // Of this header in the traced process, for the futex calls.
 	uint32_t drained; // A futex, which rearview changes and wakes after it raises `limit`.
 };

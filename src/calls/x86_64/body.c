@@ -1,0 +1,131 @@
+#include "calls/x86_64/body.h"
+
+void body_init(struct body *body, struct atlas *atlas)
+{
+	*body = (struct body){ .atlas = atlas,
+			       .steps = g_array_new(false, false, sizeof(struct step)),
+			       .sites = g_array_new(false, false, sizeof(struct site)),
+			       .windows = g_array_new(false, false, sizeof(struct window)) };
+}
+
+void body_clear(struct body *body)
+{
+	g_array_unref(body->steps);
+	g_array_unref(body->sites);
+	g_array_unref(body->windows);
+	g_clear_pointer(&body->choices, g_array_unref);
+}
+
+bool body_holds(const struct body *body, int64_t offset)
+{
+	const struct atlas *atlas = body->atlas;
+	for (uint32_t i = body->function; i != NO_FUNCTION; i = atlas->verdicts[i].next_part) {
+		if (offset >= atlas->pieces[i].start && offset < atlas->pieces[i].end)
+			return true;
+	}
+	return false;
+}
+
+// Steps are in order of this: the function's own piece, then its parts by address.
+static int64_t rank(const struct piece *own, int64_t offset)
+{
+	return offset >= own->start && offset < own->end ? offset - TEXT_MAX_BYTES : offset;
+}
+
+struct step *body_find(const struct body *body, int64_t offset)
+{
+	const struct piece *own = &body->atlas->pieces[body->function];
+	size_t low = 0, high = body->steps->len;
+	while (low < high) {
+		size_t middle = (low + high) / 2;
+		if (rank(own, body_step(body, middle)->offset) < rank(own, offset))
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	if (low == body->steps->len || body_step(body, low)->offset != offset)
+		return NULL;
+	return body_step(body, low);
+}
+
+// Returns where the padding that begins at `start` ends.
+static uint32_t skip_padding(const struct atlas *atlas, const struct piece *piece, uint32_t start)
+{
+	uint32_t end = start;
+	while (end < piece->limit && !atlas_is_target(atlas, end)) {
+		uint32_t bound = end < piece->end ? piece->end : piece->limit;
+		struct instruction op = instruction_decode(atlas->text, end, bound);
+		if (!instruction_is_filler(op) || atlas_is_split(atlas, end, op.length))
+			break;
+		end += op.length;
+	}
+	// Unoptimised code has a `nop` for an empty statement, which aligns nothing.
+	bool aligns = end >= piece->end || (atlas->text->base + end) % 8 == 0;
+	return aligns ? end : start;
+}
+
+// glibc jumps over a `lock` prefix while a process has one thread.
+static bool lands_well(const struct atlas *atlas, const struct piece *piece, int64_t target)
+{
+	if (target < piece->start || target >= piece->end || bit_test(atlas->starts, target))
+		return true;
+	return bit_test(atlas->starts, target - 1) && atlas->text->bytes[target - 1] == 0xf0;
+}
+
+static uint8_t marks_of(const struct atlas *atlas, uint32_t offset, struct instruction op)
+{
+	bool fixed = op.traits & TRAIT_FIXED || atlas_is_split(atlas, offset, op.length);
+	return (bit_test(atlas->pinned, offset) ? STEP_PINNED : 0) |
+	       (bit_test(atlas->branched, offset) ? STEP_BRANCHED : 0) | (fixed ? STEP_FIXED : 0);
+}
+
+static bool decode_piece(struct body *body, const struct piece *piece)
+{
+	const struct atlas *atlas = body->atlas;
+	size_t count = body->steps->len;
+	g_array_set_size(body->steps, count + piece->end - piece->start);
+	bool reached = true;
+	for (uint32_t offset = piece->start; offset < piece->end;) {
+		struct step *step = body_step(body, count++);
+		struct instruction op = instruction_decode(atlas->text, offset, piece->end);
+		*step = (struct step){ .offset = offset,
+				       .op = op,
+				       .marks = marks_of(atlas, offset, op) |
+						(offset == piece->start ? STEP_FIRST : 0) };
+		if (instruction_is_direct_jump(op) &&
+		    !lands_well(atlas, piece, body_target(body, step)))
+			return false;
+		reached |= (step->marks & (STEP_PINNED | STEP_BRANCHED)) != 0;
+		if (!reached && !instruction_is_filler(op) && op.kind != OP_HALT)
+			body->unreached = true;
+		offset += op.length;
+		if (instruction_ends_flow(op)) {
+			// A handler may resume after a trapping instruction.
+			uint32_t end =
+				op.kind == OP_HALT ? offset : skip_padding(atlas, piece, offset);
+			step->padding = MIN(end - offset, UINT8_MAX);
+			offset = end;
+			reached = false;
+		}
+	}
+	g_array_set_size(body->steps, count);
+	return true;
+}
+
+enum reason body_decode(struct body *body, uint32_t function)
+{
+	const struct atlas *atlas = body->atlas;
+	body->function = function;
+	body->facts = atlas->pieces[function].facts;
+	body->unreached = false;
+	g_array_set_size(body->steps, 0);
+	for (uint32_t i = function; i != NO_FUNCTION; i = atlas->verdicts[i].next_part) {
+		if (atlas->pieces[i].facts & PIECE_BROKEN || !decode_piece(body, &atlas->pieces[i]))
+			return REASON_UNDECODABLE;
+	}
+	body->entry = body_step(body, 0)->op.kind == OP_ENDBR;
+	if (body->entry &&
+	    (body->steps->len == 1 || body_step(body, body->entry)->marks & STEP_FIRST))
+		return REASON_NO_ROOM_AT_ENTRY;
+	return REASON_NONE;
+}

@@ -1,0 +1,195 @@
+// Decides which pieces are cold parts, and whose, and passes facts along the jumps between pieces.
+#include "calls/plan_policy.h"
+#include "calls/x86_64/atlas.h"
+
+enum {
+	MAX_CHAIN = 8
+};
+
+// An edge with both ends in pieces.
+struct link {
+	uint32_t from, to;
+	uint8_t kind;
+	bool to_middle;
+};
+
+struct claim {
+	uint32_t owner;
+	uint32_t jumper; // A piece that jumps here.
+	uint8_t strength;
+	bool many_jumpers;
+	bool looks_cold; // It is reached as no function would be.
+	bool is_part;
+};
+
+static GArray *find_links(struct atlas *atlas)
+{
+	GArray *links = g_array_new(false, false, sizeof(struct link));
+	for (uint32_t b = 0; b < atlas->batch_count; b++) {
+		const GArray *edges = atlas->batches[b].transfers;
+		for (size_t i = 0; i < edges->len; i++) {
+			const struct edge *edge = &g_array_index(edges, struct edge, i);
+			uint32_t to = atlas_piece_at(atlas, edge->to);
+			if (to == NO_FUNCTION)
+				continue;
+			uint32_t entry =
+				instruction_after_endbr(atlas->text, atlas->pieces[to].start);
+			struct link link = { edge->from, to, edge->kind, edge->to > entry };
+			if (edge->kind == EDGE_CALL_FOR_FLAGS)
+				atlas->pieces[to].facts |= PIECE_FLAGS_OUT;
+			else if (edge->from != NO_FUNCTION)
+				g_array_append_val(links, link);
+		}
+	}
+	return links;
+}
+
+static void note_jumpers(const GArray *links, struct claim *claims)
+{
+	for (size_t i = 0; i < links->len; i++) {
+		const struct link *link = &g_array_index(links, struct link, i);
+		struct claim *claim = &claims[link->to];
+		// A function's cold part jumps back into its middle, and is no caller for that.
+		if (link->to_middle && link->kind != EDGE_TABLE)
+			claims[link->from].looks_cold = true;
+		if (link->to_middle)
+			continue;
+		claim->many_jumpers |= claim->jumper != NO_FUNCTION && claim->jumper != link->from;
+		claim->jumper = link->from;
+		claim->looks_cold |= link->kind != EDGE_JUMP;
+	}
+}
+
+static bool is_part(const struct atlas *atlas, uint32_t index, const struct claim *claim)
+{
+	const struct module_function *function = &atlas->functions[index];
+	const struct piece *piece = &atlas->pieces[index];
+	if (atlas->verdicts[index].reason || bit_test(atlas->called, piece->start))
+		return false;
+	if (function->flags & FUNCTION_COLD || piece->facts & PIECE_IN_FRAME)
+		return true;
+	// Where a function has no frame, only the way in tells its nameless cold part from a
+	// callee.
+	return !function->symbol && claim->jumper != NO_FUNCTION && !claim->many_jumpers &&
+	       claim->looks_cold && !bit_test(atlas->taken, piece->start) &&
+	       !bit_test(atlas->stored, piece->start);
+}
+
+static bool is_named_after(const struct atlas *atlas, uint32_t part, uint32_t owner)
+{
+	const char *name = atlas->functions[part].symbol, *base = atlas->functions[owner].symbol;
+	return name && base && g_str_has_prefix(name, base) && name[strlen(base)] == '.';
+}
+
+static void stake(const struct atlas *atlas, struct claim *claims, uint32_t part, uint32_t other,
+		  uint8_t strength)
+{
+	uint32_t owner = claims[other].is_part ? claims[other].owner : other;
+	if (!claims[part].is_part || owner == NO_FUNCTION)
+		return;
+	if (is_named_after(atlas, part, owner))
+		strength += 8;
+	if (strength > claims[part].strength) {
+		claims[part].owner = owner;
+		claims[part].strength = strength;
+	}
+}
+
+// A jump to the start of a part proves least: compilers aim jumps that are never taken at empty
+// labels, which lie at the start of whatever comes next.
+static void find_owners(const struct atlas *atlas, const GArray *links, struct claim *claims)
+{
+	for (int round = 0; round < 2; round++) {
+		for (size_t i = 0; i < links->len; i++) {
+			const struct link *link = &g_array_index(links, struct link, i);
+			bool direct = link->kind != EDGE_TABLE;
+			stake(atlas, claims, link->to, link->from,
+			      direct ? 2 + link->to_middle : 1);
+			if (direct && link->to_middle)
+				stake(atlas, claims, link->from, link->to, 4);
+		}
+	}
+}
+
+static enum reason judge_facts(uint32_t facts)
+{
+	if (facts & PIECE_SIGNAL_RETURN)
+		return REASON_SIGNAL_RETURN;
+	if (facts & PIECE_READ)
+		return REASON_DATA;
+	if (facts & PIECE_BROKEN)
+		return REASON_UNDECODABLE;
+	return facts & PIECE_ODD_STACK ? REASON_STACK : REASON_NONE;
+}
+
+static void join_parts(struct atlas *atlas, const struct claim *claims)
+{
+	const uint32_t own_facts = PIECE_IN_FRAME;
+	for (uint32_t i = atlas->piece_count; i-- > 0;) {
+		struct verdict *verdict = &atlas->verdicts[i];
+		uint32_t owner = claims[i].owner;
+		if (owner != NO_FUNCTION) {
+			verdict->owner = owner;
+			verdict->next_part = atlas->verdicts[owner].next_part;
+			atlas->verdicts[owner].next_part = i;
+			atlas->pieces[owner].facts |= atlas->pieces[i].facts & ~own_facts;
+		}
+		if (owner != NO_FUNCTION ||
+		    (claims[i].is_part && atlas->functions[i].flags & FUNCTION_COLD))
+			verdict->reason = REASON_COLD;
+	}
+}
+
+static void judge_functions(struct atlas *atlas)
+{
+	bool wants_names = policy_wants_names(atlas->module);
+	for (uint32_t i = 0; i < atlas->piece_count; i++) {
+		struct verdict *verdict = &atlas->verdicts[i];
+		const struct piece *piece = &atlas->pieces[i];
+		if (!verdict->reason && wants_names && !atlas->functions[i].symbol)
+			verdict->reason = REASON_UNNAMED_IN_LIBC;
+		if (!verdict->reason)
+			verdict->reason = judge_facts(piece->facts);
+		if (!verdict->reason && piece->facts & PIECE_IN_FRAME)
+			verdict->reason = REASON_STACK;
+		uint32_t entry = instruction_after_endbr(atlas->text, piece->start);
+		verdict->side_entry = bit_any(atlas->called, entry + 1, piece->end);
+	}
+}
+
+// Returns whether anything changed.
+static bool pass_facts(struct atlas *atlas, const GArray *links)
+{
+	bool changed = false;
+	for (size_t i = 0; i < links->len; i++) {
+		const struct link *link = &g_array_index(links, struct link, i);
+		uint32_t from = atlas->verdicts[link->from].owner;
+		uint32_t to = atlas->verdicts[link->to].owner;
+		if (from == to)
+			continue;
+		uint32_t passed = atlas->pieces[from].facts & (PIECE_RED_ZONE | PIECE_FLAGS_OUT);
+		changed |= (passed & ~atlas->pieces[to].facts) != 0;
+		atlas->pieces[to].facts |= passed;
+		if (link->to_middle && link->kind != EDGE_TABLE) {
+			atlas->verdicts[to].side_entry = true;
+			atlas->pieces[from].facts |= atlas->pieces[to].facts & PIECE_RED_ZONE;
+		}
+	}
+	return changed;
+}
+
+void kinship_settle(struct atlas *atlas)
+{
+	g_autoptr(GArray) links = find_links(atlas);
+	g_autofree struct claim *claims = g_new(struct claim, atlas->piece_count);
+	for (uint32_t i = 0; i < atlas->piece_count; i++)
+		claims[i] = (struct claim){ .owner = NO_FUNCTION, .jumper = NO_FUNCTION };
+	note_jumpers(links, claims);
+	for (uint32_t i = 0; i < atlas->piece_count; i++)
+		claims[i].is_part = is_part(atlas, i, &claims[i]);
+	find_owners(atlas, links, claims);
+	join_parts(atlas, claims);
+	judge_functions(atlas);
+	for (int round = 0; round < MAX_CHAIN && pass_facts(atlas, links); round++)
+		;
+}

@@ -1,0 +1,232 @@
+// Finds the places that control reaches by way of data: pointers, jump tables and landing pads.
+#include <dwarf.h>
+
+#include "base/cursor.h"
+#include "calls/x86_64/atlas.h"
+
+enum {
+	SLICE_BYTES = 1 << 20,
+	MAX_TABLE_ENTRIES = 1 << 17,
+	MAX_LABELS = 64,
+};
+
+static struct cursor cursor_at(const struct atlas *atlas, uint64_t address)
+{
+	size_t available = 0;
+	const uint8_t *bytes = module_bytes(atlas->module, address, &available);
+	return cursor_over(bytes, bytes ? available : 0, "module");
+}
+
+static bool is_instruction(const struct atlas *atlas, int64_t offset)
+{
+	return offset >= 0 && offset <= atlas->text->size && bit_test(atlas->starts, offset);
+}
+
+struct pointer_scan {
+	struct atlas *atlas;
+	const uint8_t *bytes;
+	size_t size;
+};
+
+static void scan_slice(void *context, size_t index)
+{
+	const struct pointer_scan *scan = context;
+	struct atlas *atlas = scan->atlas;
+	uint64_t base = atlas->text->base, size = atlas->text->size;
+	size_t end = MIN(scan->size, (index + 1) * SLICE_BYTES);
+	for (size_t at = index * SLICE_BYTES; at + 8 <= end; at += 8) {
+		uint64_t offset = (uint64_t)signed_field(scan->bytes + at, 8) - base;
+		if (offset < size && bit_test(atlas->starts, offset)) {
+			bit_set(atlas->stored, offset);
+			bit_set(atlas->pinned, offset);
+		}
+	}
+}
+
+// Any aligned word may be a pointer. That takes in absolute jump tables, the dynamic symbols, and
+// relocations of every format, whose addends are either in their records or in place.
+static void scan_pointers(struct atlas *atlas)
+{
+	const struct module_info *info = module_info(atlas->module);
+	for (size_t i = 0; i < info->segment_count; i++) {
+		const struct module_segment *segment = &info->segments[i];
+		size_t skipped = MIN(-segment->address % 8, segment->file_size);
+		struct pointer_scan scan = { atlas, info->image + segment->offset + skipped,
+					     segment->file_size - skipped };
+		atlas_parallel(atlas, scan.size / SLICE_BYTES + 1, scan_slice, &scan);
+	}
+}
+
+// Pins a target, and returns whether it is in the piece that the table belongs to.
+static bool add_target(struct atlas *atlas, struct batch *batch, uint32_t from, int64_t target)
+{
+	bit_set(atlas->pinned, target);
+	if (from == NO_FUNCTION)
+		return false;
+	if (target >= atlas->pieces[from].start && target < atlas->pieces[from].end)
+		return true;
+	struct edge edge = { .to = target, .from = from, .kind = EDGE_TABLE };
+	g_array_append_val(batch->transfers, edge);
+	return false;
+}
+
+// Nothing says where a table ends, so it lasts as long as its entries lead to instructions.
+// Returns whether any leads into the piece.
+static bool scan_table(struct atlas *atlas, struct batch *batch, const struct edge *table,
+		       int64_t origin)
+{
+	struct cursor c = cursor_at(atlas, atlas->text->base + table->to);
+	bool found = false;
+	int64_t previous = origin;
+	for (size_t i = 0; i < MAX_TABLE_ENTRIES && cursor_left(&c) >= 4; i++) {
+		int64_t target = origin + (int32_t)cursor_u32(&c);
+		if (!is_instruction(atlas, target))
+			break;
+		if (target != previous && target != origin)
+			found |= add_target(atlas, batch, table->from, target);
+		previous = target;
+	}
+	return found;
+}
+
+// A table of pointers is pinned already. This finds the cold parts that it leads to.
+static void scan_pointer_table(struct atlas *atlas, struct batch *batch, const struct edge *table)
+{
+	struct cursor c = cursor_at(atlas, atlas->text->base + table->to);
+	bool own = false;
+	size_t kept = batch->transfers->len;
+	for (size_t i = 0; i < MAX_TABLE_ENTRIES && cursor_left(&c) >= 8; i++) {
+		int64_t target = cursor_u64(&c) - atlas->text->base;
+		if (!is_instruction(atlas, target) || bit_test(atlas->called, target))
+			break;
+		own |= add_target(atlas, batch, table->from, target);
+		if (!own && i > 16)
+			break;
+	}
+	if (!own)
+		g_array_set_size(batch->transfers, kept);
+}
+
+static void note_address(struct atlas *atlas, const struct edge *edge)
+{
+	uint32_t index = atlas_piece_at(atlas, edge->to);
+	struct piece *piece = index == NO_FUNCTION ? NULL : &atlas->pieces[index];
+	if (edge->kind == EDGE_ACCESS) {
+		bit_set(atlas->pinned, edge->to);
+		// What is between functions may not be code at all.
+		if (piece && edge->from != NO_FUNCTION &&
+		    !(atlas->pieces[edge->from].facts & PIECE_BROKEN))
+			piece->facts |= PIECE_READ;
+		return;
+	}
+	// Without position independence, most such constants are mere numbers.
+	bool certain = module_info(atlas->module)->position_independent || index == edge->from;
+	if (!certain && !is_instruction(atlas, edge->to))
+		return;
+	bit_set(atlas->pinned, edge->to);
+	bit_set(atlas->taken, edge->to);
+	if (piece && certain && edge->from != NO_FUNCTION && edge->to != piece->start &&
+	    !bit_test(atlas->stored, edge->to))
+		piece->facts |= PIECE_LOOSE_LABEL;
+}
+
+// `edges` are all the references of one piece.
+static void follow_group(struct atlas *atlas, struct batch *batch, const struct edge *edges,
+			 size_t count)
+{
+	struct piece *piece = edges->from == NO_FUNCTION ? NULL : &atlas->pieces[edges->from];
+	int64_t labels[MAX_LABELS];
+	size_t label_count = 0;
+	for (size_t i = 0; i < count; i++) {
+		if (text_holds(atlas->text, edges[i].to))
+			note_address(atlas, &edges[i]);
+		if (!piece || edges[i].to <= piece->start || edges[i].to >= piece->end)
+			continue;
+		size_t known = 0;
+		while (known < label_count && labels[known] != edges[i].to)
+			known++;
+		if (known == label_count && label_count < MAX_LABELS)
+			labels[label_count++] = edges[i].to;
+	}
+	for (size_t i = 0; i < count; i++) {
+		if (edges[i].kind != EDGE_ADDRESS)
+			continue;
+		if (scan_table(atlas, batch, &edges[i], edges[i].to) && piece)
+			piece->facts |= PIECE_TABLE;
+		scan_pointer_table(atlas, batch, &edges[i]);
+		// GNU C's `&&label - &&base`.
+		for (size_t k = 0; k < label_count; k++) {
+			if (scan_table(atlas, batch, &edges[i], labels[k]))
+				piece->facts |= PIECE_LABEL_TABLE;
+		}
+	}
+}
+
+static uint64_t read_encoded(struct cursor *c, uint8_t encoding)
+{
+	switch (encoding & 0x0f) {
+	case DW_EH_PE_uleb128:
+		return cursor_uleb(c);
+	case DW_EH_PE_sleb128:
+		return cursor_sleb(c);
+	case DW_EH_PE_udata2:
+		return cursor_u16(c);
+	case DW_EH_PE_sdata2:
+		return (int16_t)cursor_u16(c);
+	case DW_EH_PE_udata4:
+		return cursor_u32(c);
+	case DW_EH_PE_sdata4:
+		return (int32_t)cursor_u32(c);
+	default:
+		return cursor_u64(c);
+	}
+}
+
+static void scan_landing_pads(struct atlas *atlas, struct batch *batch, uint32_t index)
+{
+	const struct module_function *function = &atlas->functions[index];
+	struct cursor c = cursor_at(atlas, function->lsda);
+	uint64_t origin = function->address;
+	uint8_t encoding = cursor_u8(&c);
+	if (encoding != DW_EH_PE_omit) {
+		origin = (encoding & 0x70) == DW_EH_PE_pcrel ? function->lsda + c.at : 0;
+		origin += read_encoded(&c, encoding);
+	}
+	if (cursor_u8(&c) != DW_EH_PE_omit)
+		cursor_uleb(&c); // Where the types are.
+	encoding = cursor_u8(&c);
+	struct cursor calls = cursor_slice(&c, cursor_uleb(&c));
+	while (cursor_left(&calls)) {
+		read_encoded(&calls, encoding); // The start and length of the code that may throw.
+		read_encoded(&calls, encoding);
+		uint64_t pad = read_encoded(&calls, encoding);
+		cursor_uleb(&calls); // The action.
+		int64_t target = origin + pad - atlas->text->base;
+		if (pad && text_holds(atlas->text, target))
+			add_target(atlas, batch, index, target);
+	}
+	if (calls.overrun)
+		atlas->pieces[index].facts |= PIECE_ODD_STACK;
+}
+
+static void follow_batch(void *context, size_t index)
+{
+	struct atlas *atlas = context;
+	struct batch *batch = &atlas->batches[index];
+	const struct edge *edges = (const struct edge *)batch->references->data;
+	for (size_t first = 0, end = 0; first < batch->references->len; first = end) {
+		while (end < batch->references->len && edges[end].from == edges[first].from)
+			end++;
+		follow_group(atlas, batch, edges + first, end - first);
+	}
+	for (uint32_t i = batch->first; i < batch->end; i++) {
+		if (atlas->functions[i].lsda)
+			scan_landing_pads(atlas, batch, i);
+	}
+}
+
+void references_follow(struct atlas *atlas)
+{
+	scan_pointers(atlas);
+	atlas_parallel(atlas, atlas->batch_count, follow_batch, atlas);
+}

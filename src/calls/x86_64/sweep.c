@@ -1,0 +1,231 @@
+// Decodes all of the text from front to back, the code between functions too.
+#include <asm/prctl.h>
+#include <sys/syscall.h>
+
+#include "calls/x86_64/atlas.h"
+#include "symbols/cfi.h"
+
+enum {
+	RAX = 0,
+	RSI = 6,
+	RDI = 7,
+};
+
+struct sweep {
+	struct atlas *atlas;
+	struct batch *batch;
+	uint32_t piece; // NO_FUNCTION between pieces.
+	uint32_t start, end;
+	uint32_t facts;
+	bool names_set_gs, reaches_arch_prctl;
+	bool absolute; // Whether constants can be addresses.
+	uint64_t lowest, highest; // The module's addresses.
+};
+
+static void add_edge(const struct sweep *sweep, GArray *edges, enum edge_kind kind, int64_t to)
+{
+	struct edge edge = { .to = to, .from = sweep->piece, .kind = kind };
+	g_array_append_val(edges, edge);
+}
+
+static bool is_own(const struct sweep *sweep, int64_t offset)
+{
+	return sweep->piece != NO_FUNCTION && offset >= sweep->start && offset < sweep->end;
+}
+
+static void note_jump(struct sweep *sweep, uint32_t offset, struct instruction op)
+{
+	struct atlas *atlas = sweep->atlas;
+	int64_t target = instruction_target(atlas->text, offset, op);
+	sweep->reaches_arch_prctl |= target == atlas->arch_prctl;
+	if (is_own(sweep, target)) {
+		bit_set(atlas->branched, target);
+	} else if (text_holds(atlas->text, target)) {
+		bit_set(atlas->pinned, target);
+		add_edge(sweep, sweep->batch->transfers,
+			 op.kind == OP_JUMP ? EDGE_JUMP : EDGE_BRANCH, target);
+	}
+}
+
+static void note_call(struct sweep *sweep, uint32_t offset, struct instruction op)
+{
+	struct atlas *atlas = sweep->atlas;
+	uint32_t next = offset + op.length;
+	bit_set(atlas->pinned, next);
+	int64_t target = instruction_target(atlas->text, offset, op);
+	if (op.kind != OP_CALL || !text_holds(atlas->text, target))
+		return;
+	bit_set(atlas->pinned, target);
+	bit_set(atlas->called, target);
+	sweep->reaches_arch_prctl |= target == atlas->arch_prctl;
+	// As in a retpoline: its `ret` is no exit.
+	if (is_own(sweep, target) && target != sweep->start)
+		sweep->facts |= PIECE_ODD_STACK;
+	if (next < sweep->end && instruction_needs_flags(atlas->text, next))
+		add_edge(sweep, sweep->batch->transfers, EDGE_CALL_FOR_FLAGS, target);
+}
+
+static void note_constant(struct sweep *sweep, uint64_t value, enum edge_kind kind)
+{
+	if (value >= sweep->lowest && value < sweep->highest)
+		add_edge(sweep, sweep->batch->references, kind, value - sweep->atlas->text->base);
+}
+
+static void note_operands(struct sweep *sweep, uint32_t offset, struct instruction op)
+{
+	const struct text *text = sweep->atlas->text;
+	if (op.traits & TRAIT_RIP_BASED) {
+		int64_t target = instruction_target(text, offset, op);
+		if (op.traits & TRAIT_LEA)
+			add_edge(sweep, sweep->batch->references, EDGE_ADDRESS, target);
+		else if (text_holds(text, target))
+			add_edge(sweep, sweep->batch->references, EDGE_ACCESS, target);
+	} else if (op.traits & TRAIT_RSP_BASED) {
+		if (instruction_displacement(text, offset, op) < 0 && op.stack != STACK_DISPLACE)
+			sweep->facts |= PIECE_RED_ZONE;
+	} else if (sweep->absolute && op.traits & TRAIT_MEMORY && op.displacement_size >= 4) {
+		bool access = (op.traits & (TRAIT_NO_BASE | TRAIT_LEA)) == TRAIT_NO_BASE;
+		uint64_t address = instruction_displacement(text, offset, op);
+		note_constant(sweep, address,
+			      access && address - text->base < text->size ? EDGE_ACCESS :
+									    EDGE_ADDRESS);
+	}
+	if (op.traits & TRAIT_GS)
+		sweep->facts |= PIECE_USES_GS;
+	if (op.immediate_size < 4)
+		return;
+	int64_t value = instruction_immediate(text, offset, op);
+	if (sweep->absolute)
+		note_constant(sweep, value, EDGE_ADDRESS);
+	if (op.flags_written) // Not a `mov`.
+		return;
+	if (value == ARCH_SET_GS && (op.first_register == RDI || op.first_register == RSI))
+		sweep->names_set_gs = true;
+	if (value == SYS_arch_prctl && (op.first_register == RAX || op.first_register == RDI))
+		sweep->reaches_arch_prctl = true;
+}
+
+static void sweep_range(struct sweep *sweep, uint32_t piece, uint32_t start, uint32_t end)
+{
+	struct atlas *atlas = sweep->atlas;
+	sweep->piece = piece;
+	sweep->start = start;
+	sweep->end = end;
+	sweep->facts = 0;
+	sweep->names_set_gs = false;
+	sweep->reaches_arch_prctl = atlas->imports_arch_prctl;
+	uint32_t word = start / 64;
+	uint64_t starts = 0;
+	for (uint32_t offset = start; offset < end;) {
+		if (offset / 64 != word) {
+			atlas->starts[word] |= starts;
+			word = offset / 64;
+			starts = 0;
+		}
+		starts |= UINT64_C(1) << offset % 64;
+		struct instruction op = instruction_decode(atlas->text, offset, end);
+		if (op.kind == OP_INVALID)
+			sweep->facts |= PIECE_BROKEN;
+		else if (instruction_is_direct_jump(op))
+			note_jump(sweep, offset, op);
+		else if (instruction_is_call(op))
+			note_call(sweep, offset, op);
+		if (op.traits & (TRAIT_MEMORY | TRAIT_GS) || op.immediate_size >= 4)
+			note_operands(sweep, offset, op);
+		offset += op.length;
+	}
+	atlas->starts[word] |= starts;
+	bit_set(atlas->starts, end);
+}
+
+// Unwinders and debuggers know a signal trampoline by these very bytes.
+static bool is_signal_return(const struct text *text, const struct piece *piece)
+{
+	static const char *const forms[] = { "\x48\xc7\xc0\x0f\0\0\0\x0f\x05",
+					     "\xb8\x0f\0\0\0\x0f\x05" };
+	const uint8_t *bytes = text->bytes + piece->start;
+	size_t size = MIN(piece->end - piece->start, 16);
+	return memmem(bytes, size, forms[0], 9) || memmem(bytes, size, forms[1], 7);
+}
+
+struct first_row {
+	uint64_t address;
+	uint32_t facts;
+};
+
+static bool check_first_row(const struct cfi_row *row, void *context)
+{
+	struct first_row *first = context;
+	if (row->end <= first->address)
+		return true;
+	const struct cfi_rule *return_address = &row->registers[DWARF_RIP];
+	if (row->cfa.kind != CFI_REGISTER || row->cfa.base != DWARF_RSP || row->cfa.offset != 8 ||
+	    return_address->kind != CFI_AT_OFFSET || return_address->offset != -8)
+		first->facts = PIECE_IN_FRAME;
+	return false;
+}
+
+static void sweep_piece(struct sweep *sweep, uint32_t index)
+{
+	struct atlas *atlas = sweep->atlas;
+	struct piece *piece = &atlas->pieces[index];
+	const struct module_function *function = &atlas->functions[index];
+	bit_set(atlas->pinned, piece->start);
+	sweep_range(sweep, index, piece->start, piece->end);
+	if (sweep->names_set_gs && sweep->reaches_arch_prctl)
+		sweep->facts |= PIECE_USES_GS;
+	if (sweep->facts & PIECE_BROKEN) // Then it may be data.
+		sweep->facts &= ~PIECE_USES_GS;
+	struct first_row first = { .address = function->address };
+	if (function->fde)
+		cfi_each_row(atlas->module, function->fde, check_first_row, &first);
+	piece->facts |= sweep->facts | first.facts |
+			(is_signal_return(atlas->text, piece) ? PIECE_SIGNAL_RETURN : 0);
+	sweep_range(sweep, NO_FUNCTION, piece->end, piece->limit);
+}
+
+static struct sweep sweep_for(struct atlas *atlas, struct batch *batch)
+{
+	const struct module_info *info = module_info(atlas->module);
+	const struct module_segment *last = &info->segments[info->segment_count - 1];
+	return (struct sweep){ .atlas = atlas,
+			       .batch = batch,
+			       .absolute = !info->position_independent,
+			       .lowest = info->segments[0].address,
+			       .highest = last->address + last->file_size };
+}
+
+static void sweep_batch(void *context, size_t index)
+{
+	struct atlas *atlas = context;
+	struct sweep sweep = sweep_for(atlas, &atlas->batches[index]);
+	for (uint32_t i = sweep.batch->first; i < sweep.batch->end; i++)
+		sweep_piece(&sweep, i);
+}
+
+// What comes before the first function of each section.
+static void sweep_section_heads(struct atlas *atlas)
+{
+	struct sweep sweep = sweep_for(atlas, &atlas->batches[0]);
+	uint32_t next = 0;
+	for (size_t i = 0; i < atlas->text->ranges->len; i++) {
+		struct text_range range = g_array_index(atlas->text->ranges, struct text_range, i);
+		while (next < atlas->piece_count &&
+		       atlas->functions[next].address < atlas->text->base + range.start)
+			next++;
+		if (next < atlas->piece_count)
+			range.end = MIN(range.end, atlas->pieces[next].start);
+		sweep_range(&sweep, NO_FUNCTION, range.start, range.end);
+	}
+}
+
+void sweep_text(struct atlas *atlas)
+{
+	uint64_t wrapper;
+	atlas->arch_prctl = module_symbol_address(atlas->module, "arch_prctl", &wrapper) ?
+				    (int64_t)(wrapper - atlas->text->base) :
+				    -1;
+	atlas->imports_arch_prctl = module_imports(atlas->module, "arch_prctl");
+	sweep_section_heads(atlas);
+	atlas_parallel(atlas, atlas->batch_count, sweep_batch, atlas);
+}

@@ -1,0 +1,385 @@
+#include "calls/x86_64/trampoline.h"
+
+#include "calls/ring.h"
+#include "calls/x86_64/instruction.h"
+#include "calls/x86_64/probe.h"
+
+enum {
+	ALIGNMENT = 16,
+	GLUE_BYTES = 48, // The jump back or the making of a call, and alignment.
+	GROWTH = 3, // A branch of two bytes becomes one of six.
+	MODRM_OPERATION = 0x38,
+	MODRM_JUMP = 4 << 3,
+	MODRM_PUSH = 6 << 3,
+};
+
+struct writer {
+	const struct image *image;
+	const struct text *text;
+	const struct window *window;
+	struct code *code;
+	struct marks *marks; // One of these two is NULL.
+	GArray *fixups;
+	const struct site *site, *sites_end; // The next one.
+	uint32_t offset; // Of the instruction that is being moved.
+	struct instruction op;
+};
+
+static size_t count_pieces(const struct plan *plan, uint32_t function)
+{
+	size_t count = 0;
+	for (; function != NO_FUNCTION; function = plan->verdicts[function].next_part)
+		count++;
+	return count;
+}
+
+size_t trampoline_size_bound(const struct plan *plan, const struct image_options *options,
+			     const struct window *window, size_t first_site)
+{
+	size_t size = GLUE_BYTES + GROWTH * window->length;
+	bool watched = options->selection && options->selection[window->function] & IMAGE_WATCH;
+	for (size_t i = first_site; i < plan->sites->len; i++) {
+		const struct site *site = &g_array_index(plan->sites, struct site, i);
+		if (site->offset >= window->offset + window->length)
+			break;
+		bool plain = !watched && !site->care && site->kind != SITE_AT_POINT;
+		size += plain ? PROBE_PLAIN_BYTES : PROBE_MAX_BYTES;
+		if (site->kind == SITE_AT_UNSURE_EXIT)
+			size += PROBE_RANGE_BYTES * count_pieces(plan, window->function);
+	}
+	return size;
+}
+
+static uint32_t area_offset(const struct writer *writer, uint32_t at)
+{
+	return writer->code->address + at - writer->image->code.address;
+}
+
+// Names the code from `start` to here.
+static struct mark *add_mark(struct writer *writer, enum mark_kind kind, uint32_t start)
+{
+	if (!writer->marks)
+		return NULL;
+	struct mark *mark = &writer->marks->list[writer->marks->count++];
+	*mark = (struct mark){ .start = area_offset(writer, start),
+			       .end = area_offset(writer, writer->code->size),
+			       .original = writer->offset,
+			       .kind = kind };
+	return mark;
+}
+
+static uint64_t target_address(const struct writer *writer)
+{
+	return writer->image->text_address +
+	       instruction_target(writer->text, writer->offset, writer->op);
+}
+
+static void copy_instruction(const struct writer *writer)
+{
+	struct code *code = writer->code;
+	uint32_t start = code->size;
+	code_add(code, writer->text->bytes + writer->offset, writer->op.length);
+	if (writer->op.traits & TRAIT_RIP_BASED)
+		code_aim(code, start + writer->op.displacement_at + 4, code->size,
+			 target_address(writer));
+}
+
+// Turns an indirect call or jump into another operation on the same operand, `lowered` bytes
+// further down the stack.
+static void copy_operand(const struct writer *writer, uint8_t operation, int32_t lowered)
+{
+	struct code *code = writer->code;
+	const uint8_t *bytes = writer->text->bytes + writer->offset;
+	const uint8_t *end = bytes + writer->op.length;
+	for (; *bytes != 0xff; bytes++) {
+		// `bnd` and `notrack` are for transfers only.
+		if (operation == MODRM_JUMP || (*bytes != 0xf2 && *bytes != 0x3e))
+			code_byte(code, *bytes);
+	}
+	code_byte(code, *bytes++);
+	uint8_t modrm = (*bytes++ & ~MODRM_OPERATION) | operation;
+	if (writer->op.traits & TRAIT_RSP_BASED) {
+		code_add(code, (uint8_t[]){ (modrm & 0x3f) | 0x80, *bytes, 0, 0, 0, 0 }, 6);
+		code_set_word(code, code->size,
+			      instruction_displacement(writer->text, writer->offset, writer->op) +
+				      lowered);
+	} else if (writer->op.traits & TRAIT_RIP_BASED) {
+		code_transfer(code, modrm, target_address(writer));
+	} else {
+		code_byte(code, modrm);
+		code_add(code, bytes, end - bytes);
+	}
+}
+
+static void push_jump_target(struct code *code, const void *writer)
+{
+	copy_operand(writer, MODRM_PUSH, RED_ZONE_BYTES);
+}
+
+// A jump to the function's first byte is a call of it, so that is left out.
+static struct address_range *own_ranges(const struct writer *writer, size_t *count)
+{
+	const struct plan *plan = writer->image->plan;
+	const struct module_function *functions = module_functions(plan->module, count);
+	uint32_t function = writer->window->function;
+	*count = count_pieces(plan, function);
+	struct address_range *ranges = g_new(struct address_range, *count), *range = ranges;
+	for (uint32_t i = function; i != NO_FUNCTION; i = plan->verdicts[i].next_part) {
+		uint64_t first = i == function;
+		*range++ = (struct address_range){ writer->image->options.bias +
+							   functions[i].address + first,
+						   functions[i].size - first };
+	}
+	return ranges;
+}
+
+// False if the options want no probe at the site.
+static bool describe_probe(const struct writer *writer, const struct site *site,
+			   struct probe *probe)
+{
+	const struct image *image = writer->image;
+	const struct image_options *options = &image->options;
+	*probe = (struct probe){ .care = site->care,
+				 .lossless = options->lossless,
+				 .routines = image->code.address,
+				 .with_arguments = site->kind <= SITE_AT_POINT };
+	if (site->kind == SITE_AT_LOADER)
+		return probe->notifies = options->loader_probe;
+	if (site->kind == SITE_AT_POINT) {
+		for (size_t i = 0; i < options->point_count && !probe->to_watch; i++) {
+			probe->to_watch =
+				plan_point_site(image->plan, options->points[i].address) == site;
+			probe->site = options->points[i].site;
+		}
+		return probe->to_watch;
+	}
+	uint32_t function = writer->window->function;
+	probe->site =
+		(options->first_id + function) << 1 | (site->kind == SITE_AT_ENTRY ? 0 : SITE_EXIT);
+	probe->to_ring = options->selection[function] & IMAGE_TRACE;
+	probe->to_watch = options->selection[function] & IMAGE_WATCH;
+	return probe->to_ring || probe->to_watch;
+}
+
+static void emit_probe(struct writer *writer, const struct site *site)
+{
+	struct probe probe;
+	if (!describe_probe(writer, site, &probe))
+		return;
+	g_autofree struct address_range *ranges = NULL;
+	if (site->kind == SITE_AT_UNSURE_EXIT) {
+		probe.ranges = ranges = own_ranges(writer, &probe.range_count);
+		probe.emit_push = push_jump_target;
+		probe.context = writer;
+	}
+	// The jump that turns a probe off must not cross a page.
+	struct code *code = writer->code;
+	uint32_t start = code->size;
+	while (code_here(code) % TEXT_PAGE_BYTES > TEXT_PAGE_BYTES - JUMP_BYTES)
+		code_byte(code, OPCODE_NOP);
+	if (code->size > start)
+		add_mark(writer, MARK_MOVED, start);
+	start = code->size;
+	uint32_t published = probe_emit(code, &probe);
+	struct mark *mark = add_mark(writer, MARK_PROBE, start);
+	if (mark) {
+		mark->published = probe.notifies ? published : area_offset(writer, published);
+		mark->site_kind = site->kind;
+	}
+}
+
+// The next site, if it is at the instruction and of a kind up to `last`.
+static const struct site *take_site(struct writer *writer, uint32_t offset, enum site_kind last)
+{
+	const struct site *site = writer->site;
+	if (site == writer->sites_end || site->offset != offset || site->kind > last)
+		return NULL;
+	return writer->site++;
+}
+
+// Where a branch within the function must go in the text's stead, or -1 if the text will do.
+static int64_t redirection(const struct writer *writer)
+{
+	const struct plan *plan = writer->image->plan;
+	int64_t target = instruction_target(writer->text, writer->offset, writer->op);
+	if (!text_holds(writer->text, target))
+		return -1;
+	size_t count;
+	uint32_t function = writer->window->function;
+	uint32_t start = module_functions(plan->module, &count)[function].address - plan->text.base;
+	uint32_t entry = instruction_after_endbr(writer->text, start);
+	if (target == start || target == entry)
+		return entry;
+	size_t index = plan_window_from(plan, target);
+	if (index == plan->windows->len)
+		return -1;
+	const struct window *window = image_window(writer->image, index);
+	bool hidden = target > window->offset ||
+		      (target == window->offset && window->kind == WINDOW_BYPASSED);
+	return hidden ? target : -1;
+}
+
+static uint8_t condition_of(const struct writer *writer)
+{
+	return writer->text->bytes[writer->offset + writer->op.displacement_at - 1] & 0x0f;
+}
+
+static void move_direct_jump(struct writer *writer)
+{
+	struct code *code = writer->code;
+	if (writer->op.kind == OP_JUMP)
+		code_transfer(code, OPCODE_JUMP, target_address(writer));
+	else
+		code_branch(code, condition_of(writer), target_address(writer));
+	int64_t target = writer->fixups ? redirection(writer) : -1;
+	if (target >= 0) {
+		struct fixup fixup = { code->size, target };
+		g_array_append_val(writer->fixups, fixup);
+	}
+}
+
+static void move_conditional_exit(struct writer *writer, const struct site *site)
+{
+	struct code *code = writer->code;
+	uint32_t start = code->size;
+	code_branch(code, condition_of(writer) ^ 1, code_here(code));
+	add_mark(writer, MARK_MOVED, start);
+	uint32_t skip = code->size;
+	emit_probe(writer, site);
+	start = code->size;
+	code_transfer(code, OPCODE_JUMP, target_address(writer));
+	add_mark(writer, MARK_GLUE, start);
+	code_aim(code, skip, skip, code_here(code));
+}
+
+// The text's call of the trampoline has told the processor where the return will go.
+static void move_call(struct writer *writer)
+{
+	struct code *code = writer->code;
+	uint32_t start = code->size;
+	code_add(code, (uint8_t[]){ 0xff, 0x35, 0, 0, 0, 0 }, 6); // push [rip + distance]
+	add_mark(writer, MARK_MOVED, start);
+	uint32_t pushed = code->size;
+	if (writer->op.kind == OP_CALL)
+		code_transfer(code, OPCODE_JUMP, target_address(writer));
+	else
+		copy_operand(writer, MODRM_JUMP, 0);
+	add_mark(writer, MARK_GLUE, pushed);
+	code_aim(code, pushed, pushed, code_here(code));
+	uint64_t return_address = writer->image->text_address + writer->offset + writer->op.length;
+	code_add(code, &return_address, sizeof(return_address));
+}
+
+static void move_instruction(struct writer *writer)
+{
+	const struct site *site;
+	while ((site = take_site(writer, writer->offset, SITE_AT_POINT)))
+		emit_probe(writer, site);
+	site = take_site(writer, writer->offset, SITE_AT_UNSURE_EXIT);
+	if (site && writer->op.kind == OP_BRANCH) {
+		move_conditional_exit(writer, site);
+	} else if (instruction_is_call(writer->op)) {
+		move_call(writer);
+	} else {
+		if (site)
+			emit_probe(writer, site);
+		uint32_t start = writer->code->size;
+		if (instruction_is_direct_jump(writer->op))
+			move_direct_jump(writer);
+		else
+			copy_instruction(writer);
+		add_mark(writer, MARK_MOVED, start);
+	}
+}
+
+static void write_trampoline(struct writer *writer)
+{
+	struct code *code = writer->code;
+	const struct window *window = writer->window;
+	uint32_t end = window->offset + window->length;
+	writer->offset = window->offset;
+	if (window->kind == WINDOW_CALL) {
+		code_add(code, "\x48\x8d\x64\x24\x08", 5); // lea rsp, [rsp + 8]
+		add_mark(writer, MARK_GLUE, code->size - 5);
+	}
+	for (; writer->offset < end; writer->offset += writer->op.length) {
+		writer->op = instruction_decode(writer->text, writer->offset, end);
+		move_instruction(writer);
+	}
+	if (!instruction_ends_flow(writer->op) && window->kind != WINDOW_CALL) {
+		const struct site *site =
+			take_site(writer, end - writer->op.length, SITE_AFTER_END);
+		if (site)
+			emit_probe(writer, site);
+		code_transfer(code, OPCODE_JUMP, writer->image->text_address + end);
+		add_mark(writer, MARK_MOVED, code->size - JUMP_BYTES);
+	}
+	while (code_here(code) % ALIGNMENT)
+		code_byte(code, 0xcc);
+}
+
+static struct writer writer_for(const struct image *image, size_t window, size_t first_site)
+{
+	const GArray *sites = image->plan->sites;
+	return (struct writer){ .image = image,
+				.text = &image->plan->text,
+				.window = image_window(image, window),
+				.site = (const struct site *)sites->data + first_site,
+				.sites_end = (const struct site *)sites->data + sites->len };
+}
+
+void trampoline_emit(struct image *image, size_t window, size_t first_site, GArray *fixups)
+{
+	struct writer writer = writer_for(image, window, first_site);
+	writer.code = &image->code;
+	writer.fixups = fixups;
+	write_trampoline(&writer);
+}
+
+// Marks would take more memory than the code, so the trampoline is written again to get them.
+void trampoline_marks(const struct image *image, size_t window, struct marks *marks)
+{
+	size_t first_site = plan_site_from(image->plan, image_window(image, window)->offset);
+	struct writer writer = writer_for(image, window, first_site);
+	g_autofree uint8_t *scratch = g_malloc(image->starts[window + 1] - image->starts[window]);
+	struct code code = { .bytes = scratch,
+			     .address = image->code.address + image->starts[window] };
+	writer.code = &code;
+	writer.marks = marks;
+	marks->count = 0;
+	write_trampoline(&writer);
+}
+
+uint64_t trampoline_label(const struct image *image, uint32_t offset)
+{
+	struct marks marks;
+	trampoline_marks(image, plan_window_from(image->plan, offset), &marks);
+	uint64_t label = 0;
+	for (size_t i = 0; i < marks.count; i++) {
+		const struct mark *mark = &marks.list[i];
+		if (mark->original != offset)
+			continue;
+		if (mark->kind == MARK_PROBE && mark->site_kind <= SITE_AT_ENTRY)
+			label = image->code.address + mark->end;
+		else if (!label)
+			label = image->code.address + mark->start;
+	}
+	return label;
+}
+
+bool trampoline_at(const struct image *image, uint64_t address, size_t *window)
+{
+	uint64_t offset = address - image->code.address;
+	if (offset >= image->code.size || offset < image->starts[0])
+		return false;
+	size_t low = 0, high = image->plan->windows->len;
+	while (low < high) {
+		size_t middle = (low + high) / 2;
+		if (image->starts[middle + 1] <= offset)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	*window = low;
+	return true;
+}

@@ -1,0 +1,81 @@
+// The trampoline of one window: its instructions, moved, with probes among them.
+#pragma once
+
+#include "calls/image.h"
+#include "calls/plan_data.h"
+#include "calls/x86_64/code.h"
+
+struct image {
+	const struct plan *plan;
+	struct image_options options; // Owns what it points to. The selection is never NULL.
+	uint64_t text_address;
+	struct code code; // The shared routines, then the trampolines in the order of the windows.
+	uint32_t *starts; // For each window and one more: where its trampoline would begin.
+	bool *patched; // For each function: whether its windows are in use.
+};
+
+enum mark_kind {
+	MARK_PROBE,
+	MARK_MOVED, // What stands for one instruction of the text.
+	MARK_GLUE, // The registers are not those of any place in the text.
+};
+
+// A stretch of a trampoline. Its offsets count from the start of the area.
+struct mark {
+	uint32_t start, end;
+	uint32_t published; // Where a probe has recorded something.
+	uint32_t original; // The offset in the text of the instruction that runs next.
+	uint8_t kind;
+	uint8_t site_kind;
+};
+
+enum {
+	MAX_MARKS = 4 * WINDOW_MAX_BYTES + 8
+};
+
+struct marks {
+	size_t count;
+	struct mark list[MAX_MARKS];
+};
+
+// A branch that leads into a window, and is aimed once all trampolines have their places.
+struct fixup {
+	uint32_t end; // Of its distance, in the area.
+	uint32_t target; // In the text.
+};
+
+size_t trampoline_size_bound(const struct plan *plan, const struct image_options *options,
+			     const struct window *window, size_t first_site);
+
+// Appends the trampoline of a window to the image's code.
+void trampoline_emit(struct image *image, size_t window, size_t first_site, GArray *fixups);
+
+void trampoline_marks(const struct image *image, size_t window, struct marks *marks);
+
+// The address that stands for arriving at the instruction at `offset` from within the function,
+// and so comes after the entry's probe.
+uint64_t trampoline_label(const struct image *image, uint32_t offset);
+
+// The window whose trampoline holds the address. False in the routines and outside the area.
+bool trampoline_at(const struct image *image, uint64_t address, size_t *window);
+
+static inline const struct window *image_window(const struct image *image, size_t index)
+{
+	return &g_array_index(image->plan->windows, struct window, index);
+}
+
+// The last mark that starts at or before an offset of the area.
+static inline const struct mark *marks_find(const struct marks *marks, uint32_t offset)
+{
+	const struct mark *mark = &marks->list[marks->count - 1];
+	while (mark > marks->list && mark->start > offset)
+		mark--;
+	return mark;
+}
+
+// Whether it is a probe that dropping its function turns off.
+static inline bool mark_is_droppable(const struct mark *mark)
+{
+	return mark->kind == MARK_PROBE && mark->site_kind != SITE_AT_LOADER &&
+	       mark->site_kind != SITE_AT_POINT;
+}

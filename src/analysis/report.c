@@ -199,7 +199,7 @@ static void add_paths(const struct report *report, json_t *result)
 	if (report->chosen) {
 		json_object_set_new(result, "function",
 				    function_detail(report, json_object_get(result, "functions")));
-		part = call_tree_within(report->tree, function_set_flags(report->chosen));
+		part = call_tree_part(report->tree, function_set_flags(report->chosen), UINT32_MAX);
 	}
 	if (report->options.tree)
 		json_object_set_new(result, "tree",

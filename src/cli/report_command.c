@@ -131,7 +131,7 @@ static int run(char **words)
 		print_json(report);
 	else
 		print_tables(report, &settings);
-	return stdout_check(&error) ? 0 : ui_fail(error);
+	return 0;
 }
 
 const struct command report_command = {

@@ -211,15 +211,21 @@ uint32_t call_tree_next(const struct call_tree *tree, uint32_t node, bool skip_c
 	return nodes[node].next_sibling;
 }
 
-struct call_tree *call_tree_within(const struct call_tree *tree, const bool *chosen)
+struct call_tree *call_tree_part(const struct call_tree *tree, const bool *chosen,
+				 uint32_t most_depth)
 {
 	struct call_tree *part = call_tree_new(tree->trace);
 	g_autofree uint32_t *images = g_new0(uint32_t, tree->nodes->len);
 	for (uint32_t id = 1; id < tree->nodes->len; id++) {
 		const struct call_node *node = &call_tree_nodes(tree)[id];
-		if (images[node->parent] == ROOT_NODE && !chosen[node->function])
+		uint32_t parent = images[node->parent];
+		if (parent == ROOT_NODE && chosen && !chosen[node->function])
 			continue;
-		images[id] = call_tree_child(part, images[node->parent], node->function);
+		if (call_tree_nodes(part)[parent].depth == most_depth)
+			parent = call_tree_nodes(part)[parent].parent;
+		images[id] = call_tree_child(part, parent, node->function);
+		if (images[id] == NO_NODE)
+			images[id] = parent;
 		struct call_node *image = &call_tree_nodes(part)[images[id]];
 		image->calls += node->calls;
 		image->self_samples += node->self_samples;

@@ -40,5 +40,6 @@ void call_tree_finish(struct call_tree *tree);
 // Walks a finished tree, parents first; NO_NODE at the end.
 uint32_t call_tree_next(const struct call_tree *tree, uint32_t node, bool skip_children);
 // A finished tree of what happened within the outermost calls of the functions that `chosen`
-// flags, whoever called them.
-struct call_tree *call_tree_within(const struct call_tree *tree, const bool *chosen);
+// flags, whoever called them; with NULL, of everything. Nodes below `most_depth` move up to it.
+struct call_tree *call_tree_part(const struct call_tree *tree, const bool *chosen,
+				 uint32_t most_depth);

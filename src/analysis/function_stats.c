@@ -122,7 +122,7 @@ static void take_other(struct function_stats *stats, const struct event *event)
 			&g_array_index(stats->stacks, struct stack_weight, event->id);
 		weight->samples++;
 		weight->ns += event->weight_ns;
-	} else if (event->kind == EVENT_GAP) {
+	} else if (event->kind == EVENT_GAP && !gap_is_lead_in(event)) {
 		struct gap_totals *gaps = &stats->gaps[event->id];
 		gaps->count++;
 		gaps->ns += event->duration_ns;

@@ -1,5 +1,7 @@
 #include "cli/reading.h"
 
+#include <errno.h>
+
 #include "base/units.h"
 #include "cli/ui.h"
 #include "trace/json_fields.h"
@@ -101,4 +103,10 @@ void print_json(const json_t *object)
 			printf("\n  ]");
 	}
 	puts("\n}");
+}
+
+bool stdout_check(GError **error)
+{
+	return (fflush(stdout) == 0 && !ferror(stdout)) || errno == EPIPE ||
+	       fail_errno(error, "cannot write standard output");
 }

@@ -161,7 +161,7 @@ void fxt_picture_add(struct fxt_picture *picture, const struct event *event)
 		add_instant(picture, event);
 	else if (event->kind == EVENT_COUNTER)
 		add_counter(picture, event);
-	else if (event->kind == EVENT_GAP)
+	else if (event->kind == EVENT_GAP && !gap_is_lead_in(event))
 		add_gap(picture, event);
 	sched_picture_add(picture->sched, event);
 }

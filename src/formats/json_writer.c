@@ -211,7 +211,7 @@ static void put_event(struct json_writer *writer, const struct event *event)
 		put_counter(writer, event);
 	} else if (cpu_turns_feed(writer->turns, event, &turn)) {
 		put_turn(writer, &turn);
-	} else if (event->kind == EVENT_GAP) {
+	} else if (event->kind == EVENT_GAP && !gap_is_lead_in(event)) {
 		put_gap(writer, event);
 	}
 }

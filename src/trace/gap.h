@@ -19,4 +19,10 @@ static inline bool gap_is_loss(enum gap_kind kind)
 	return gap_is_in_thread_order(kind) || kind == GAP_LOST_SCHED;
 }
 
+// The time before thread states began, in which nothing that should be there is missing.
+static inline bool gap_is_lead_in(const struct event *gap)
+{
+	return gap->id == GAP_LOST_SCHED && (gap->flags & EVENT_INFERRED);
+}
+
 const char *gap_name(enum gap_kind kind);

@@ -5,6 +5,7 @@
 #include "symbols/debug_file.h"
 #include "symbols/demangle.h"
 #include "symbols/frame_table.h"
+#include "symbols/go_table.h"
 
 struct symbol {
 	uint64_t address;
@@ -72,11 +73,19 @@ static void add_symbols(GArray *symbols, struct elf_symbols table)
 	}
 }
 
+static void add_go_function(uint64_t address, uint32_t size, const char *name, void *symbols)
+{
+	struct symbol symbol = { address, name, size, STT_FUNC, STB_GLOBAL };
+	g_array_append_val(symbols, symbol);
+}
+
 static GArray *list_symbols(struct module *module)
 {
 	GArray *symbols = g_array_new(false, false, sizeof(struct symbol));
 
 	add_symbols(symbols, elf_file_symbols(module->file, SHT_SYMTAB));
+	if (!symbols->len)
+		go_table_each(module->file, add_go_function, symbols);
 	add_symbols(symbols, elf_file_symbols(module->file, SHT_DYNSYM));
 	add_symbols(symbols, elf_file_symbols(module_debug_file(module), SHT_SYMTAB));
 	address_table_sort(symbols);

@@ -130,7 +130,8 @@ struct module *module_open(const char *path, const struct module_search *search,
 	return module;
 }
 
-static bool file_backs_mapping(int fd, const struct mapping *mapping)
+// Overlay and btrfs give stat(), the map and perf events different numbers for one file.
+static bool file_backs_mapping(int fd, const struct mapping *mapping, bool by_name)
 {
 	struct stat status;
 	if (fd < 0 || fstat(fd, &status) < 0)
@@ -161,7 +162,7 @@ static int open_mapped_file(pid_t pid, const struct mapping *mapping)
 		if (stat(*place, &status) < 0 || !S_ISREG(status.st_mode))
 			continue;
 		int fd = open_file(*place);
-		if (file_backs_mapping(fd, mapping))
+		if (file_backs_mapping(fd, mapping, place < places + 2 && !mapping->deleted))
 			return fd;
 		fd_close(&fd);
 	}

@@ -1,6 +1,8 @@
 #include "symbols/unwind.h"
 
 #include "symbols/dwarf_expression.h"
+#include "symbols/frame_guess.h"
+#include "symbols/frame_table.h"
 
 #define BIT(number) (UINT32_C(1) << (number))
 
@@ -29,6 +31,7 @@ struct step {
 	int32_t cfa_offset;
 	uint8_t kind;
 	uint8_t cfa_base;
+	bool is_go; // Its frame pointer is better than its rules, as it leads across stacks.
 	int8_t saved[G_N_ELEMENTS(preserved)]; // In words from the CFA; 0 if unchanged.
 	struct cfi_row *row; // STEP_GENERAL only.
 };
@@ -91,6 +94,23 @@ static bool make_plain(const struct cfi_row *row, struct step *step)
 	return true;
 }
 
+// The bottom of a stack that no rule marks as such.
+static bool is_unmarked_bottom(struct module *module, uint64_t address, bool has_rule)
+{
+	enum {
+		LOADER_START_BYTES = 64
+	};
+	if (!module->info.is_go)
+		return !has_rule && module->info.entry &&
+		       address - module->info.entry < LOADER_START_BYTES;
+	const struct module_function *function = module_function_at(module, address);
+	return function && function->symbol &&
+	       (strcmp(function->symbol, "runtime.goexit.abi0") == 0 ||
+		strcmp(function->symbol, "runtime.goexit") == 0 ||
+		g_str_has_prefix(function->symbol, "runtime.mstart") ||
+		g_str_has_prefix(function->symbol, "runtime.mcall"));
+}
+
 static const struct step *step_at(struct unwinder *unwinder, struct module *module,
 				  uint64_t address)
 {
@@ -103,10 +123,13 @@ static const struct step *step_at(struct unwinder *unwinder, struct module *modu
 	g_free(step->row);
 	*step = (struct step){ .module = module, .address = address };
 	struct cfi_row row;
-	if (!cfi_row_at(module, address, &row)) {
-		step->kind = STEP_NO_RULE;
-	} else if (row.registers[DWARF_RIP].kind == CFI_UNDEFINED) {
+	bool has_rule = cfi_row_at(module, address, &row);
+	step->is_go = module->info.is_go && !frame_table_find(module_eh_frame(module), address);
+	if (is_unmarked_bottom(module, address, has_rule) ||
+	    (has_rule && row.registers[DWARF_RIP].kind == CFI_UNDEFINED)) {
 		step->kind = STEP_OUTERMOST;
+	} else if (!has_rule) {
+		step->kind = STEP_NO_RULE;
 	} else if (make_plain(&row, step)) {
 		step->kind = STEP_PLAIN;
 	} else {
@@ -121,6 +144,9 @@ static const struct step *step_at(struct unwinder *unwinder, struct module *modu
 static bool take_plain(const struct step *step, struct unwind_target *target,
 		       struct unwind_registers *registers, struct unwind_frame *frame)
 {
+	if (step->cfa_base == DWARF_RBP && !(registers->known & BIT(DWARF_RBP)) &&
+	    frame_guess_base(target, frame, &registers->value[DWARF_RBP]))
+		registers->known |= BIT(DWARF_RBP);
 	if (!(registers->known & BIT(step->cfa_base)))
 		return false;
 	uint64_t sp = registers->value[DWARF_RSP];
@@ -196,10 +222,11 @@ static bool take_general(const struct cfi_row *row, struct unwind_target *target
 }
 
 static bool take_frame_pointer(struct unwind_target *target, struct unwind_registers *registers,
-			       struct unwind_frame *frame)
+			       struct unwind_frame *frame, bool any_stack)
 {
 	uint64_t base = registers->value[DWARF_RBP], next_base, pc;
-	if (!(registers->known & BIT(DWARF_RBP)) || base < frame->sp || base % 8 ||
+	if (!(registers->known & BIT(DWARF_RBP)) || base % 8 ||
+	    (any_stack ? base + 16 == frame->sp : base < frame->sp) ||
 	    !unwind_target_word(target, base, &next_base) ||
 	    !unwind_target_word(target, base + 8, &pc))
 		return false;
@@ -210,14 +237,29 @@ static bool take_frame_pointer(struct unwind_target *target, struct unwind_regis
 	return true;
 }
 
+static bool take_step(const struct step *step, bool interrupted, struct unwind_target *target,
+		      struct unwind_registers *registers, struct unwind_frame *frame)
+{
+	static const struct step empty_frame = { .cfa_base = DWARF_RSP, .cfa_offset = 8 };
+	bool by_frame_pointer = step->is_go && (registers->known & BIT(DWARF_RBP));
+	if (step->kind == STEP_PLAIN && !by_frame_pointer)
+		return take_plain(step, target, registers, frame);
+	if (step->kind == STEP_GENERAL && !by_frame_pointer)
+		return take_general(step->row, target, registers, frame);
+	if (interrupted && frame_guess_is_empty(target, frame))
+		return take_plain(&empty_frame, target, registers, frame);
+	return take_frame_pointer(target, registers, frame, step->is_go);
+}
+
 size_t unwind(struct unwinder *unwinder, struct unwind_target *target,
 	      const struct unwind_registers *start, struct unwind_frame *frames, size_t most,
 	      bool *complete)
 {
+	static const struct step no_rule = { .kind = STEP_NO_RULE };
 	struct unwind_registers registers = *start;
-	bool interrupted = true, outermost = false, going = true;
+	bool interrupted = true, outermost = false;
 	size_t count = 0;
-	while (going && count < most) {
+	while (!outermost && count < most) {
 		uint64_t pc = registers.value[DWARF_RIP], inside = pc - !interrupted, bias = 0;
 		struct module *module = target->module_at(target, inside, &bias);
 		struct unwind_frame *frame = &frames[count++];
@@ -227,23 +269,11 @@ size_t unwind(struct unwinder *unwinder, struct unwind_target *target,
 						.sp = registers.value[DWARF_RSP] };
 		const struct step *step = module && !target->frame_pointers_only ?
 						  step_at(unwinder, module, frame->address) :
-						  NULL;
-		switch (step ? (enum step_kind)step->kind : STEP_NO_RULE) {
-		case STEP_PLAIN:
-			going = take_plain(step, target, &registers, frame);
+						  &no_rule;
+		outermost = step->kind == STEP_OUTERMOST;
+		if (outermost || !take_step(step, interrupted, target, &registers, frame))
 			break;
-		case STEP_GENERAL:
-			going = take_general(step->row, target, &registers, frame);
-			break;
-		case STEP_NO_RULE:
-			going = take_frame_pointer(target, &registers, frame);
-			break;
-		case STEP_OUTERMOST:
-			outermost = true;
-			break;
-		}
-		outermost |= going && !registers.value[DWARF_RIP];
-		going &= !outermost;
+		outermost = !registers.value[DWARF_RIP];
 		interrupted = frame->signal_frame;
 		// The kernel, not a call, put the trampoline's first byte on the stack.
 		if (frame->signal_frame)

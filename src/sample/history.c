@@ -296,8 +296,6 @@ void history_cover(struct history *history, struct snapshot *snapshot)
 	for (GList *link = history->tracks.head; link; link = link->next)
 		if (!((struct track *)link->data)->ended)
 			track_close_block(link->data);
-	if (snapshot->to_ns)
-		return;
 	snapshot->from_ns = history_reach(history);
 	snapshot->to_ns = clock_now_ns();
 	snapshot->whole_from_ns = MAX(history->start_ns, history->dropped_to_ns);

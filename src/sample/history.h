@@ -28,8 +28,8 @@ void track_lose(struct track *track, uint64_t time_ns, uint64_t count);
 
 // Fails if samples could not be written.
 bool history_check(const struct history *history, GError **error);
-// A snapshot takes two steps. The first sets the times that it covers, unless another source
-// has. The second writes its file, which ends with `tables`.
+// A snapshot takes two steps. The first sets the times that it covers. The second writes its
+// file, which ends with `tables`.
 void history_cover(struct history *history, struct snapshot *snapshot);
 bool history_save(struct history *history, const char *directory, const GString *tables,
 		  GError **error);

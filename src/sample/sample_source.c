@@ -1,6 +1,4 @@
 // Sampling as a source: with perf events, or with ptrace where those are forbidden.
-#include <sys/resource.h>
-
 #include "base/units.h"
 #include "sample/sample_decode.h"
 #include "sample/sampler.h"
@@ -57,10 +55,6 @@ static struct source *sample_create(const struct source_options *options, struct
 	struct sample_settings asked;
 	if (!sample_settings_read(options, &asked, error))
 		return NULL;
-	// Looking at a thread takes descriptors that stay open.
-	struct rlimit files;
-	if (getrlimit(RLIMIT_NOFILE, &files) == 0)
-		setrlimit(RLIMIT_NOFILE, &(struct rlimit){ files.rlim_max, files.rlim_max });
 
 	struct sample_source *self = g_new0(struct sample_source, 1);
 	struct sampling *sampling = &self->sampling;

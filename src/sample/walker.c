@@ -57,7 +57,7 @@ static uint64_t address_inside(const struct unwind_frame *frame, size_t index)
 }
 
 // Returns whether every frame was in code. One that is not ends the stack: it is a wrong guess.
-static bool number_frames(struct walker *walker, size_t count, bool complete)
+static bool number_frames(struct walker *walker, size_t count, bool complete, bool at_limit)
 {
 	struct stack *stack = &walker->stack;
 	stack->depth = 0;
@@ -70,7 +70,9 @@ static bool number_frames(struct walker *walker, size_t count, bool complete)
 			frames_add(walker->frames, location->place, address - location->bias);
 	}
 	bool all_known = stack->depth == count;
-	if (!stack->depth || !all_known || !complete) {
+	// A chain of frame pointers has no proper end, so only its length tells that it was cut.
+	bool whole = walker->target.frame_pointers_only ? !at_limit : all_known && complete;
+	if (!stack->depth || !whole) {
 		uint32_t mark =
 			frames_mark(walker->frames, stack->depth ? MARK_TRUNCATED : MARK_UNKNOWN);
 		stack->frames[stack->depth++] = mark;
@@ -94,7 +96,7 @@ struct stack *walk_copy(struct walker *walker, struct space *space,
 	bool complete;
 	size_t count = unwind(walker->unwinder, &walker->target, registers, walker->found,
 			      MOST_USER_FRAMES, &complete);
-	number_frames(walker, count, complete);
+	number_frames(walker, count, complete, count == MOST_USER_FRAMES);
 	return &walker->stack;
 }
 
@@ -105,7 +107,7 @@ struct stack *walk_addresses(struct walker *walker, struct space *space, const u
 	size_t taken = MIN(count, MOST_USER_FRAMES);
 	for (size_t i = 0; i < taken; i++)
 		walker->found[i] = (struct unwind_frame){ .pc = addresses[i] };
-	number_frames(walker, taken, complete && taken == count);
+	number_frames(walker, taken, complete, !complete);
 	return &walker->stack;
 }
 
@@ -157,7 +159,7 @@ static bool walk_memory(struct walker *walker, const struct unwind_registers *re
 			      MOST_USER_FRAMES, &complete);
 	if (complete)
 		*stack_top = walker->found[count - 1].sp + RED_ZONE;
-	return number_frames(walker, count, complete) && complete &&
+	return number_frames(walker, count, complete, count == MOST_USER_FRAMES) && complete &&
 	       !code_has_changed(walker, walker->found);
 }
 

@@ -4,7 +4,6 @@
 #include <sys/epoll.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/sysinfo.h>
 #include <unistd.h>
@@ -188,10 +187,6 @@ static bool fail_thread(int number, pid_t tid, GError **error)
 bool perf_rings_add(struct perf_rings *rings, struct perf_event_attr attr, pid_t tid,
 		    GError **error)
 {
-	struct rlimit files;
-	if (getrlimit(RLIMIT_NOFILE, &files) == 0 && files.rlim_cur < files.rlim_max)
-		setrlimit(RLIMIT_NOFILE, &(struct rlimit){ files.rlim_max, files.rlim_max });
-
 	size_t event = perf_rings_count(rings);
 	for (size_t i = 0; i < rings->rings->len; i++) {
 		const struct ring *ring = &g_array_index(rings->rings, struct ring, i);

@@ -79,9 +79,8 @@ static size_t find_role(const struct frames *frames, enum place_role role)
 
 static bool lands_here(const struct branch *branch, uint64_t return_address)
 {
-	const struct place *place = branch->place;
-	for (size_t i = 0; i < place->landing_count; i++) {
-		const struct landing *landing = &place->landings[i];
+	const GArray *landings = branch->place->landings;
+for (size_t i = 0; landings && i < landings->len; i++) { const struct landing *landing = &g_array_index(landings, struct landing, i);
 		if (landing->pad == branch->address && return_address > landing->start &&
 		    return_address <= landing->end)
 			return true;

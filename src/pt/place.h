@@ -1,9 +1,7 @@
 // A function as a branch target: what it is called, and what it does to the stack.
 #pragma once
 
-#include <stddef.h>
-
-#include "trace/trace.h"
+#include "symbols/landings.h"
 
 #define NO_FUNCTION UINT32_MAX
 
@@ -21,16 +19,10 @@ enum place_role {
 	ROLE_GO_RESUME, // Jumps into a goroutine.
 };
 
-// An exception that passes a call between `start` and `end` lands at `pad`.
-struct landing {
-	uint64_t start, end, pad;
-};
-
 struct place {
 	struct trace_function description;
 	uint64_t entry; // Its first byte.
-	const struct landing *landings;
-	size_t landing_count;
+	GArray *landings; // At run-time addresses; NULL if it has no exception table.
 	uint32_t function; // NO_FUNCTION until place_function().
 	uint8_t role;
 };

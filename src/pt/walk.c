@@ -1,0 +1,478 @@
+// The walk is driven by packets, and goes no further than the last one proves: an interrupt may
+// come anywhere. So a direct call is listed when the packet after it is read, but takes its time
+// from the packet before.
+#include "pt/walk.h"
+
+#include "pt/packets.h"
+
+enum {
+	RETURN_STACK = 64, // As deep as the hardware's.
+	MAX_DIRECT_BRANCHES = 4096, // Between two packets; more means a loop that cannot end.
+};
+
+#define MISMATCH "the trace does not fit the code"
+#define MISSING "code that no file holds"
+#define DAMAGED "damaged packets"
+
+enum state {
+	TRACING_OFF,
+	FOLLOWING,
+	SEEKING, // For an address in known code.
+	STOPPED, // Until the next sync point.
+};
+
+// What the next FUP packet means.
+enum fup_meaning {
+	FUP_INTERRUPT,
+	FUP_SYNC,
+	FUP_NOTHING,
+	FUP_TRANSACTION,
+	FUP_ABORT,
+};
+
+struct walk {
+	struct block *at; // Unless FOLLOWING, NULL.
+	struct blocks *blocks;
+	struct branch_list *list;
+	uint64_t bits; // Conditions not yet used, the next one highest of the `bit_count`.
+	unsigned bit_count;
+	uint64_t time_ns;
+	bool timed; // `time_ns` is that of the branch in hand.
+	bool counted; // Cycles were counted up to the packet in hand.
+	uint64_t tick_tsc; // The first MTC since the last branch packet, or 0.
+	struct timing timing;
+	const struct stream *stream;
+	const struct segment *segment;
+	enum state state;
+	enum fup_meaning fup;
+	uint64_t interrupted_at; // From a FUP that waits for its TIP.
+	struct stint stint;
+	unsigned return_top, return_count;
+	struct block *calls[RETURN_STACK];
+};
+
+static inline struct branch *add(struct walk *walk, enum branch_kind kind)
+{
+	struct branch_list *list = walk->list;
+	if (G_UNLIKELY(list->count == list->capacity)) {
+		list->capacity = MAX(2 * list->capacity, 1024);
+		list->branches = g_renew(struct branch, list->branches, list->capacity);
+	}
+	struct branch *branch = &list->branches[list->count++];
+	*branch = (struct branch){ .time_ns = walk->time_ns, .kind = kind, .timed = walk->timed };
+	return branch;
+}
+
+static void give_up(struct walk *walk, enum state state, enum branch_kind kind, const char *reason)
+{
+	add(walk, kind)->reason = reason;
+	walk->at = NULL;
+	walk->state = state;
+	walk->bit_count = walk->return_count = 0;
+	walk->interrupted_at = 0;
+}
+
+static void fail(struct walk *walk, const char *reason)
+{
+	give_up(walk, STOPPED, BRANCH_ERROR, reason);
+}
+
+static inline void move(struct walk *walk, enum branch_kind kind, struct block *to,
+			uint64_t return_address)
+{
+	if (G_UNLIKELY(!to)) {
+		give_up(walk, SEEKING, BRANCH_ERROR, MISSING);
+		return;
+	}
+	struct branch *branch = add(walk, kind);
+	branch->address = to->address;
+	branch->return_address = return_address;
+	branch->place = to->place;
+	walk->at = to;
+}
+
+static inline void jump(struct walk *walk, enum branch_kind kind, struct block *to)
+{
+	if (G_LIKELY(to && to->place == walk->at->place))
+		walk->at = to;
+	else
+		move(walk, kind, to, 0);
+}
+
+static inline void call(struct walk *walk, struct block *to)
+{
+	walk->calls[walk->return_top++ % RETURN_STACK] = walk->at;
+	walk->return_count += walk->return_count < RETURN_STACK;
+	move(walk, BRANCH_CALL, to, walk->at->end);
+}
+
+static inline struct block *pop_call(struct walk *walk)
+{
+	if (!walk->return_count)
+		return NULL;
+	walk->return_count--;
+	return walk->calls[--walk->return_top % RETURN_STACK];
+}
+
+static inline void take_direct(struct walk *walk)
+{
+	struct block *to = blocks_next(walk->blocks, walk->at, true);
+	if (walk->at->kind == BLOCK_CALL)
+		call(walk, to);
+	else
+		jump(walk, BRANCH_JUMP, to);
+}
+
+// Goes on to the first branch that needs a packet. False if the way is lost.
+static inline bool reach_decision(struct walk *walk)
+{
+	for (unsigned count = 0; walk->at->kind < BLOCK_CONDITIONAL; count++) {
+		take_direct(walk);
+		if (G_UNLIKELY(count == MAX_DIRECT_BRANCHES))
+			fail(walk, MISMATCH);
+		if (G_UNLIKELY(!walk->at))
+			return false;
+	}
+	return true;
+}
+
+static void reach_address(struct walk *walk, uint64_t address)
+{
+	for (unsigned count = 0;
+	     walk->at && address - walk->at->address >= walk->at->end - walk->at->address;
+	     count++) {
+		if (walk->bit_count || walk->at->kind >= BLOCK_CONDITIONAL ||
+		    count == MAX_DIRECT_BRANCHES)
+			fail(walk, MISMATCH);
+		else
+			take_direct(walk);
+	}
+}
+
+// Moves the time to that of the packet in hand.
+static inline void read_clock(struct walk *walk)
+{
+	const struct timing_settings *settings = walk->timing.settings;
+	uint64_t tsc = MIN(timing_now_tsc(&walk->timing), walk->segment->end_tsc);
+	uint64_t time_ns = timing_ns(settings, tsc);
+	if (time_ns > walk->time_ns) {
+		struct branch_list *list = walk->list;
+		struct branch *last = list->count ? &list->branches[list->count - 1] : NULL;
+		if (last && last->time_ns == walk->time_ns) {
+			uint64_t next_ns =
+				walk->tick_tsc ? timing_ns(settings, walk->tick_tsc) : time_ns;
+			last->next_reading_ns = next_ns > walk->time_ns ?
+							MIN(next_ns - walk->time_ns, UINT32_MAX) :
+							1;
+		}
+		walk->time_ns = time_ns;
+	}
+	walk->timed = walk->counted;
+	walk->counted = false;
+	walk->tick_tsc = 0;
+}
+
+// `may_switch` says that another thread may have the CPU by now.
+static void begin_run(struct walk *walk, bool may_switch)
+{
+	const struct pt_history *history = walk->blocks->history;
+	if (may_switch && walk->stream->cpu >= 0)
+		walk->stint = pt_history_stint(history, walk->stream->cpu, walk->time_ns);
+	int32_t tid = walk->stint.tid == NO_TID ? walk->stream->tid : walk->stint.tid;
+	struct run run = { walk->time_ns, pt_history_pid(history, tid), tid, walk->list->count };
+	g_array_append_val(walk->list->runs, run);
+	blocks_enter(walk->blocks, run.pid, walk->time_ns);
+}
+
+static void note_frequency(struct walk *walk)
+{
+	if (walk->at && walk->timing.megahertz)
+		add(walk, BRANCH_FREQUENCY)->megahertz = walk->timing.megahertz;
+}
+
+// Picks up the trail at an address, as the first thing that a packet proves.
+static void arrive(struct walk *walk, enum branch_kind kind, uint64_t address)
+{
+	read_clock(walk);
+	if (walk->time_ns >= MIN(walk->stint.end_ns, walk->blocks->view.end_ns))
+		begin_run(walk, true);
+	struct block *to = blocks_at(walk->blocks, address);
+	if (to) {
+		walk->state = FOLLOWING;
+		move(walk, kind, to, 0);
+		note_frequency(walk);
+	} else if (address_in_kernel(address)) {
+		// The kernel gives back the stack that it was handed, so that much is still known.
+		if (walk->state != SEEKING)
+			add(walk, BRANCH_PAUSE);
+		walk->state = SEEKING;
+	} else {
+		give_up(walk, SEEKING, BRANCH_ERROR, MISSING);
+	}
+}
+
+static inline void use_bits(struct walk *walk)
+{
+	for (bool first = true; walk->bit_count && reach_decision(walk); first = false) {
+		struct block *at = walk->at;
+		if (at->kind > BLOCK_RETURN)
+			return; // The hardware may hold a TIP back until after later conditions.
+		if (first)
+			read_clock(walk);
+		bool taken = walk->bits >> --walk->bit_count & 1;
+		if (at->kind == BLOCK_CONDITIONAL) {
+			jump(walk, BRANCH_JUMP, blocks_next(walk->blocks, at, taken));
+		} else if (G_UNLIKELY(!taken)) {
+			fail(walk, MISMATCH);
+		} else {
+			struct block *caller = pop_call(walk);
+			if (G_LIKELY(caller))
+				move(walk, BRANCH_RETURN, blocks_next(walk->blocks, caller, false),
+				     0);
+			else
+				give_up(walk, SEEKING, BRANCH_ERROR,
+					"a return whose call was not seen");
+		}
+		walk->timed = false;
+	}
+}
+
+static void enter_kernel(struct walk *walk, uint64_t address, uint64_t back, bool is_syscall)
+{
+	struct block *to = blocks_at(walk->blocks, address);
+	if (to || !address_in_kernel(address)) {
+		move(walk, BRANCH_ENTER_KERNEL, to, back);
+		return;
+	}
+	add(walk, is_syscall ? BRANCH_SYSCALL : BRANCH_PAUSE)->return_address = back;
+	walk->at = NULL;
+	walk->state = SEEKING;
+}
+
+static void catch_up_with_history(struct walk *walk)
+{
+	// Only a trace of the whole CPU runs on through the scheduler.
+	bool switches = walk->time_ns >= walk->stint.end_ns && walk->stream->tid == NO_TID &&
+			address_in_kernel(walk->at->address);
+	if (switches)
+		add(walk, BRANCH_PAUSE);
+	if (switches || walk->time_ns >= walk->blocks->view.end_ns)
+		begin_run(walk, switches);
+	if (switches)
+		move(walk, BRANCH_RESUME, walk->at, 0);
+}
+
+static inline void follow_tip(struct walk *walk, uint64_t address)
+{
+	if (walk->at && !walk->interrupted_at)
+		reach_decision(walk);
+	if (G_UNLIKELY(!walk->at)) {
+		if (walk->state == SEEKING)
+			arrive(walk, BRANCH_SYNC, address);
+		else if (walk->state == TRACING_OFF)
+			fail(walk, DAMAGED);
+		return;
+	}
+	read_clock(walk);
+	if (G_UNLIKELY(walk->time_ns >= MIN(walk->stint.end_ns, walk->blocks->view.end_ns)))
+		catch_up_with_history(walk);
+	struct block *at = walk->at;
+	if (G_UNLIKELY(walk->interrupted_at)) {
+		if (walk->fup == FUP_ABORT)
+			move(walk, BRANCH_ABORT, blocks_at(walk->blocks, address), 0);
+		else
+			enter_kernel(walk, address, walk->interrupted_at, false);
+		walk->interrupted_at = 0;
+		walk->fup = FUP_INTERRUPT;
+	} else if (at->kind == BLOCK_RETURN) {
+		pop_call(walk);
+		move(walk, BRANCH_RETURN, blocks_at(walk->blocks, address), 0);
+	} else if (at->kind == BLOCK_INDIRECT_CALL) {
+		call(walk, blocks_at(walk->blocks, address));
+	} else if (at->kind == BLOCK_INDIRECT_JUMP) {
+		jump(walk, BRANCH_INDIRECT, blocks_at(walk->blocks, address));
+	} else if (at->kind == BLOCK_SYSCALL || at->kind == BLOCK_INTERRUPT) {
+		enter_kernel(walk, address, at->end, at->kind == BLOCK_SYSCALL);
+	} else if (at->kind == BLOCK_LEAVE_KERNEL) {
+		move(walk, BRANCH_LEAVE_KERNEL, blocks_at(walk->blocks, address), 0);
+	} else {
+		fail(walk, MISMATCH);
+	}
+	walk->timed = false;
+	if (G_UNLIKELY(walk->bit_count) && walk->at)
+		use_bits(walk);
+}
+
+// `address` is where control went, if an address filter stopped the trace; otherwise 0.
+static void follow_disable(struct walk *walk, uint64_t address)
+{
+	for (unsigned count = 0; walk->at && !walk->interrupted_at && count < MAX_DIRECT_BRANCHES &&
+				 walk->at->kind < BLOCK_CONDITIONAL && walk->at->target != address;
+	     count++)
+		take_direct(walk);
+	if (walk->bit_count)
+		fail(walk, MISMATCH);
+	if (walk->at) {
+		read_clock(walk);
+		uint8_t kind = walk->interrupted_at ? BLOCK_INTERRUPT : walk->at->kind;
+		if (kind == BLOCK_RETURN)
+			pop_call(walk);
+		if (kind == BLOCK_RETURN || kind == BLOCK_LEAVE_KERNEL)
+			add(walk, kind == BLOCK_RETURN ? BRANCH_RETURN : BRANCH_LEAVE_KERNEL);
+		add(walk, kind == BLOCK_SYSCALL ? BRANCH_SYSCALL : BRANCH_PAUSE)->return_address =
+			walk->interrupted_at ?: walk->at->end;
+	}
+	if (walk->state != STOPPED)
+		walk->state = TRACING_OFF;
+	walk->at = NULL;
+	walk->interrupted_at = 0;
+	walk->fup = FUP_INTERRUPT;
+}
+
+static void follow_fup(struct walk *walk, uint64_t address)
+{
+	enum fup_meaning meaning = walk->fup;
+	if (meaning != FUP_ABORT || !walk->at)
+		walk->fup = FUP_INTERRUPT;
+	if (meaning == FUP_SYNC) {
+		arrive(walk, BRANCH_SYNC, address);
+		return;
+	}
+	reach_address(walk, address);
+	if (walk->at && meaning == FUP_TRANSACTION)
+		add(walk, BRANCH_TRANSACTION);
+	else if (walk->at && meaning != FUP_NOTHING)
+		walk->interrupted_at = address;
+}
+
+static void follow_tsc(struct walk *walk, uint64_t packet_tsc)
+{
+	uint64_t tsc = timing_widen(packet_tsc, walk->segment->tsc);
+	if (tsc < walk->segment->tsc || tsc > walk->segment->end_tsc)
+		fail(walk, DAMAGED);
+	timing_set_tsc(&walk->timing, tsc);
+}
+
+static void follow_rare(struct walk *walk, const struct pt_packet *packet)
+{
+	switch (packet->type) {
+	case ppt_tip_pge:
+		if (walk->at)
+			fail(walk, DAMAGED);
+		else
+			arrive(walk, BRANCH_RESUME, packet->payload.ip.ip);
+		walk->fup = FUP_INTERRUPT;
+		break;
+	case ppt_tip_pgd:
+		follow_disable(walk, packet->payload.ip.ip);
+		break;
+	case ppt_fup:
+		follow_fup(walk, packet->payload.ip.ip);
+		break;
+	case ppt_ovf:
+		give_up(walk, TRACING_OFF, BRANCH_LOST, "the CPU's trace buffer overflowed");
+		walk->fup = FUP_SYNC;
+		break;
+	case ppt_mode:
+		if (packet->payload.mode.leaf == pt_mol_tsx && walk->at) {
+			struct pt_packet_mode_tsx tsx = packet->payload.mode.bits.tsx;
+			walk->fup = tsx.abrt ? FUP_ABORT : tsx.intx ? FUP_TRANSACTION : FUP_NOTHING;
+		}
+		break;
+	case ppt_ptw:
+	case ppt_exstop:
+		if (packet->type == ppt_ptw ? packet->payload.ptw.ip : packet->payload.exstop.ip)
+			walk->fup = FUP_NOTHING;
+		break;
+	case ppt_tsc:
+		follow_tsc(walk, packet->payload.tsc.tsc);
+		break;
+	case ppt_tma:
+		timing_align(&walk->timing, packet->payload.tma);
+		break;
+	case ppt_cbr:
+		timing_set_ratio(&walk->timing, packet->payload.cbr.ratio);
+		note_frequency(walk);
+		break;
+	default:
+		break;
+	}
+	walk->timed = false;
+}
+
+// The packets of the sync point only describe the state. The segment has their address.
+static void follow_header(struct walk *walk, struct packets *packets)
+{
+	struct pt_packet packet = { 0 };
+	while (packet.type != ppt_psbend && packet.type != ppt_ovf &&
+	       !packets_next(packets, &packet))
+		if (packet.type == ppt_tsc || packet.type == ppt_tma || packet.type == ppt_cbr)
+			follow_rare(walk, &packet);
+		else if (packet.type == ppt_mtc)
+			timing_tick(&walk->timing, packet.payload.mtc.ctc);
+	if (walk->state == STOPPED)
+		return;
+	if (packet.type == ppt_ovf)
+		follow_rare(walk, &packet);
+	else if (walk->segment->ip)
+		arrive(walk, BRANCH_SYNC, walk->segment->ip);
+}
+
+static void follow_packets(struct walk *walk, struct packets *packets)
+{
+	while (walk->state != STOPPED) {
+		struct pt_packet packet;
+		int status = packets_next(packets, &packet);
+		if (G_UNLIKELY(status)) {
+			if (status != -pte_eos)
+				fail(walk, DAMAGED);
+			return;
+		}
+		if (packet.type == ppt_cyc) {
+			walk->timing.cycles += packet.payload.cyc.value;
+			walk->counted = true;
+		} else if (packet.type == ppt_tnt_8 || packet.type == ppt_tnt_64) {
+			if (G_UNLIKELY(walk->bit_count || walk->interrupted_at)) {
+				fail(walk, MISMATCH);
+			} else if (G_LIKELY(walk->at)) {
+				walk->bits = packet.payload.tnt.payload;
+				walk->bit_count = packet.payload.tnt.bit_size;
+				use_bits(walk);
+			}
+		} else if (packet.type == ppt_tip) {
+			follow_tip(walk, packet.payload.ip.ip);
+		} else if (packet.type == ppt_mtc) {
+			timing_tick(&walk->timing, packet.payload.mtc.ctc);
+			walk->tick_tsc = walk->tick_tsc ?: timing_now_tsc(&walk->timing);
+			walk->counted = false;
+		} else if (packet.type != ppt_pad) {
+			struct pt_packet copy = packet; // Lets `packet` stay in registers.
+			follow_rare(walk, &copy);
+		}
+	}
+}
+
+void walk_segment(const struct stream *stream, const struct segment *segment,
+		  const struct timing_settings *settings, struct blocks *blocks,
+		  struct branch_list *list)
+{
+	struct walk walk = {
+		.blocks = blocks,
+		.list = list,
+		.time_ns = timing_ns(settings, segment->tsc),
+		.timing = { .settings = settings, .base_tsc = segment->tsc },
+		.stream = stream,
+		.segment = segment,
+		.stint = { 0, UINT64_MAX, NO_TID },
+	};
+	begin_run(&walk, true);
+	struct packets packets;
+	packets_init(&packets, segment->data, segment->size);
+	follow_header(&walk, &packets);
+	follow_packets(&walk, &packets);
+	packets_clear(&packets);
+	if (segment->end_ip && !walk.interrupted_at)
+		reach_address(&walk, segment->end_ip);
+	if (segment->damaged_end)
+		fail(&walk, DAMAGED);
+}

@@ -1,7 +1,6 @@
 #include "sample/settings.h"
 
 #include "base/clock.h"
-#include "source/watch.h"
 
 static const char *text_of(const json_t *extra, const char *key)
 {
@@ -60,14 +59,6 @@ static bool parse_callgraph(const char *text, enum callgraph_mode *mode, GError 
 	return true;
 }
 
-static bool watches_a_signal(const struct source_options *options)
-{
-	for (size_t i = 0; i < options->watch_count; i++)
-		if (options->watches[i]->kind == WATCH_SIGNAL)
-			return true;
-	return false;
-}
-
 bool sample_settings_read(const struct source_options *options, struct sample_settings *settings,
 			  GError **error)
 {
@@ -90,7 +81,7 @@ bool sample_settings_read(const struct source_options *options, struct sample_se
 	};
 	if (sampler)
 		settings->sampler = strcmp(sampler, "ptrace") == 0 ? SAMPLER_PTRACE : SAMPLER_PERF;
-	else if (options->stacks_only || watches_a_signal(options))
+	else if (options->stacks_only)
 		settings->sampler = SAMPLER_PTRACE;
 	return (!resolution || parse_resolution(resolution, &settings->period_ns, error)) &&
 	       (!callgraph || parse_callgraph(callgraph, &settings->callgraph, error));

@@ -82,10 +82,19 @@ static void on_signal(struct source_host *host, pid_t pid, pid_t tid, int number
 	matcher_signal(((struct crew *)host)->matcher, pid, tid, number, time_ns);
 }
 
-static bool wants_breakpoints(const struct crew *crew)
+static bool add_breakpoints(struct crew *crew, pid_t pid, bool before_exec, GError **error)
 {
-	return crew->side_options.watch_count && !crew->side_options.stacks_only &&
-	       !crew->given_up[ROLE_BREAKPOINTS];
+	const struct source_options *options = &crew->side_options;
+	if (!options->watch_count || options->stacks_only || crew->given_up[ROLE_BREAKPOINTS])
+		return true;
+	bool only_signals = true;
+	for (size_t i = 0; i < options->watch_count; i++)
+		only_signals &= options->watches[i]->kind == WATCH_SIGNAL;
+	// Where perf events are forbidden, samples are taken with ptrace, which sees signals
+	// itself.
+	if (only_signals && !start(crew, ROLE_BREAKPOINTS, NULL))
+		return true;
+	return add(crew, ROLE_BREAKPOINTS, pid, before_exec, error);
 }
 
 static void on_unsupported(struct source_host *host, pid_t pid, const char *reason)
@@ -103,7 +112,7 @@ static void on_unsupported(struct source_host *host, pid_t pid, const char *reas
 	} else {
 		outbox_report(crew->outbox, REPORT_NOTICE,
 			      "process %d is left unpatched, and sampled instead: %s", pid, reason);
-		if (wants_breakpoints(crew) && !add(crew, ROLE_BREAKPOINTS, pid, false, &error))
+		if (!add_breakpoints(crew, pid, false, &error))
 			outbox_report(crew->outbox, REPORT_WARNING,
 				      "triggers will not fire in process %d: %s", pid,
 				      error->message);
@@ -138,8 +147,8 @@ bool crew_add_process(struct crew *crew, pid_t pid, bool before_exec, GError **e
 {
 	if (!add(crew, ROLE_MAIN, pid, before_exec, error))
 		return false;
-	if (strcmp(crew->options->source, "calls") != 0 && wants_breakpoints(crew) &&
-	    !add(crew, ROLE_BREAKPOINTS, pid, before_exec, error))
+	if (strcmp(crew->options->source, "calls") != 0 &&
+	    !add_breakpoints(crew, pid, before_exec, error))
 		return false;
 	g_autoptr(GError) problem = NULL;
 	if (!crew->given_up[ROLE_STATES] && !add(crew, ROLE_STATES, pid, before_exec, &problem))

@@ -110,9 +110,11 @@ char *hit_describe(const json_t *hit)
 	g_autofree char *place = spec_join(&parts);
 	if (strcmp(kind, "manual") == 0)
 		return g_strdup("asked for by SIGUSR2");
-	if (strcmp(kind, "signal") == 0)
-		return g_strdup_printf("thread %d got %s", tid,
-				       strchr(place, ':') ? strchr(place, ':') + 1 : place);
+	g_autoptr(watch_t) watch = watch_parse(place, NULL);
+	if (watch && watch->kind == WATCH_SIGNAL) {
+		g_autofree char *name = signal_name(watch->signal);
+		return g_strdup_printf("thread %d got %s", tid, name);
+	}
 	if (strcmp(kind, "call") == 0)
 		return g_strdup_printf("thread %d came to %s", tid, place);
 	if (strcmp(kind, "stuck") == 0 && at_least)

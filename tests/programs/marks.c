@@ -1,4 +1,4 @@
-// Uses the marks of rearview.h, from two files. Valid as C and as C++.
+// Uses the marks of rearview.h, with marks_end.c. Valid as C and as C++.
 #include <stdio.h>
 #include <unistd.h>
 
@@ -6,12 +6,6 @@
 
 void finish(uint64_t id);
 
-#ifdef SECOND_FILE
-void finish(uint64_t id)
-{
-	rearview_end(id);
-}
-#else
 int main(int argc, char **argv)
 {
 	(void)argv;
@@ -25,4 +19,3 @@ int main(int argc, char **argv)
 	puts("done");
 	return 0;
 }
-#endif

@@ -68,7 +68,7 @@ KEPT void handle(long id, enum manner manner, long ms)
 {
 	if (manner != QUICK)
 		dawdle(manner, ms);
-	sink = id; // The watched line.
+	sink = id;
 }
 
 KEPT void submit(long id)

@@ -1,0 +1,59 @@
+"""Drives tests/programs/puppet.c, for the tests of recording and triggers."""
+import re
+from pathlib import Path
+
+from harness import compile_program, wait_for
+
+
+def puppet():
+    return compile_program("puppet.c")
+
+
+def script(*commands):
+    return "".join(f"{command}\n" for command in commands)
+
+
+class Puppet:
+    """A running puppet, alone or under the command that `process` runs."""
+
+    def __init__(self, process):
+        self.process = process
+        self.pid = int(process.wait_stdout(r"^ready (\d+)")[1])
+        self._sent = 0
+
+    def send(self, *commands):
+        self._sent += len(commands)
+        self.process.send(script(*commands))
+
+    def do(self, *commands):
+        self.send(*commands)
+        self.process.wait_stdout(r"^ok$", self._sent)
+
+    def block(self, identity):
+        self.send(f"block {identity}")
+        self.process.wait_stdout(r"^blocked$")
+
+    def unblock(self):
+        self.process.send("\n")
+        self.do()
+
+    @property
+    def tracer(self):
+        return int(re.search(r"TracerPid:\s*(\d+)", Path(f"/proc/{self.pid}/status").read_text())[1])
+
+    def wait_released(self):
+        wait_for(lambda: self.tracer == 0, "the release")
+
+
+def start_puppet(rv, **options):
+    return Puppet(rv.start_command(puppet(), **options))
+
+
+def run_puppet(rv, *words, **options):
+    return Puppet(rv.start("run", *words, "--", puppet(), **options))
+
+
+def hits(rv, file="trace.fxt"):
+    """The arguments of the trace's marks of hits, with `tid`, `start_ns` and `trigger`."""
+    return [{**mark.args, "tid": mark.tid, "start_ns": mark.start_ns, "trigger": mark.name[9:]}
+            for mark in rv.trace(file).instants if mark.name.startswith("trigger: ")]

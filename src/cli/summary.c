@@ -5,21 +5,11 @@
 #include "base/units.h"
 #include "cli/ui.h"
 #include "record/hits.h"
+#include "trace/json_fields.h"
 
 enum {
 	MOST_HITS_SHOWN = 5
 };
-
-static uint64_t number_at(const json_t *object, const char *key)
-{
-	return json_integer_value(json_object_get(object, key));
-}
-
-static const char *text_at(const json_t *object, const char *key)
-{
-	const char *text = json_string_value(json_object_get(object, key));
-	return text ? text : "";
-}
 
 static const char *plural(uint64_t count)
 {
@@ -33,12 +23,12 @@ static uint64_t covered_ns(const json_t *notes)
 	uint64_t total = 0, counted_from = UINT64_MAX;
 	for (size_t i = json_array_size(snapshots); i--;) {
 		const json_t *snapshot = json_array_get(snapshots, i);
-		uint64_t from = number_at(snapshot, "from_ns");
-		uint64_t to = MIN(number_at(snapshot, "to_ns"), counted_from);
+		uint64_t from = field_count(snapshot, "from_ns");
+		uint64_t to = MIN(field_count(snapshot, "to_ns"), counted_from);
 		total += to - MIN(from, to);
 		counted_from = MIN(counted_from, from);
 	}
-	return snapshots ? total : number_at(notes, "duration_ns");
+	return snapshots ? total : field_count(notes, "duration_ns");
 }
 
 static void print_extent(const struct trace *trace, const char *path, uint64_t events)
@@ -53,7 +43,7 @@ static void print_extent(const struct trace *trace, const char *path, uint64_t e
 		g_string_append_printf(line, ", covering %s", duration_text(covered).text);
 	if (snapshots > 1)
 		g_string_append_printf(line, " in %zu snapshots", snapshots);
-	const char *ending = text_at(json_object_get(notes, "ending"), "text");
+	const char *ending = field_text(json_object_get(notes, "ending"), "text");
 	if (*ending && snapshots == 1 && !json_array_size(json_object_get(notes, "hits")))
 		g_string_append_printf(line, " until %s", ending);
 	ui_line("%s.", line->str);
@@ -61,23 +51,23 @@ static void print_extent(const struct trace *trace, const char *path, uint64_t e
 
 static void print_watched(const json_t *watched)
 {
-	uint64_t calls = number_at(watched, "calls");
-	const char *name = text_at(watched, "name");
-	if (!number_at(watched, "timed"))
+	uint64_t calls = field_count(watched, "calls");
+	const char *name = field_text(watched, "name");
+	if (!field_count(watched, "timed"))
 		ui_line("Watched %s: seen %s time%s.", name, count_text(calls).text, plural(calls));
 	else
 		ui_line("Watched %s: %s time%s; p50 %s, p99 %s, p99.9 %s, max %s.", name,
 			count_text(calls).text, plural(calls),
-			duration_text(number_at(watched, "p50_ns")).text,
-			duration_text(number_at(watched, "p99_ns")).text,
-			duration_text(number_at(watched, "p999_ns")).text,
-			duration_text(number_at(watched, "max_ns")).text);
+			duration_text(field_count(watched, "p50_ns")).text,
+			duration_text(field_count(watched, "p99_ns")).text,
+			duration_text(field_count(watched, "p999_ns")).text,
+			duration_text(field_count(watched, "max_ns")).text);
 }
 
 static int compare_durations(const void *left, const void *right)
 {
-	uint64_t a = number_at(*(json_t *const *)left, "duration_ns");
-	uint64_t b = number_at(*(json_t *const *)right, "duration_ns");
+	uint64_t a = field_count(*(json_t *const *)left, "duration_ns");
+	uint64_t b = field_count(*(json_t *const *)right, "duration_ns");
 	return (a < b) - (a > b);
 }
 
@@ -89,21 +79,22 @@ static void print_hits(const json_t *hits)
 	json_t *hit;
 	json_array_foreach(hits, i, hit) {
 		g_ptr_array_add(sorted, hit);
-		if (number_at(hit, "ring_bytes_needed") > number_at(neediest, "ring_bytes_needed"))
+		if (field_count(hit, "ring_bytes_needed") >
+		    field_count(neediest, "ring_bytes_needed"))
 			neediest = hit;
 	}
 	g_ptr_array_sort(sorted, compare_durations);
 	for (i = 0; i < MIN(sorted->len, MOST_HITS_SHOWN); i++) {
 		g_autofree char *text = hit_describe(sorted->pdata[i]);
 		ui_line("Hit at %s: %s.",
-			duration_text(number_at(sorted->pdata[i], "time_ns")).text, text);
+			duration_text(field_count(sorted->pdata[i], "time_ns")).text, text);
 	}
 	if (i < sorted->len)
 		ui_line("The trace marks %s more.", count_text(sorted->len - i).text);
 	if (neediest)
 		ui_warn("the ring was too short: the busiest thread's history begins %s after the start of the hit; --snapshot-size %s would hold it all",
-			duration_text(number_at(neediest, "missed_ns")).text,
-			size_text(number_at(neediest, "ring_bytes_needed")).text);
+			duration_text(field_count(neediest, "missed_ns")).text,
+			size_text(field_count(neediest, "ring_bytes_needed")).text);
 }
 
 void summary_print(const struct trace *trace, const char *path, uint64_t events, bool readable)
@@ -118,7 +109,7 @@ void summary_print(const struct trace *trace, const char *path, uint64_t events,
 	json_array_foreach(json_object_get(notes, "watched"), i, item)
 		print_watched(item);
 	uint64_t lost =
-		number_at(json_array_get(json_object_get(notes, "watched"), 0), "lost_events");
+		field_count(json_array_get(json_object_get(notes, "watched"), 0), "lost_events");
 	if (lost)
 		ui_warn("%s trigger event%s came too fast and %s lost, so a hit may have been missed",
 			count_text(lost).text, plural(lost), lost == 1 ? "was" : "were");

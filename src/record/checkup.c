@@ -11,12 +11,12 @@
 
 #include "base/io.h"
 #include "pt/pmu.h"
+#include "sched/states_probe.h"
 #include "source/breakpoints.h"
 #include "source/perf_rings.h"
 #include "target/refusal.h"
 
 #define CLOCK_SOURCE "/sys/devices/system/clocksource/clocksource0"
-#define TRACEFS "/sys/kernel/tracing"
 
 static int reap(pid_t pid)
 {
@@ -88,20 +88,19 @@ static bool check_breakpoints(const char **remark, GError **error)
 			 g_strerror(errno));
 }
 
+static bool check_states(const char **remark, GError **error)
+{
+	return states_probe_switches(error);
+}
+
+static bool check_tracepoints(const char **remark, GError **error)
+{
+	return states_probe_tracepoints(error);
+}
+
 static bool check_tracefs(const char **remark, GError **error)
 {
-	if (eaccess(TRACEFS "/instances", W_OK) == 0)
-		return true;
-	if (errno == ENOENT)
-		return fail_with(error, ERROR_UNSUPPORTED,
-				 "it is not mounted; run `sudo mount -t tracefs nodev " TRACEFS
-				 "`");
-	if (geteuid() != 0)
-		return fail_with(
-			error, ERROR_DENIED,
-			"only root may use it; run `sudo rearview ...`. Without it, states lack who woke a thread");
-	return fail_with(error, ERROR_DENIED, "%s; run `sudo mount -o remount,rw " TRACEFS "`",
-			 g_strerror(errno));
+	return states_probe_instances(error);
 }
 
 static bool has_program(const char *name, const char *packages, GError **error)
@@ -142,10 +141,13 @@ static bool check_fzf(const char **remark, GError **error)
 const struct check checks[] = {
 	{ "ptrace_run", "ptrace, of started programs", "run, log", check_run },
 	{ "ptrace_attach", "ptrace, of running processes", "attach, log --pid", check_attach },
-	{ "perf_events", "perf events", "profile, --source sample, thread states", check_perf },
+	{ "perf_events", "perf events", "profile, --source sample", check_perf },
 	{ "breakpoints", "hardware breakpoints", "triggers with --source sample or pt",
 	  check_breakpoints },
-	{ "tracefs", "tracefs", "sched, wakeups in thread states", check_tracefs },
+	{ "context_switches", "context-switch records", "thread states", check_states },
+	{ "tracepoints", "scheduler tracepoints", "who woke or preempted a thread",
+	  check_tracepoints },
+	{ "tracefs", "tracefs", "sched", check_tracefs },
 	{ "intel_pt", "Intel PT", "--source pt", check_pt },
 	{ "stable_tsc", "a stable TSC", "exact times of calls", check_tsc },
 	{ "fzf", "fzf", "picking a process or a trigger", check_fzf },

@@ -145,15 +145,17 @@ void crew_free(struct crew *crew)
 
 bool crew_add_process(struct crew *crew, pid_t pid, bool before_exec, GError **error)
 {
+	// First, so that states cover all of the trace. If the main source fails, only that
+	// matters.
+	g_autoptr(GError) problem = NULL;
+	if (!crew->given_up[ROLE_STATES])
+		add(crew, ROLE_STATES, pid, before_exec, &problem);
 	if (!add(crew, ROLE_MAIN, pid, before_exec, error))
 		return false;
-	if (strcmp(crew->options->source, "calls") != 0 &&
-	    !add_breakpoints(crew, pid, before_exec, error))
-		return false;
-	g_autoptr(GError) problem = NULL;
-	if (!crew->given_up[ROLE_STATES] && !add(crew, ROLE_STATES, pid, before_exec, &problem))
+	if (problem)
 		give_up(crew, ROLE_STATES, problem);
-	return true;
+	return strcmp(crew->options->source, "calls") == 0 ||
+	       add_breakpoints(crew, pid, before_exec, error);
 }
 
 uint64_t crew_prepare_wait(const struct crew *crew, struct pollfd fds[static ROLE_COUNT])

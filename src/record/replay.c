@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "record/source_types.h"
+#include "trace/json_fields.h"
 
 #define LATEST_NS (INT64_MAX / 4)
 
@@ -72,20 +73,15 @@ static bool damaged(const char *part, GError **error)
 			 "the manifest of the recording is damaged, in `%s`; record again", part);
 }
 
-static json_int_t number_at(const json_t *object, const char *key)
-{
-	return json_integer_value(json_object_get(object, key));
-}
-
 static bool read_snapshots(struct timeline *timeline, const struct replay *replay, GError **error)
 {
 	size_t i;
 	json_t *entry;
 	json_array_foreach(json_object_get(replay->manifest, "snapshots"), i, entry) {
-		uint32_t number = number_at(entry, "number");
+		uint32_t number = field_count(entry, "number");
 		struct snapshot snapshot = { workdir_snapshot_path(replay->workdir, number),
-					     .from_ns = number_at(entry, "from_ns"),
-					     .to_ns = number_at(entry, "to_ns") };
+					     .from_ns = field_count(entry, "from_ns"),
+					     .to_ns = field_count(entry, "to_ns") };
 		snapshot.from_ns = MAX(snapshot.from_ns, replay->stream_origin_ns);
 		g_array_append_val(timeline->snapshots, snapshot);
 		g_array_append_val(timeline->numbers, number);
@@ -102,8 +98,8 @@ static bool read_snapshots(struct timeline *timeline, const struct replay *repla
 		return damaged("snapshots", error);
 	// A slow call may have begun before the rings do.
 	json_array_foreach(json_object_get(replay->manifest, "hits"), i, entry) {
-		uint64_t start = number_at(entry, "time_ns"),
-			 length = number_at(entry, "duration_ns");
+		uint64_t start = field_count(entry, "time_ns"),
+			 length = field_count(entry, "duration_ns");
 		if (!start || start > LATEST_NS || length > LATEST_NS)
 			return damaged("hits", error);
 		timeline->origin_ns = MIN(timeline->origin_ns, start);
@@ -137,22 +133,20 @@ static void emit_hit(struct emitter *out, const json_t *hit)
 {
 	static const char *const names[WATCH_ARGS] = { "arg1", "arg2", "arg3",
 						       "arg4", "arg5", "arg6" };
-	const char *kind = json_string_value(json_object_get(hit, "kind"));
-	struct event_arg args[WATCH_ARGS + 3] = { { "kind", .text = kind ? kind : "" } };
+	struct event_arg args[WATCH_ARGS + 3] = { { "kind", .text = field_text(hit, "kind") } };
 	uint32_t count = 1;
-	if (number_at(hit, "duration_ns"))
-		args[count++] =
-			(struct event_arg){ "duration_ns", NULL, number_at(hit, "duration_ns") };
+	if (field_count(hit, "duration_ns"))
+		args[count++] = (struct event_arg){ "duration_ns", NULL,
+						    (int64_t)field_count(hit, "duration_ns") };
 	if (json_is_true(json_object_get(hit, "at_least")))
 		args[count++] = (struct event_arg){ "at_least", NULL, true };
 	const json_t *values = json_object_get(hit, "args");
 	for (size_t i = 0; i < MIN(json_array_size(values), WATCH_ARGS); i++)
 		args[count++] = (struct event_arg){ names[i], NULL,
 						    json_integer_value(json_array_get(values, i)) };
-	g_autofree char *name =
-		g_strconcat("trigger: ", json_string_value(json_object_get(hit, "trigger")), NULL);
-	int32_t pid = number_at(hit, "pid"), tid = number_at(hit, "tid");
-	emit(out, (struct event){ number_at(hit, "time_ns"),
+	g_autofree char *name = g_strconcat("trigger: ", field_text(hit, "trigger"), NULL);
+	int32_t pid = field_count(hit, "pid"), tid = field_count(hit, "tid");
+	emit(out, (struct event){ field_count(hit, "time_ns"),
 				  tid ? trace_add_thread(out->trace, pid, tid, NULL) : NO_THREAD,
 				  trace_add_name(out->trace, name), EVENT_INSTANT, .cpu = NO_CPU,
 				  .arg_count = count, .args = args });
@@ -160,8 +154,8 @@ static void emit_hit(struct emitter *out, const json_t *hit)
 
 static int compare_hits(const void *left, const void *right)
 {
-	json_int_t a = number_at(*(json_t *const *)left, "time_ns");
-	json_int_t b = number_at(*(json_t *const *)right, "time_ns");
+	uint64_t a = field_count(*(json_t *const *)left, "time_ns");
+	uint64_t b = field_count(*(json_t *const *)right, "time_ns");
 	return (a > b) - (a < b);
 }
 
@@ -173,12 +167,12 @@ static json_t *trace_hits(const struct timeline *timeline, const json_t *manifes
 	json_t *saved;
 	json_array_foreach(json_object_get(manifest, "hits"), i, saved) {
 		json_t *hit = json_deep_copy(saved);
-		uint64_t start = MAX((uint64_t)number_at(saved, "time_ns"), timeline->origin_ns);
+		uint64_t start = MAX(field_count(saved, "time_ns"), timeline->origin_ns);
 		json_object_set_new(hit, "time_ns", json_integer(start - timeline->origin_ns));
 		size_t index = 0;
 		while (index + 1 < timeline->numbers->len &&
 		       g_array_index(timeline->numbers, uint32_t, index) !=
-			       number_at(saved, "snapshot"))
+			       field_count(saved, "snapshot"))
 			index++;
 		json_object_set_new(hit, "snapshot", json_integer(index + 1));
 		g_ptr_array_add(sorted, hit);
@@ -192,8 +186,8 @@ static json_t *trace_hits(const struct timeline *timeline, const json_t *manifes
 
 static json_t *date_json(const json_t *manifest, uint64_t origin_ns)
 {
-	int64_t elapsed_us = (int64_t)(origin_ns - number_at(manifest, "clock_ns")) / 1000;
-	uint64_t unix_us = (uint64_t)number_at(manifest, "unix_us") + elapsed_us;
+	int64_t elapsed_us = (int64_t)(origin_ns - field_count(manifest, "clock_ns")) / 1000;
+	uint64_t unix_us = field_count(manifest, "unix_us") + elapsed_us;
 	g_autoptr(GDateTime) second = g_date_time_new_from_unix_utc(unix_us / G_USEC_PER_SEC);
 	g_autofree char *text = second ? g_date_time_format(second, "%Y-%m-%dT%H:%M:%S") : NULL;
 	return text ? json_sprintf("%s.%06luZ", text, unix_us % G_USEC_PER_SEC) : NULL;

@@ -113,7 +113,7 @@ def test_refusals_name_the_cause(rv):
 
 
 def test_the_process_of_another_user_is_refused(rv, rv_user):
-    need_root()
+    need_root("two users")
     done = rv_user("attach", "--pid", start_puppet(rv).pid, "--trigger", "handle", status=1)
     assert "CAP_SYS_PTRACE" in done.stderr
 

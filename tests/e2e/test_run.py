@@ -282,7 +282,7 @@ def test_a_failed_output_keeps_the_recording(rv):
 @pytest.mark.parametrize("options", ["-o small/trace.fxt", "--working-directory small/raw",
                                      "--working-directory small/raw --full-execution"])
 def test_a_full_disk_harms_neither_program_nor_previous_trace(rv, options):
-    need_root()
+    need_root("a small file system")
     if rv.command(need_tool("unshare"), "--mount", "true", status=None).status:
         pytest.skip("needs a mount namespace")
     (rv.dir / "small").mkdir()

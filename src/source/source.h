@@ -44,6 +44,8 @@ struct source_host {
 	void (*unsupported)(struct source_host *host, pid_t pid, const char *reason);
 };
 
+void source_notice(struct source_host *host, const char *format, ...) G_GNUC_PRINTF(2, 3);
+
 struct source_options {
 	const char *directory; // The working directory.
 	bool main_thread; // Leave out other threads.

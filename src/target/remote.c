@@ -1,5 +1,6 @@
 #include "target/remote.h"
 
+#include <elf.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/audit.h>
@@ -8,6 +9,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/ptrace.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 
 #include "base/clock.h"
@@ -102,12 +104,23 @@ static bool halt(struct remote *remote, int signal)
 	return !remote->lost;
 }
 
+// The caller may have changed GS meanwhile.
+static bool restore_registers(struct remote *remote)
+{
+	struct user_regs_struct now;
+	if (!target_registers(remote->thread, &now))
+		return false;
+	remote->saved.gs_base = now.gs_base;
+	remote->borrowed = false;
+	return target_set_registers(remote->thread, &remote->saved);
+}
+
 void remote_end(struct remote *remote)
 {
 	if (!remote)
 		return;
 	if (remote->borrowed && !remote->lost && halt(remote, 0))
-		remote->lost = !target_set_registers(remote->thread, &remote->saved);
+		remote->lost = !restore_registers(remote);
 	if (!remote->lost)
 		stub_remove(remote->thread->process, &remote->stub);
 	g_clear_pointer(&remote->filters, g_ptr_array_unref);
@@ -120,8 +133,7 @@ static bool deliver_signal(struct remote *remote, int signal, GError **error)
 	struct target_thread *thread = remote->thread;
 	struct target_client *client = thread->process->target->client;
 	siginfo_t info;
-	target_set_registers(thread, &remote->saved);
-	remote->borrowed = false;
+	restore_registers(remote);
 	if (client->signal && ptrace(PTRACE_GETSIGINFO, thread->tid, 0, &info) == 0 &&
 	    !client->signal(client, thread, &info))
 		signal = 0;
@@ -131,6 +143,7 @@ static bool deliver_signal(struct remote *remote, int signal, GError **error)
 static bool enter_stub(struct remote *remote, const struct call *call, GError **error)
 {
 	struct user_regs_struct r = remote->saved;
+	target_registers(remote->thread, &r);
 	r.rip = remote->stub.address + call->entry;
 	r.rsp = remote->frame;
 	r.orig_rax = -1;
@@ -244,4 +257,32 @@ bool remote_unmap(struct remote *remote, uint64_t address, uint64_t size, GError
 {
 	struct call call = { "munmap", SYS_munmap, { address, size }, .entry = STUB_CALL };
 	return make_call(remote, &call, NULL, error);
+}
+
+bool remote_exec_again(struct target_thread *thread, GError **error)
+{
+	uint64_t name_address = proc_auxv(thread->tid, AT_EXECFN), argument_count = 0;
+	char name[PATH_MAX] = "";
+	target_read(thread->process, name_address, name, sizeof(name) - 1);
+	g_autofree char *named =
+		g_strdup_printf("/proc/%d/%s/%s", thread->tid, *name == '/' ? "root" : "cwd", name);
+	g_autofree char *running = g_strdup_printf("/proc/%d/exe", thread->tid);
+	struct stat a, b;
+	if (stat(named, &a) < 0 || stat(running, &b) < 0 || a.st_dev != b.st_dev ||
+	    a.st_ino != b.st_ino)
+		return fail_with(error, ERROR_UNSUPPORTED, "it cannot be started again");
+	g_autoptr(remote_t) remote = remote_begin(thread, error);
+	if (!remote)
+		return false;
+	// A new stack holds the count of arguments, then they, a null pointer and the environment.
+	uint64_t arguments = remote->saved.rsp + 8;
+	target_read(thread->process, remote->saved.rsp, &argument_count, sizeof(argument_count));
+	struct call call = { "execve",
+			     SYS_execve,
+			     { name_address, arguments, arguments + 8 * (argument_count + 1) },
+			     .entry = STUB_CALL };
+	if (!enter_stub(remote, &call, error))
+		return false;
+	remote->lost = true; // It keeps the stub and its registers.
+	return true;
 }

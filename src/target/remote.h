@@ -12,7 +12,7 @@ typedef struct remote remote_t;
 // Whether remote_begin() can use the thread now.
 bool remote_is_possible(const struct target_thread *thread);
 
-// The thread must be halted. Until remote_end() its registers are not its own.
+// The thread must be halted. Until remote_end() its registers, but for GS, are not its own.
 struct remote *remote_begin(struct target_thread *thread, GError **error);
 // Leaves the thread halted, as it was or at the start of a signal handler.
 void remote_end(struct remote *remote);
@@ -30,3 +30,6 @@ bool remote_map_file(struct remote *remote, const char *name, uint64_t size, uin
 bool remote_map_again(struct remote *remote, uint64_t page, uint64_t size, uint64_t *address,
 		      GError **error);
 bool remote_unmap(struct remote *remote, uint64_t address, uint64_t size, GError **error);
+
+// For a thread halted after its exec, and about to be detached: makes it run the same exec again.
+bool remote_exec_again(struct target_thread *thread, GError **error);

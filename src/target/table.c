@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <sys/ptrace.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #include "base/io.h"
@@ -123,4 +124,18 @@ bool target_write(const struct target_process *process, uint64_t address, const 
 		errno = count ? EFAULT : ESRCH;
 	return fail_errno(error, "cannot write the memory of process %d at 0x%" PRIx64,
 			  process->pid, address);
+}
+
+size_t target_load(const struct target_thread *thread, uint64_t address, void *data, size_t size)
+{
+	struct iovec ours = { data, size }, theirs = { (void *)address, size };
+	ssize_t count = process_vm_readv(thread->tid, &ours, 1, &theirs, 1, 0);
+	return MAX(count, 0);
+}
+
+bool target_store(const struct target_thread *thread, uint64_t address, const void *data,
+		  size_t size)
+{
+	struct iovec ours = { (void *)data, size }, theirs = { (void *)address, size };
+	return process_vm_writev(thread->tid, &ours, 1, &theirs, 1, 0) == (ssize_t)size;
 }

@@ -112,5 +112,10 @@ size_t target_read(const struct target_process *process, uint64_t address, void 
 bool target_write(const struct target_process *process, uint64_t address, const void *data,
 		  size_t size, GError **error);
 
+// These fail where the thread itself would fault. target_load() returns how many bytes it read.
+size_t target_load(const struct target_thread *thread, uint64_t address, void *data, size_t size);
+bool target_store(const struct target_thread *thread, uint64_t address, const void *data,
+		  size_t size);
+
 // An id under which /proc shows the process's memory even after its main thread has ended.
 pid_t target_proc_id(const struct target_process *process);

@@ -1,0 +1,114 @@
+#include "calls/choice.h"
+
+struct candidate {
+	uint32_t id;
+	double calls;
+	double timed_calls, ticks; // Of the calls that were seen whole.
+	double longest_piece; // In ticks. A call that was never seen whole is about this long, or
+			      // more.
+};
+
+struct choice {
+	uint32_t id_limit;
+	uint32_t *places; // For each id, its index in `candidates` plus one.
+	GArray *candidates;
+};
+
+struct choice *choice_new(uint32_t id_limit)
+{
+	struct choice *choice = g_new(struct choice, 1);
+	*choice = (struct choice){ id_limit, g_new0(uint32_t, id_limit),
+				   g_array_new(false, false, sizeof(struct candidate)) };
+	return choice;
+}
+
+void choice_free(struct choice *choice)
+{
+	if (!choice)
+		return;
+	g_free(choice->places);
+	g_array_unref(choice->candidates);
+	g_free(choice);
+}
+
+static struct candidate *candidate_of(struct choice *choice, uint32_t id)
+{
+	if (!choice->places[id]) {
+		struct candidate fresh = { .id = id };
+		g_array_append_val(choice->candidates, fresh);
+		choice->places[id] = choice->candidates->len;
+	}
+	return &g_array_index(choice->candidates, struct candidate, choice->places[id] - 1);
+}
+
+void choice_count(struct choice *choice, const struct ring_slot *slots, size_t count, double weight)
+{
+	enum {
+		DEEPEST = 256
+	};
+	const struct ring_slot *open[DEEPEST];
+	size_t depth = 0;
+	for (const struct ring_slot *slot = slots; slot < slots + count; slot++) {
+		uint32_t id = slot->site >> 1;
+		if (id < FIRST_FUNCTION_ID || id >= choice->id_limit)
+			continue;
+		struct candidate *candidate = candidate_of(choice, id);
+		candidate->calls += weight / 2;
+		candidate->longest_piece = MAX(candidate->longest_piece,
+					       (double)(slots[count - 1].ticks - slots[0].ticks));
+		while (depth && (int32_t)(open[depth - 1]->stack - slot->stack) < 0)
+			depth--;
+		if (depth && open[depth - 1]->stack == slot->stack) {
+			depth--;
+			if (slot->site == (open[depth]->site | SITE_EXIT)) {
+				candidate->timed_calls++;
+				candidate->ticks += (double)(slot->ticks - open[depth]->ticks);
+			}
+		}
+		if (!(slot->site & SITE_EXIT) && depth < DEEPEST)
+			open[depth++] = slot;
+	}
+}
+
+// What dropping it saves, for each tick of one call that is then no longer explained.
+static double merit(const struct candidate *candidate)
+{
+	double ticks = candidate->timed_calls ? candidate->ticks / candidate->timed_calls :
+						candidate->longest_piece;
+	return candidate->calls / (ticks + 1);
+}
+
+static int compare_merits(const void *a, const void *b)
+{
+	return (merit(a) < merit(b)) - (merit(a) > merit(b));
+}
+
+GArray *choice_make(struct choice *choice, double allowed_calls,
+		    bool (*must_keep)(const void *context, uint32_t id), const void *context,
+		    bool *enough)
+{
+	g_autoptr(GArray) sorted = g_array_copy(choice->candidates);
+	g_array_sort(sorted, compare_merits);
+	const struct candidate *candidates = (struct candidate *)sorted->data;
+	double kept = 0, others = 0;
+	for (size_t i = 0; i < sorted->len; i++)
+		*(must_keep(context, candidates[i].id) ? &kept : &others) += candidates[i].calls;
+	*enough = kept <= allowed_calls;
+	// Even then a little is left to the others: dropping the rare ones too would gain nothing.
+	double room = MAX(allowed_calls - kept, allowed_calls / 10);
+	size_t end = 0;
+	for (; end < sorted->len && others > room; end++)
+		if (!must_keep(context, candidates[end].id))
+			others -= candidates[end].calls;
+	// The last to go may have made room for some that went before it.
+	GArray *ids = g_array_new(false, false, sizeof(uint32_t));
+	while (end-- > 0) {
+		if (must_keep(context, candidates[end].id))
+			continue;
+		if (others + candidates[end].calls <= room)
+			others += candidates[end].calls;
+		else
+			g_array_append_val(ids, candidates[end].id);
+	}
+	return ids;
+}

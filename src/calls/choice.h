@@ -1,0 +1,24 @@
+// Which functions to stop tracing so that few enough calls remain, with the least loss of detail.
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+
+#include "calls/ring.h"
+
+typedef struct choice choice_t;
+
+// For functions with ids below the limit.
+struct choice *choice_new(uint32_t id_limit);
+void choice_free(struct choice *choice);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(choice_t, choice_free)
+
+// Adds consecutive slots of one ring, each of which stands for `weight`.
+void choice_count(struct choice *choice, const struct ring_slot *slots, size_t count,
+		  double weight);
+
+// The uint32_t ids to drop, the hottest and shortest first, until `allowed_calls` remain. `enough`
+// is false if the functions that must be kept exceed that alone.
+GArray *choice_make(struct choice *choice, double allowed_calls,
+		    bool (*must_keep)(const void *context, uint32_t id), const void *context,
+		    bool *enough);

@@ -1,0 +1,152 @@
+#include "calls/live/area.h"
+
+#include <sys/mman.h>
+
+#include "base/cursor.h"
+
+enum {
+	PAGE = 4096,
+	VERSION = 1
+};
+
+#define MAGIC "rearview probes"
+// Short of 2 GB by enough for what the moved instructions point to.
+#define REACH (UINT64_C(1900) << 20)
+#define LOWEST_ADDRESS (UINT64_C(1) << 20) // So that a null pointer with an offset still faults.
+#define STACK_ROOM (UINT64_C(1) << 30)
+#define LARGEST_LOG (UINT64_C(1) << 28)
+
+// Another release of rearview may read this. A log entry is the address's signed 32-bit distance
+// from the header, a length byte, the bytes before and the bytes after.
+struct area_header {
+	char magic[16];
+	uint64_t version;
+	uint64_t start, size; // Of the whole area.
+	uint64_t log_offset, log_size;
+};
+
+static uint64_t whole_pages(uint64_t bytes)
+{
+	return (bytes + PAGE - 1) & -(uint64_t)PAGE;
+}
+
+GArray *area_taken_ranges(const GArray *maps)
+{
+	GArray *taken = g_array_new(false, false, sizeof(struct range));
+	uint64_t previous_end = 0;
+	for (size_t i = 0; i < maps->len; i++) {
+		const struct mapping *mapping = &g_array_index(maps, struct mapping, i);
+		struct range range = { mapping->start, mapping->end };
+		if (g_str_equal(mapping->path, "[stack]"))
+			range.start -= MIN(range.start - previous_end, STACK_ROOM);
+		g_array_append_val(taken, range);
+		previous_end = range.end;
+	}
+	return taken;
+}
+
+bool area_place(GArray *taken, struct range text, size_t code_bytes, struct range *area,
+		GError **error)
+{
+	// A change takes less room in the log than its trampoline does. Unused pages cost nothing.
+	uint64_t size = 2 * (PAGE + whole_pages(code_bytes));
+	uint64_t lowest = MAX(text.end - MIN(text.end, REACH), LOWEST_ADDRESS);
+	uint64_t highest = (text.start + REACH) & -(uint64_t)PAGE;
+	// The nearest gap below is best. Above lies the heap, so there the farthest is.
+	size_t chosen = SIZE_MAX;
+	for (size_t i = 0; i < taken->len; i++) {
+		uint64_t start = MAX(i ? g_array_index(taken, struct range, i - 1).end : 0, lowest);
+		uint64_t end = MIN(g_array_index(taken, struct range, i).start, highest);
+		if (start >= text.end && chosen != SIZE_MAX && area->end <= text.start)
+			break;
+		if (end > start && end - start >= size) {
+			*area = (struct range){ end - size, end };
+			chosen = i;
+		}
+	}
+	if (chosen == SIZE_MAX)
+		return fail_with(error, ERROR_FAILED,
+				 "there is no free memory within 2 GB of its code");
+	g_array_insert_val(taken, chosen, *area);
+	return true;
+}
+
+bool area_write(const struct target_process *process, struct range area, const struct image *image,
+		const GArray *changes, GError **error)
+{
+	size_t code_size, log_size = 0;
+	const uint8_t *code = image_code(image, &code_size);
+	for (size_t i = 0; i < changes->len; i++)
+		log_size += sizeof(int32_t) + 1 +
+			    2 * g_array_index(changes, struct text_change, i).length;
+	g_autofree uint8_t *log = g_malloc(log_size);
+	uint8_t *at = log;
+	for (size_t i = 0; i < changes->len; i++) {
+		const struct text_change *change = &g_array_index(changes, struct text_change, i);
+		int32_t distance = change->address - area.start;
+		at = mempcpy(at, &distance, sizeof(distance));
+		*at++ = change->length;
+		at = mempcpy(at, change->before, change->length);
+		at = mempcpy(at, change->after, change->length);
+	}
+	struct area_header header = {
+		MAGIC,	 VERSION, area.start, area.end - area.start, PAGE + whole_pages(code_size),
+		log_size
+	};
+	if (header.log_offset + log_size > header.size)
+		return fail_with(error, ERROR_FAILED, "its undo log does not fit");
+	return target_write(process, area.start, &header, sizeof(header), error) &&
+	       target_write(process, area_code(area), code, code_size, error) &&
+	       target_write(process, area.start + header.log_offset, log, log_size, error);
+}
+
+static bool read_header(const struct target_process *process, struct range within,
+			struct area_header *header)
+{
+	return target_read(process, within.start, header, sizeof(*header)) == sizeof(*header) &&
+	       memcmp(header->magic, MAGIC, sizeof(MAGIC)) == 0 && header->version == VERSION &&
+	       header->start == within.start && header->size && header->size % PAGE == 0 &&
+	       header->size <= within.end - within.start;
+}
+
+GArray *area_find_all(const struct target_process *process, const GArray *maps)
+{
+	GArray *areas = g_array_new(false, false, sizeof(struct range));
+	for (size_t i = 0; i < maps->len; i++) {
+		const struct mapping *mapping = &g_array_index(maps, struct mapping, i);
+		if (mapping->protection != (PROT_READ | PROT_EXEC) || *mapping->path)
+			continue;
+		// The kernel joins neighbours into one mapping.
+		struct range rest = { mapping->start, mapping->end };
+		struct area_header header;
+		for (; rest.start < rest.end && read_header(process, rest, &header);
+		     rest.start += header.size) {
+			struct range area = { rest.start, rest.start + header.size };
+			g_array_append_val(areas, area);
+		}
+	}
+	return areas;
+}
+
+void *area_read_undo(const struct target_process *process, struct range area, GArray *changes)
+{
+	struct area_header header;
+	if (!read_header(process, area, &header) || header.log_size > MIN(header.size, LARGEST_LOG))
+		return NULL;
+	uint8_t *log = g_malloc(header.log_size + 1);
+	size_t size = target_read(process, area.start + header.log_offset, log, header.log_size);
+	struct cursor c = cursor_over(log, size, "undo log");
+	for (uint64_t previous_end = 0; cursor_left(&c);) {
+		struct text_change change = { .address = area.start + (int32_t)cursor_u32(&c) };
+		change.length = cursor_u8(&c);
+		change.after = cursor_bytes(&c, change.length);
+		change.before = cursor_bytes(&c, change.length);
+		// A log that was never written reads as zeroes, and then no change was made.
+		if (c.overrun || !change.length || change.address < previous_end ||
+		    change.address > INT64_MAX)
+			break;
+		previous_end = change.address + change.length;
+		g_array_append_val(changes, change);
+	}
+	return log;
+}

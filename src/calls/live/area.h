@@ -1,0 +1,47 @@
+// The memory that rearview adds beside a patched module: a header, the trampolines, and a log of
+// the changes to the text. It holds all that is needed to undo them, for this rearview or, if it
+// is killed, for the next.
+#pragma once
+
+#include "calls/image.h"
+#include "symbols/module.h"
+#include "target/target.h"
+
+struct range {
+	uint64_t start, end;
+};
+
+static inline bool range_has(struct range range, uint64_t address)
+{
+	return address >= range.start && address < range.end;
+}
+
+// Bytes that are replaced only if they are `before`, or in any case if that is NULL.
+struct text_change {
+	uint64_t address;
+	const uint8_t *before, *after;
+	uint8_t length;
+};
+
+// Where the trampolines begin.
+static inline uint64_t area_code(struct range area)
+{
+	return area.start + 4096;
+}
+
+// A free place, within reach of `text`, for an area with `code_bytes` of trampolines. `taken`
+// holds the ranges in use, in order, and gains this one.
+bool area_place(GArray *taken, struct range text, size_t code_bytes, struct range *area,
+		GError **error);
+// What area_place() must keep clear of.
+GArray *area_taken_ranges(const GArray *maps);
+
+// Fills a mapped area. `changes` are those that will lead into it.
+bool area_write(const struct target_process *process, struct range area, const struct image *image,
+		const GArray *changes, GError **error);
+
+// The areas in a process, as an array of struct range.
+GArray *area_find_all(const struct target_process *process, const GArray *maps);
+// Appends the changes that undo an area's. They point into the result, which is NULL if the log
+// cannot be read.
+void *area_read_undo(const struct target_process *process, struct range area, GArray *changes);

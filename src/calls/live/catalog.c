@@ -1,0 +1,238 @@
+#include "calls/live/catalog.h"
+
+#include "calls/ring.h"
+#include "source/watch.h"
+
+struct catalog {
+	const struct source_options *options;
+	struct source_host *host;
+	struct selection *selection;
+	GPtrArray *units; // In order of id.
+	GArray *watchers; // By id. Reaches only as far as the last one that is watched.
+	uint32_t next_id;
+};
+
+static void unit_free(struct unit *unit)
+{
+	plan_free(unit->plan);
+	module_unref(unit->module);
+	g_free(unit->selection);
+	g_array_unref(unit->points);
+	g_free(unit);
+}
+
+struct catalog *catalog_new(const struct source_options *options, struct source_host *host,
+			    GError **error)
+{
+	if (options->watch_count > MOST_WATCHES) {
+		g_set_error(error, REARVIEW_ERROR, ERROR_USAGE,
+			    "the triggers watch %zu places; at most %d are possible",
+			    options->watch_count, MOST_WATCHES);
+		return NULL;
+	}
+	struct selection *selection = selection_new(options->only, options->skip, error);
+	if (!selection)
+		return NULL;
+	struct catalog *catalog = g_new(struct catalog, 1);
+	*catalog = (struct catalog){
+		.options = options,
+		.host = host,
+		.selection = selection,
+		.units = g_ptr_array_new_with_free_func((GDestroyNotify)unit_free),
+		.watchers = g_array_new(false, true, sizeof(struct watchers)),
+		.next_id = FIRST_FUNCTION_ID,
+	};
+	return catalog;
+}
+
+void catalog_free(struct catalog *catalog)
+{
+	if (!catalog)
+		return;
+	selection_free(catalog->selection);
+	g_ptr_array_unref(catalog->units);
+	g_array_unref(catalog->watchers);
+	g_free(catalog);
+}
+
+// A place in the module at hand, and the watch that wants it.
+struct wanted {
+	struct watch_place place;
+	size_t watch;
+	bool is_point;
+};
+
+static GArray *find_wanted(const struct source_options *options, struct module *module,
+			   bool is_main)
+{
+	GArray *all = g_array_new(false, false, sizeof(struct wanted));
+	for (size_t i = 0; i < options->watch_count; i++) {
+		g_autoptr(GArray) places = watch_resolve(options->watches[i], module, is_main);
+		for (size_t j = 0; j < places->len; j++) {
+			struct wanted wanted = { g_array_index(places, struct watch_place, j), i,
+						 options->watches[i]->kind != WATCH_FUNCTION };
+			g_array_append_val(all, wanted);
+		}
+	}
+	return all;
+}
+
+static struct plan *load_plan(struct module *module, const GArray *wanted)
+{
+	g_autofree uint64_t *points = g_new(uint64_t, wanted->len);
+	struct plan_options options = { .points = points };
+	for (size_t i = 0; i < wanted->len; i++)
+		if (g_array_index(wanted, struct wanted, i).is_point)
+			points[options.point_count++] =
+				g_array_index(wanted, struct wanted, i).place.address;
+	return plan_load(module, &options);
+}
+
+static void add_watcher(struct catalog *catalog, uint32_t id, size_t watch, bool exits)
+{
+	if (catalog->watchers->len <= id)
+		g_array_set_size(catalog->watchers, id + 1);
+	struct watchers *watchers = &g_array_index(catalog->watchers, struct watchers, id);
+	watchers->entries |= UINT64_C(1) << watch;
+	watchers->exits |= (uint64_t)exits << watch;
+}
+
+static uint32_t point_id(struct catalog *catalog, struct unit *unit, uint64_t address)
+{
+	for (size_t i = 0; i < unit->points->len; i++)
+		if (g_array_index(unit->points, struct image_point, i).address == address)
+			return g_array_index(unit->points, struct image_point, i).site >> 1;
+	struct image_point point = { address, catalog->next_id << 1 };
+	g_array_append_val(unit->points, point);
+	return catalog->next_id++;
+}
+
+static void watch_place(struct catalog *catalog, struct unit *unit, const struct wanted *wanted)
+{
+	const struct watch *watch = catalog->options->watches[wanted->watch];
+	size_t index = wanted->place.function - unit->functions;
+	struct plan_function planned = plan_function(unit->plan, index);
+	bool has_exits = planned.state == PLAN_TRACED;
+	bool possible = has_exits || (planned.state == PLAN_ENTRY_ONLY && !watch->needs_exits);
+	if (wanted->is_point && plan_has_point(unit->plan, wanted->place.address)) {
+		add_watcher(catalog, point_id(catalog, unit, wanted->place.address), wanted->watch,
+			    false);
+	} else if (!wanted->is_point && possible) {
+		unit->selection[index] |= IMAGE_WATCH | IMAGE_TRACE;
+		add_watcher(catalog, unit->first_id + index, wanted->watch,
+			    watch->exits && has_exits);
+	} else {
+		source_notice(catalog->host,
+			      "cannot watch %s in %s, because %s; try a caller, or --source sample",
+			      watch->text,
+			      module_function_name(unit->module, wanted->place.function),
+			      wanted->is_point || !planned.reason ? "there is no room for a probe" :
+								    planned.reason);
+	}
+}
+
+const struct unit *catalog_add(struct catalog *catalog, struct module *module, bool is_main)
+{
+	for (size_t i = 0; i < catalog->units->len; i++)
+		if (((struct unit *)catalog->units->pdata[i])->module == module)
+			return catalog->units->pdata[i];
+	struct unit *unit = g_new(struct unit, 1);
+	*unit = (struct unit){ .module = module_ref(module),
+			       .first_id = catalog->next_id,
+			       .points = g_array_new(false, false, sizeof(struct image_point)) };
+	g_ptr_array_add(catalog->units, unit);
+
+	bool patches = !catalog->options->stacks_only;
+	if (patches && module_info(module)->is_vdso)
+		return unit;
+	g_autoptr(GArray) wanted = find_wanted(catalog->options, module, is_main);
+	uint64_t address;
+	if (!wanted->len && !selection_allows_module(catalog->selection, module) &&
+	    !module_symbol_address(module, "_dl_debug_state", &address))
+		return unit;
+	unit->functions = module_functions(module, &unit->function_count);
+	catalog->next_id += unit->function_count;
+	g_autofree bool *selected = selection_apply(catalog->selection, module);
+	unit->selection = g_new(uint8_t, unit->function_count + 1);
+	for (size_t i = 0; i < unit->function_count; i++)
+		unit->selection[i] = selected[i] ? IMAGE_TRACE : 0;
+	if (patches) {
+		unit->plan = load_plan(module, wanted);
+		for (size_t i = 0; i < wanted->len; i++)
+			watch_place(catalog, unit, &g_array_index(wanted, struct wanted, i));
+	}
+	return unit;
+}
+
+uint32_t catalog_id_limit(const struct catalog *catalog)
+{
+	return catalog->next_id;
+}
+
+const struct unit *catalog_function(const struct catalog *catalog, uint32_t id, size_t *index)
+{
+	for (size_t i = 0; i < catalog->units->len; i++) {
+		const struct unit *unit = catalog->units->pdata[i];
+		*index = id - unit->first_id;
+		if (*index < unit->function_count)
+			return unit;
+	}
+	return NULL;
+}
+
+struct watchers catalog_watchers(const struct catalog *catalog, uint32_t id)
+{
+	if (id >= catalog->watchers->len)
+		return (struct watchers){ 0 };
+	return g_array_index(catalog->watchers, struct watchers, id);
+}
+
+json_t *catalog_coverage(const struct catalog *catalog)
+{
+	json_int_t counts[PLAN_PART + 1] = { 0 }, modules = 0;
+	json_t *reasons = json_object();
+	for (size_t i = 0; i < catalog->units->len; i++) {
+		const struct unit *unit = catalog->units->pdata[i];
+		bool any = false;
+		for (size_t j = 0; unit->plan && j < unit->function_count; j++) {
+			struct plan_function planned = plan_function(unit->plan, j);
+			if (!unit->selection[j] || planned.state == PLAN_EXCLUDED ||
+			    planned.state == PLAN_PART)
+				continue;
+			any = true;
+			counts[planned.state]++;
+			if (planned.reason)
+				json_object_set_new(reasons, planned.reason,
+						    json_integer(json_integer_value(json_object_get(
+									 reasons, planned.reason)) +
+								 1));
+		}
+		modules += any;
+	}
+	return json_pack("{sI sI sI sI sI so}", "functions",
+			 counts[PLAN_TRACED] + counts[PLAN_ENTRY_ONLY] + counts[PLAN_SKIPPED],
+			 "traced", counts[PLAN_TRACED], "entry_only", counts[PLAN_ENTRY_ONLY],
+			 "skipped", counts[PLAN_SKIPPED], "modules", modules, "reasons", reasons);
+}
+
+char *catalog_unmatched(const struct catalog *catalog)
+{
+	return selection_unmatched(catalog->selection);
+}
+
+bool unit_frame_id(const struct unit *unit, uint64_t address, uint32_t *id)
+{
+	const struct module_function *function =
+		unit->function_count ? module_function_at(unit->module, address) : NULL;
+	if (!function)
+		return false;
+	size_t index = function - unit->functions;
+	if (unit->plan) {
+		index = plan_function(unit->plan, index).owner;
+		enum plan_state state = plan_function(unit->plan, index).state;
+		if (state != PLAN_TRACED && state != PLAN_ENTRY_ONLY)
+			return false;
+	}
+	*id = unit->first_id + index;
+	return unit->selection[index] & IMAGE_TRACE;
+}

@@ -1,0 +1,47 @@
+// The modules that a recording has met, and what it does with each of their functions. A module
+// is planned once, and its functions keep their ids, however many processes load it.
+#pragma once
+
+#include "calls/image.h"
+#include "source/source.h"
+#include "symbols/module.h"
+
+enum {
+	MOST_WATCHES = 64
+};
+
+struct unit {
+	struct module *module;
+	struct plan *plan; // NULL if nothing in the module is patched.
+	const struct module_function *functions;
+	size_t function_count; // 0 if nothing in the module is selected.
+	uint32_t first_id; // Of its functions. Its points have the ids after theirs.
+	uint8_t *selection; // IMAGE_ bits for each function.
+	GArray *points; // Of struct image_point.
+};
+
+// Which watches a function or point serves, a bit for each.
+struct watchers {
+	uint64_t entries, exits;
+};
+
+struct catalog *catalog_new(const struct source_options *options, struct source_host *host,
+			    GError **error);
+void catalog_free(struct catalog *catalog);
+
+// Plans the module if it is new. The unit lasts as long as the catalog.
+const struct unit *catalog_add(struct catalog *catalog, struct module *module, bool is_main);
+
+// One more than the highest id.
+uint32_t catalog_id_limit(const struct catalog *catalog);
+// NULL if the id is no function's.
+const struct unit *catalog_function(const struct catalog *catalog, uint32_t id, size_t *index);
+struct watchers catalog_watchers(const struct catalog *catalog, uint32_t id);
+
+// How many functions were selected, traced and left alone, and why, as the `coverage` note.
+json_t *catalog_coverage(const struct catalog *catalog);
+// The --only patterns that have matched nothing, or NULL.
+char *catalog_unmatched(const struct catalog *catalog);
+
+// The function whose frame an instruction runs in, if calls of it are recorded.
+bool unit_frame_id(const struct unit *unit, uint64_t address, uint32_t *id);

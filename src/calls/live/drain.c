@@ -1,0 +1,202 @@
+#include "calls/live/drain.h"
+
+#include <fcntl.h>
+
+#include "calls/live/lane.h"
+#include "calls/live/scribe.h"
+
+enum {
+	STEP_BYTES = 1 << 18,
+	// Threads that end are drained whether or not the reader keeps up. Beyond this, the keeper
+	// waits.
+	MOST_BACKLOG = 64 << 20,
+};
+
+// A round takes each lane up to where it was when its turn came.
+struct drain {
+	struct engine *engine;
+	struct scribe *scribe;
+	uint64_t round, round_ticks;
+	uint32_t serial; // Of the lane whose turn it is, or 0,
+	uint64_t goal; // and where that ends.
+	uint64_t moved_bytes; // In this step.
+};
+
+struct drain *drain_new(struct engine *engine, GError **error)
+{
+	const struct source_options *options = engine->options;
+	struct scribe *scribe;
+	if (options->stream_fd >= 0) {
+		fcntl(options->stream_fd, F_SETFL, O_NONBLOCK);
+		scribe = scribe_new(engine, options->stream_fd, "the stream of calls",
+				    json_is_true(json_object_get(options->extra, "in-order")));
+	} else {
+		scribe = scribe_open(engine, options->full_directory, error);
+	}
+	if (!scribe)
+		return NULL;
+	struct drain *drain = g_new(struct drain, 1);
+	*drain = (struct drain){ .engine = engine, .scribe = scribe };
+	return drain;
+}
+
+void drain_free(struct drain *drain)
+{
+	if (!drain)
+		return;
+	scribe_free(drain->scribe);
+	g_free(drain);
+}
+
+// Names the lane, and says where its slots go on if that is not where they left off.
+static void announce(struct drain *drain, struct lane *lane, uint64_t position, uint64_t ticks)
+{
+	scribe_clock(drain->scribe);
+	scribe_lane(drain->scribe, lane);
+	if (!lane->announced)
+		scribe_start(drain->scribe,
+			     (struct journal_start){ lane->start_position, lane->start_ticks, 0,
+						     lane->inherits_frames },
+			     lane->frames);
+	lane->announced = true;
+	if (position > lane->wanted_position) {
+		uint64_t lost = (position - lane->wanted_position) / sizeof(struct ring_slot);
+		scribe_start(drain->scribe, (struct journal_start){ position, ticks, lost, 0 },
+			     NULL);
+		lane->wanted_position = position;
+	}
+	scribe_stops(drain->scribe, lane->stops, 0);
+	g_array_set_size(lane->stops, 0);
+}
+
+static void drain_history(struct drain *drain, struct lane *lane)
+{
+	const struct history *history = &lane->history;
+	announce(drain, lane, history->position,
+		 history->count ? history->slots[0].ticks : history->end_ticks);
+	scribe_slots(drain->scribe, history->slots, history->count);
+	lane->wanted_position += history->count * sizeof(struct ring_slot);
+}
+
+static void drain_ended(struct drain *drain)
+{
+	for (struct lane *lane; (lane = lane_pop_ended(drain->engine));) {
+		drain_history(drain, lane);
+		scribe_ticks(drain->scribe, JOURNAL_END, lane->history.end_ticks);
+		lane_free(lane);
+		scribe_flush(drain->scribe, scribe_backlog(drain->scribe) > MOST_BACKLOG, NULL);
+	}
+}
+
+static void reopen(struct lane *lane)
+{
+	// It has waited since its last event, or a little less.
+	uint64_t position = ring_position(lane->ring);
+	if (position >= lane->ring->header->limit)
+		lane_note_stop(lane,
+			       ring_slot_at(lane->ring, position - sizeof(struct ring_slot))->ticks,
+			       clock_ticks());
+	lane_open_ring(lane);
+}
+
+// Returns whether the lane's turn is over.
+static bool drain_live(struct drain *drain, struct lane *lane)
+{
+	uint64_t position = ring_position(lane->ring);
+	if (drain->serial != lane->about.serial) {
+		drain->serial = lane->about.serial;
+		drain->goal = position;
+	}
+	if (lane->announced && drain->goal <= lane->wanted_position)
+		return true;
+	if (position - lane->wanted_position > lane->ring_bytes - PAGE_BYTES / 2) {
+		// The lease lapsed, and the thread did not wait.
+		lane_copy_history(lane);
+		drain_history(drain, lane);
+		lane_open_ring(lane);
+		return true;
+	}
+	announce(drain, lane, lane->wanted_position, 0);
+	while (lane->wanted_position < drain->goal) {
+		uint64_t at = lane->wanted_position;
+		uint64_t bytes = MIN(MIN(drain->goal - at, STEP_BYTES),
+				     lane->ring_bytes - at % lane->ring_bytes);
+		scribe_slots(drain->scribe, ring_slot_at(lane->ring, at),
+			     bytes / sizeof(struct ring_slot));
+		lane->wanted_position += bytes;
+		drain->moved_bytes += bytes;
+		reopen(lane);
+		scribe_flush(drain->scribe, false, NULL);
+		if (scribe_backlog(drain->scribe))
+			break;
+	}
+	return lane->wanted_position >= drain->goal;
+}
+
+// Returns whether the round is complete.
+static bool continue_round(struct drain *drain)
+{
+	if (!drain->round_ticks) {
+		drain->round++;
+		drain->round_ticks = clock_ticks();
+	}
+	g_autoptr(GPtrArray) lanes = engine_lanes(drain->engine);
+	for (size_t i = 0; i < lanes->len; i++) {
+		struct lane *lane = lanes->pdata[i];
+		if (!lane->started || lane->wants_start || lane->drain_round == drain->round)
+			continue;
+		if (scribe_backlog(drain->scribe) > STEP_BYTES || !drain_live(drain, lane))
+			return false;
+		lane->drain_round = drain->round;
+		drain->serial = 0;
+	}
+	scribe_clock(drain->scribe);
+	scribe_ticks(drain->scribe, JOURNAL_ROUND, drain->round_ticks);
+	drain->round_ticks = 0;
+	return true;
+}
+
+// A reader that has left is the front's to act on.
+static bool flush(struct drain *drain, bool finish, GError **error)
+{
+	g_autoptr(GError) problem = NULL;
+	if (finish ? scribe_finish(drain->scribe, &problem) :
+		     scribe_flush(drain->scribe, false, &problem))
+		return true;
+	if (error_is(problem, ERROR_GONE) && drain->engine->options->stream_fd >= 0)
+		return true;
+	g_propagate_error(error, g_steal_pointer(&problem));
+	return false;
+}
+
+bool drain_step(struct drain *drain, bool *busy, GError **error)
+{
+	drain->moved_bytes = 0;
+	drain_ended(drain);
+	if (!flush(drain, false, error))
+		return false;
+	*busy = scribe_backlog(drain->scribe) || !continue_round(drain) ||
+		drain->moved_bytes > STEP_BYTES / 4;
+	return flush(drain, false, error);
+}
+
+bool drain_finish(struct drain *drain, struct snapshot *snapshot, GError **error)
+{
+	struct engine *engine = drain->engine;
+	drain_ended(drain);
+	g_autoptr(GPtrArray) lanes = engine_lanes(engine);
+	for (size_t i = 0; i < lanes->len; i++) {
+		struct lane *lane = lanes->pdata[i];
+		if (!lane->started)
+			continue;
+		lane_copy_history(lane);
+		// Its ring is needed no more, and it must not wait while the reader catches up.
+		lane_stop_waiting(lane);
+		lane_read_name(lane);
+		drain_history(drain, lane);
+		scribe_ticks(drain->scribe, JOURNAL_END, lane->history.end_ticks);
+	}
+	*snapshot = (struct snapshot){ snapshot->directory, engine->first_pair.ns, clock_now_ns(),
+				       engine->first_pair.ns, pool_wanted_bytes(engine->pool) };
+	return flush(drain, true, error);
+}

@@ -1,0 +1,235 @@
+#include "calls/live/modules.h"
+
+#include <elf.h>
+#include <string.h>
+
+#include "calls/live/rewrite.h"
+#include "target/proc.h"
+
+// Whether the file is mapped as a loader does it. Node, for one, maps part of its code again.
+static bool is_loaded(const struct module *module, const GArray *maps, const struct mapping *code,
+		      uint64_t bias)
+{
+	const struct module_info *info = module_info(module);
+	for (size_t i = 0; i < info->segment_count; i++) {
+		const struct module_segment *segment = &info->segments[i];
+		const struct mapping *mapping = maps_find(maps, bias + segment->address);
+		if (segment->file_size &&
+		    (!mapping || mapping->inode != code->inode || mapping->shared))
+			return false;
+	}
+	return true;
+}
+
+static struct patch *patch_for_mapping(struct engine *engine, pid_t pid, const GArray *maps,
+				       const struct mapping *mapping)
+{
+	g_autoptr(GError) error = NULL;
+	g_autoptr(module_t) module =
+		module_open_mapping(pid, mapping, engine->options->search, &error);
+	// Generated code in a file is no ELF, and no loss.
+	if (!module && (error_is(error, ERROR_DENIED) || error_is(error, ERROR_DAMAGED)))
+		engine_notice(engine, mapping->path, "%s is not traced: %s", mapping->path,
+			      error->message);
+	uint64_t bias;
+	if (!module || !module_bias(module, mapping, &bias) ||
+	    !is_loaded(module, maps, mapping, bias))
+		return NULL;
+	bool is_main = proc_auxv(pid, AT_ENTRY) == bias + module_info(module)->entry;
+	return patch_new(catalog_add(engine->catalog, module, is_main), bias);
+}
+
+void modules_plan(struct engine *engine, pid_t pid)
+{
+	g_autoptr(GArray) maps = maps_read(pid, NULL);
+	for (size_t i = 0; maps && i < maps->len; i++)
+		if (mapping_is_code(&g_array_index(maps, struct mapping, i)))
+			patch_free(patch_for_mapping(engine, pid, maps,
+						     &g_array_index(maps, struct mapping, i)));
+}
+
+static bool is_still_loaded(const struct patch *patch, const GArray *maps)
+{
+	const struct mapping *first = maps_find(maps, patch->text.start);
+	return first && first->inode == patch->inode;
+}
+
+// Moves the patches of unloaded modules to `gone`, and returns the new ones, the loader's first:
+// once that is patched, no module can be unloaded without waiting for us.
+static GPtrArray *compare_with_maps(struct space *space, const GArray *maps, GPtrArray *gone)
+{
+	for (size_t i = space->patches->len; i-- > 0;)
+		if (!is_still_loaded(space->patches->pdata[i], maps))
+			g_ptr_array_add(gone, g_ptr_array_steal_index(space->patches, i));
+	GPtrArray *fresh = g_ptr_array_new();
+	pid_t pid = target_proc_id(space_process(space));
+	for (size_t i = 0; i < maps->len; i++) {
+		const struct mapping *mapping = &g_array_index(maps, struct mapping, i);
+		if (!mapping_is_code(mapping) || space_patch_at(space, mapping->start) ||
+		    space_patch_at(space, mapping->end - 1))
+			continue;
+		struct patch *patch = patch_for_mapping(space->engine, pid, maps, mapping);
+		if (!patch)
+			continue;
+		patch->inode = mapping->inode;
+		g_ptr_array_add(space->patches, patch);
+		bool is_loader = patch->unit->plan && plan_has_loader_probe(patch->unit->plan);
+		if (patch_code_bound(patch, engine_is_lossless(space->engine)))
+			g_ptr_array_insert(fresh, is_loader ? 0 : -1, patch);
+	}
+	return fresh;
+}
+
+static void give_up(struct space *space, const struct patch *patch, const GError *error)
+{
+	const struct module_info *info = module_info(patch->unit->module);
+	if (!error_is(error, ERROR_GONE))
+		engine_notice(space->engine, info->path, "%s is not traced in %s: %s", info->name,
+			      space->name, error->message);
+}
+
+static bool map_area(struct space *space, struct remote *remote, struct patch *patch,
+		     GArray **taken, GError **error)
+{
+	size_t bound = patch_code_bound(patch, engine_is_lossless(space->engine));
+	// The program's other threads may take the place first.
+	for (int tries_left = 4;; tries_left--) {
+		struct range area;
+		if (!area_place(*taken, patch->text, bound, &area, error))
+			return false;
+		if (remote_map_code(remote, area.start, area.end - area.start,
+				    tries_left ? NULL : error)) {
+			patch->area = area;
+			return true;
+		}
+		g_autoptr(GArray) maps = tries_left ? space_maps(space, error) : NULL;
+		if (!maps)
+			return false;
+		g_array_unref(*taken);
+		*taken = area_taken_ranges(maps);
+	}
+}
+
+static void exchange_areas(struct space *space, pid_t tid, const GArray *maps, GPtrArray *fresh,
+			   const GPtrArray *gone)
+{
+	g_autoptr(GError) failure = NULL;
+	g_autoptr(GArray) taken = area_taken_ranges(maps);
+	struct remote *remote = space_borrow(space, tid, false, &failure);
+	for (size_t i = 0; remote && i < gone->len; i++) {
+		const struct patch *patch = gone->pdata[i];
+		if (patch->area.start)
+			remote_unmap(remote, patch->area.start, patch->area.end - patch->area.start,
+				     NULL);
+	}
+	for (size_t i = 0; i < fresh->len; i++) {
+		g_autoptr(GError) error = NULL;
+		if (!remote || !map_area(space, remote, fresh->pdata[i], &taken, &error))
+			give_up(space, fresh->pdata[i], remote ? error : failure);
+	}
+	remote_end(remote);
+	engine_poll(space->engine, 0);
+}
+
+struct patch_rewrite {
+	struct rewrite rewrite;
+	const struct space *space;
+	const struct patch *patch;
+};
+
+static uint64_t enter_trampoline(struct rewrite *rewrite, uint64_t pc)
+{
+	return image_enter(((struct patch_rewrite *)rewrite)->patch->image, pc);
+}
+
+static bool activate(struct space *space, struct patch *patch, GError **error)
+{
+	g_autoptr(GArray) edits = NULL;
+	size_t altered;
+	g_autoptr(GArray) changes =
+		patch_prepare(patch, space_process(space), engine_is_lossless(space->engine),
+			      &edits, &altered, error);
+	const struct module_info *info = module_info(patch->unit->module);
+	if (changes && altered)
+		engine_notice(
+			space->engine, info->path,
+			"%zu functions of %s are not traced, because their code is not what the file holds",
+			altered, info->name);
+	struct patch_rewrite state = { { changes, false, enter_trampoline }, space, patch };
+	return changes && rewrite_text(space, &state.rewrite, error);
+}
+
+bool modules_sync(struct space *space, pid_t tid, GError **error)
+{
+	g_autoptr(GArray) maps = space_maps(space, error);
+	if (!maps)
+		return false;
+	g_autoptr(GPtrArray) gone = g_ptr_array_new_with_free_func((GDestroyNotify)patch_free);
+	g_autoptr(GPtrArray) fresh = compare_with_maps(space, maps, gone);
+	for (size_t i = 0; i < space->patches->len; i++) {
+		const struct unit *unit = ((struct patch *)space->patches->pdata[i])->unit;
+		if (unit->plan && plan_uses_gs(unit->plan))
+			return fail_with(error, ERROR_UNSUPPORTED,
+					 "%s uses the GS register, which probes need",
+					 module_info(unit->module)->name);
+	}
+	if (space->engine->options->stacks_only || (!fresh->len && !gone->len))
+		return true;
+	space->changing = true;
+	exchange_areas(space, tid, maps, fresh, gone);
+	for (size_t i = 0; i < fresh->len && space->lanes->len; i++) {
+		struct patch *patch = fresh->pdata[i];
+		g_autoptr(GError) failure = NULL;
+		if (patch->area.start && !activate(space, patch, &failure))
+			give_up(space, patch, failure);
+	}
+	space->changing = false;
+	return true;
+}
+
+static uint64_t finish_hop(struct rewrite *rewrite, uint64_t pc)
+{
+	const struct patch_rewrite *state = (struct patch_rewrite *)rewrite;
+	if (!range_has(state->patch->text, pc))
+		return pc;
+	return rewrite_follow_jump(state->space, state->patch->area, pc);
+}
+
+static bool drop_from(struct space *space, struct patch *patch, const GArray *ids,
+		      const char *reason, GError **error)
+{
+	const struct unit *unit = patch->unit;
+	if (!patch->image)
+		return true;
+	g_autofree bool *before = g_memdup2(patch->dropped, unit->function_count);
+	bool any = false;
+	for (size_t i = 0; i < ids->len; i++) {
+		size_t index = g_array_index(ids, uint32_t, i) - unit->first_id;
+		if (index >= unit->function_count || (patch->dropped && patch->dropped[index]))
+			continue;
+		if (!patch->dropped)
+			patch->dropped = g_new0(bool, unit->function_count);
+		patch->dropped[index] = any = true;
+		json_array_append_new(
+			space->engine->dropped,
+			json_pack("{so so ss sI}", "name",
+				  text_json(module_function_name(unit->module,
+								 &unit->functions[index])),
+				  "module", text_json(module_info(unit->module)->name), "reason",
+				  reason, "time_ns", (json_int_t)clock_now_ns()));
+	}
+	if (!any)
+		return true;
+	g_autoptr(GArray) edits = image_drop_edits(patch->image, before, patch->dropped);
+	g_autoptr(GArray) changes = patch_changes_of(edits);
+	struct patch_rewrite state = { { changes, true, finish_hop }, space, patch };
+	return rewrite_text(space, &state.rewrite, error);
+}
+
+bool modules_drop(struct space *space, const GArray *ids, const char *reason, GError **error)
+{
+	for (size_t i = 0; i < space->patches->len; i++)
+		if (!drop_from(space, space->patches->pdata[i], ids, reason, error))
+			return false;
+	return true;
+}

@@ -1,0 +1,67 @@
+// What all rings of a recording share: the cap on their memory, and the lease that lets probes
+// wait. A thread renews the lease, so it holds while the keeper is busy and lapses if it dies.
+#pragma once
+
+#include "calls/ring.h"
+#include "source/source.h"
+
+enum {
+	PAGE_BYTES = 4096
+};
+
+// Bytes of slots, each a power of two.
+struct ring_shape {
+	uint64_t data_bytes, watch_bytes;
+};
+
+// For a thread that is not recorded. It has its own header, for the loader's probe.
+#define UNRECORDED_SHAPE ((struct ring_shape){ PAGE_BYTES, 0 })
+
+struct ring {
+	struct ring_header *header; // In rearview.
+	uint64_t address; // Of the header in the process.
+	struct ring_shape shape;
+	bool in_use;
+};
+
+static inline bool ring_shape_records(struct ring_shape shape)
+{
+	return shape.data_bytes > UNRECORDED_SHAPE.data_bytes;
+}
+
+static inline uint64_t ring_shape_bytes(struct ring_shape shape)
+{
+	return RING_HEADER_BYTES + shape.data_bytes + shape.watch_bytes;
+}
+
+static inline struct ring_slot *ring_slot_at(const struct ring *ring, uint64_t position)
+{
+	char *slots = (char *)ring->header + RING_HEADER_BYTES;
+	return (struct ring_slot *)(slots + (position & (ring->shape.data_bytes - 1)));
+}
+
+static inline uint64_t ring_position(const struct ring *ring)
+{
+	return __atomic_load_n(&ring->header->position, __ATOMIC_ACQUIRE) &
+	       -sizeof(struct ring_slot);
+}
+
+// Sets one of the header's futexes, and wakes the probe that waits on it.
+void ring_wake(uint32_t *futex, uint32_t value);
+
+struct pool *pool_new(const struct source_options *options);
+void pool_free(struct pool *pool);
+
+// Lowers the cap, unless the user chose it, to what the process's cgroup can spare.
+void pool_consider_cgroup(struct pool *pool, pid_t pid);
+uint64_t pool_cap(const struct pool *pool);
+// The size that the user asked for.
+uint64_t pool_wanted_bytes(const struct pool *pool);
+
+// The shape for each of `count` new rings, of at most `most_bytes` together. Later rings get
+// less, so that there is room for thousands. UNRECORDED_SHAPE if there is none.
+struct ring_shape pool_shape(const struct pool *pool, size_t count, uint64_t most_bytes);
+
+// The ring counts against the cap, and its lease is renewed, from the one call to the other.
+void pool_add(struct pool *pool, struct ring *ring);
+void pool_remove(struct pool *pool, struct ring *ring);

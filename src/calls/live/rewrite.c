@@ -1,0 +1,154 @@
+#include "calls/live/rewrite.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "calls/live/signal_frames.h"
+
+// One hold writes this much, in about half a millisecond.
+enum {
+	BATCH_BYTES = 1 << 20
+};
+
+struct run {
+	uint64_t address;
+	size_t size;
+	uint8_t *bytes;
+	size_t first_change, end_change;
+};
+
+static const struct text_change *change_at(const struct rewrite *rewrite, size_t index)
+{
+	return &g_array_index(rewrite->changes, struct text_change, index);
+}
+
+// The runs for the changes from `*next` on, as many as fit in `buffer`, which has two pages to
+// spare for a change that crosses the end.
+static GArray *next_batch(const struct rewrite *rewrite, size_t *next, uint8_t *buffer)
+{
+	GArray *runs = g_array_new(false, false, sizeof(struct run));
+	struct run *run = NULL;
+	size_t used = 0;
+	for (; *next < rewrite->changes->len; ++*next) {
+		const struct text_change *change = change_at(rewrite, *next);
+		uint64_t start = change->address & -(uint64_t)PAGE_BYTES;
+		uint64_t end =
+			(change->address + change->length + PAGE_BYTES - 1) & -(uint64_t)PAGE_BYTES;
+		if (run && end > run->address + run->size && used >= BATCH_BYTES)
+			break;
+		if (!run || start > run->address + run->size) {
+			struct run fresh = { start, 0, buffer + used, *next, *next };
+			g_array_append_val(runs, fresh);
+			run = &g_array_index(runs, struct run, runs->len - 1);
+		}
+		used += end - run->address - run->size;
+		run->size = end - run->address;
+		run->end_change = *next + 1;
+	}
+	return runs;
+}
+
+static bool prepare_run(const struct space *space, const struct rewrite *rewrite, struct run *run,
+			GError **error)
+{
+	const struct target_process *process = space_process(space);
+	if (!process)
+		return fail_with(error, ERROR_GONE, "%s has ended", space->name);
+	if (target_read(process, run->address, run->bytes, run->size) != run->size) {
+		run->size = 0;
+		return rewrite->lenient ||
+		       fail_with(error, ERROR_GONE, "its code has been unmapped");
+	}
+	// Copying the pages is most of a first write, and needs no hold. In a callback the threads
+	// are stopped anyway.
+	if (!rewrite->lenient && !space->engine->polling &&
+	    !target_write(process, run->address, run->bytes, run->size, error))
+		return false;
+	bool changed = false;
+	for (size_t i = run->first_change; i < run->end_change; i++) {
+		const struct text_change *change = change_at(rewrite, i);
+		uint8_t *at = run->bytes + (change->address - run->address);
+		if (!change->before || memcmp(at, change->before, change->length) == 0) {
+			memcpy(at, change->after, change->length);
+			changed = true;
+		} else if (!rewrite->lenient) {
+			return fail_with(error, ERROR_FAILED,
+					 "its code at 0x%" PRIx64 " is not what the file holds",
+					 change->address);
+		}
+	}
+	if (!changed)
+		run->size = 0;
+	return true;
+}
+
+static void redirect_lane(struct lane *lane, struct rewrite *rewrite)
+{
+	struct user_regs_struct registers, old;
+	if (!target_registers(lane->thread, &registers))
+		return;
+	old = registers;
+	// A thread born just now has no ring yet, and must not need one if the keeper is killed.
+	if (!registers.gs_base && lane->space->state == SPACE_LIVE)
+		registers.gs_base = lane->space->scratch;
+	// No window holds a system call, which the kernel may yet restart by stepping back.
+	if ((int64_t)registers.orig_rax < 0)
+		registers.rip = rewrite->redirect(rewrite, registers.rip);
+	if (memcmp(&old, &registers, sizeof(old)) != 0)
+		target_set_registers(lane->thread, &registers);
+
+	g_autoptr(GArray) frames = signal_frames_find(lane, registers.rsp);
+	for (size_t i = 0; i < frames->len; i++) {
+		const struct signal_frame *frame = &g_array_index(frames, struct signal_frame, i);
+		uint64_t pc = rewrite->redirect(rewrite, frame->pc);
+		if (pc != frame->pc)
+			target_store(lane->thread, frame->pc_address, &pc, sizeof(pc));
+	}
+}
+
+static bool write_batch(struct space *space, struct rewrite *rewrite, const GArray *runs,
+			GError **error)
+{
+	if (!space_hold(space, error))
+		return false;
+	for (size_t i = 0; i < space->lanes->len; i++)
+		redirect_lane(space->lanes->pdata[i], rewrite);
+	bool written = true;
+	for (size_t i = 0; written && i < runs->len; i++) {
+		const struct run *run = &g_array_index(runs, struct run, i);
+		written = target_write(space_process(space), run->address, run->bytes, run->size,
+				       error);
+	}
+	engine_poll(space->engine, 0);
+	return written;
+}
+
+bool rewrite_text(struct space *space, struct rewrite *rewrite, GError **error)
+{
+	g_autofree uint8_t *buffer = g_malloc(BATCH_BYTES + 2 * PAGE_BYTES);
+	for (size_t next = 0; next < rewrite->changes->len;) {
+		g_autoptr(GArray) runs = next_batch(rewrite, &next, buffer);
+		size_t bytes = 0;
+		for (size_t i = 0; i < runs->len; i++) {
+			struct run *run = &g_array_index(runs, struct run, i);
+			if (!prepare_run(space, rewrite, run, error))
+				return false;
+			bytes += run->size;
+		}
+		if (bytes && !write_batch(space, rewrite, runs, error))
+			return false;
+	}
+	return true;
+}
+
+uint64_t rewrite_follow_jump(const struct space *space, struct range area, uint64_t pc)
+{
+	struct __attribute__((packed)) {
+		uint8_t opcode;
+		int32_t distance;
+	} jump;
+	if (target_read(space_process(space), pc, &jump, sizeof(jump)) != sizeof(jump) ||
+	    jump.opcode != 0xe9 || !range_has(area, pc + sizeof(jump) + jump.distance))
+		return pc;
+	return pc + sizeof(jump) + jump.distance;
+}

@@ -1,0 +1,32 @@
+// Writes a journal: lanes and their slots, and each function's name before its first use.
+#pragma once
+
+#include "calls/live/engine.h"
+
+typedef struct scribe scribe_t;
+
+// Takes the descriptor. If it does not block, what it cannot take yet is kept. With `brief`,
+// functions get no file and line, which are slow to find at first.
+struct scribe *scribe_new(struct engine *engine, int fd, const char *name, bool brief);
+// To the journal file of a snapshot's folder.
+struct scribe *scribe_open(struct engine *engine, const char *directory, GError **error);
+void scribe_free(struct scribe *scribe);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(scribe_t, scribe_free)
+
+// After a failure these do nothing, and scribe_flush() reports it.
+
+// Must come before the times up to now.
+void scribe_clock(struct scribe *scribe);
+void scribe_lane(struct scribe *scribe, const struct lane *lane);
+void scribe_start(struct scribe *scribe, struct journal_start start, const GArray *frames);
+void scribe_slots(struct scribe *scribe, const struct ring_slot *slots, size_t count);
+// Those that end after `from_ticks`.
+void scribe_stops(struct scribe *scribe, const GArray *stops, uint64_t from_ticks);
+// JOURNAL_END or JOURNAL_ROUND.
+void scribe_ticks(struct scribe *scribe, enum journal_type type, uint64_t ticks);
+// The notes, and then all that is kept, however long that takes.
+bool scribe_finish(struct scribe *scribe, GError **error);
+
+// Writes what is kept, or without `wait` what the descriptor will take.
+bool scribe_flush(struct scribe *scribe, bool wait, GError **error);
+size_t scribe_backlog(const struct scribe *scribe);

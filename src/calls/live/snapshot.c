@@ -1,0 +1,98 @@
+#include "calls/live/snapshot.h"
+
+#include "calls/first_frames.h"
+#include "calls/live/lane.h"
+#include "calls/live/scribe.h"
+
+#define PATIENCE_NS (NS_PER_S / 2)
+
+// A thread whose ring has wrapped halts for a moment, to have its stack unwound. Each ring is
+// copied as soon as that is done, since a busy one lasts only milliseconds.
+static void copy_rings(struct engine *engine)
+{
+	g_autoptr(GPtrArray) asked = engine_lanes(engine);
+	for (size_t i = 0; i < asked->len; i++) {
+		struct lane *lane = asked->pdata[i];
+		lane->wants_frames = lane_needs_frames(lane);
+		if (lane->wants_frames)
+			target_interrupt(lane->thread);
+	}
+	uint64_t deadline = clock_now_ns() + PATIENCE_NS;
+	for (uint64_t wait_ns = 0;;) {
+		engine_poll(engine, wait_ns);
+		bool patient = clock_now_ns() < deadline, waiting = false, copied_much = false;
+		g_autoptr(GPtrArray) lanes = engine_lanes(engine);
+		// After a long copy, the threads that have halted meanwhile come first.
+		for (size_t i = 0; i < lanes->len && !copied_much; i++) {
+			struct lane *lane = lanes->pdata[i];
+			if (lane->wants_frames && patient) {
+				waiting = true;
+			} else if (lane->started && !lane->history.end_ticks) {
+				lane_copy_history(lane);
+				copied_much = lane->history.count > PAGE_BYTES;
+			}
+		}
+		if (!waiting && !copied_much)
+			return;
+		wait_ns = copied_much ? 0 : NS_PER_MS;
+	}
+}
+
+static void save_lane(struct engine *engine, struct scribe *scribe, const struct lane *lane,
+		      struct snapshot *snapshot)
+{
+	const struct history *history = &lane->history;
+	bool whole = history->position == lane->start_position;
+	struct journal_start start = { .position = history->position,
+				       .inherited = whole && lane->inherits_frames };
+	start.ticks = whole	     ? lane->start_ticks :
+		      history->count ? history->slots[0].ticks :
+				       history->end_ticks;
+	start.ticks = CLAMP(start.ticks, lane->start_ticks, history->end_ticks);
+	// The stack tells what is under the calls only if the slots reach back to when it was seen.
+	bool usable = lane->frames_position >= history->position;
+	size_t before = (lane->frames_position - history->position) / sizeof(struct ring_slot);
+	g_autoptr(GArray) frames =
+		first_frames_find(&lane->about, history->slots, history->count,
+				  usable ? lane->frames : NULL, MIN(before, history->count));
+	scribe_lane(scribe, lane);
+	scribe_start(scribe, start, frames);
+	scribe_slots(scribe, history->slots, history->count);
+	scribe_stops(scribe, lane->stops, start.ticks);
+	scribe_ticks(scribe, JOURNAL_END, history->end_ticks);
+
+	uint64_t from_ns = clock_scale_ns(&engine->scale, start.ticks);
+	snapshot->from_ns = MIN(snapshot->from_ns, from_ns);
+	snapshot->to_ns = MAX(snapshot->to_ns, clock_scale_ns(&engine->scale, history->end_ticks));
+	if (!whole && from_ns > snapshot->whole_from_ns) {
+		snapshot->whole_from_ns = from_ns;
+		snapshot->ring_bytes = lane->ring_bytes;
+	}
+}
+
+bool snapshot_save(struct engine *engine, struct snapshot *snapshot, GError **error)
+{
+	copy_rings(engine);
+	g_autoptr(GPtrArray) lanes = engine_lanes(engine);
+	engine->scale = clock_scale_between(engine->first_pair, clock_pair_now());
+	*snapshot = (struct snapshot){ snapshot->directory, UINT64_MAX, 0, 0,
+				       pool_wanted_bytes(engine->pool) };
+	g_autoptr(scribe_t) scribe = scribe_open(engine, snapshot->directory, error);
+	if (scribe)
+		scribe_clock(scribe);
+	for (GList *link = engine->ended_lanes.head; scribe && link; link = link->next)
+		save_lane(engine, scribe, link->data, snapshot);
+	for (size_t i = 0; i < lanes->len; i++) {
+		struct lane *lane = lanes->pdata[i];
+		if (scribe && lane->history.end_ticks) {
+			lane_read_name(lane);
+			save_lane(engine, scribe, lane, snapshot);
+		}
+		g_free(lane->history.slots);
+		lane->history = (struct history){ 0 };
+	}
+	if (snapshot->from_ns > snapshot->to_ns)
+		snapshot->from_ns = snapshot->to_ns = clock_now_ns();
+	snapshot->whole_from_ns = MAX(snapshot->whole_from_ns, snapshot->from_ns);
+	return scribe && scribe_finish(scribe, error);
+}

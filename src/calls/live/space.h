@@ -1,0 +1,23 @@
+// Making spaces, and stopping their threads.
+#pragma once
+
+#include "calls/live/engine.h"
+
+// The engine owns it. It is named after process `pid`.
+struct space *space_create(struct engine *engine, enum space_state state, pid_t pid);
+void space_destroy(struct space *space);
+
+// One of the processes that share it, or NULL if all have ended.
+struct target_process *space_process(const struct space *space);
+// Fails with ERROR_GONE if all have ended.
+GArray *space_maps(const struct space *space, GError **error);
+
+// The patch whose text or area holds the address, or NULL.
+struct patch *space_patch_at(const struct space *space, uint64_t address);
+
+// Stops every thread, until the next engine_poll(). May poll.
+bool space_hold(struct space *space, GError **error);
+
+// Starts remote calls on a thread, `preferred` (or NULL) if it can be used. With `alone`, the other
+// threads are held meanwhile. May poll.
+struct remote *space_borrow(struct space *space, pid_t preferred, bool alone, GError **error);

@@ -1,0 +1,127 @@
+#include "calls/live/watching.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/io.h"
+
+enum {
+	STEP_SLOTS = 64
+};
+
+static uint64_t watch_position(const struct ring *ring)
+{
+	return __atomic_load_n(&ring->header->watch_position, __ATOMIC_ACQUIRE) &
+	       -sizeof(struct watch_slot);
+}
+
+static void report(const struct lane *lane, const struct watch_slot *slot, bool in_progress)
+{
+	struct engine *engine = lane->space->engine;
+	struct watchers watchers = catalog_watchers(engine->catalog, slot->slot.site >> 1);
+	struct watch_event event = {
+		.is_exit = slot->slot.site & SITE_EXIT,
+		.pid = lane->about.pid,
+		.tid = lane->about.tid,
+		.time_ns = clock_scale_ns(&engine->scale, slot->slot.ticks),
+		.stack = slot->slot.stack,
+		.in_progress = in_progress,
+	};
+	if (!event.is_exit)
+		memcpy(event.args, slot->args, sizeof(event.args));
+	uint64_t bits = event.is_exit || in_progress ? watchers.exits : watchers.entries;
+	for (; bits; bits &= bits - 1) {
+		event.watch = __builtin_ctzll(bits);
+		engine->host->watch_event(engine->host, &event);
+	}
+}
+
+// The scale is exact only between its two readings, so the later one is taken anew.
+static void update_scale(struct engine *engine)
+{
+	engine->scale = clock_scale_between(engine->first_pair, clock_pair_now());
+}
+
+void watching_start(struct lane *lane)
+{
+	lane->watch_position = watch_position(lane->ring);
+	update_scale(lane->space->engine);
+	// The calls that a child inherits are its parent's to time.
+	for (size_t i = 0; !lane->inherits_frames && i < lane->frames->len; i++) {
+		const struct journal_frame *frame =
+			&g_array_index(lane->frames, struct journal_frame, i);
+		struct watch_slot slot = { .slot = { lane->start_ticks, frame->stack,
+						     frame->function << 1 } };
+		report(lane, &slot, true);
+	}
+}
+
+void watching_read(struct lane *lane)
+{
+	const struct ring *ring = lane->ring;
+	if (!lane->started || !ring || !ring->shape.watch_bytes)
+		return;
+	struct engine *engine = lane->space->engine;
+	uint64_t size = ring->shape.watch_bytes, end = watch_position(ring);
+	const char *slots = (char *)ring->header + RING_HEADER_BYTES + ring->shape.data_bytes;
+	if (lane->watch_position < end)
+		update_scale(engine);
+	while (lane->watch_position < end) {
+		struct watch_slot copy[STEP_SLOTS];
+		uint64_t at = lane->watch_position;
+		size_t bytes = MIN(MIN(end - at, sizeof(copy)), size - at % size);
+		memcpy(copy, slots + at % size, bytes);
+		__atomic_thread_fence(__ATOMIC_ACQUIRE);
+		uint64_t now = watch_position(ring);
+		if (now - at >= size) {
+			lane->watch_position = MIN(MAX(now - size / 2, at + bytes), end);
+			engine->host->watch_reset(engine->host, lane->about.tid,
+						  (lane->watch_position - at) / sizeof(*copy));
+			continue;
+		}
+		for (size_t i = 0; i < bytes / sizeof(*copy); i++)
+			report(lane, &copy[i], false);
+		lane->watch_position += bytes;
+	}
+}
+
+void watching_end(struct lane *lane)
+{
+	struct engine *engine = lane->space->engine;
+	watching_read(lane);
+	if (engine->options->watch_count)
+		engine->host->watch_reset(engine->host, lane->about.tid, 0);
+}
+
+// Whether `other` is nearer the top of the thread's own stack than `stack` is.
+static bool is_above(const struct lane *lane, uint32_t other, uint32_t stack)
+{
+	uint32_t top = lane->about.stack_top;
+	return top - stack <= lane->about.stack_bytes && top - other < top - stack;
+}
+
+bool watching_call_is_open(const struct lane *lane, uint32_t stack, uint64_t entry_ns)
+{
+	// The last two fields of a thread that is not running are its stack pointer and its pc.
+	g_autofree char *text = file_text("/proc/%d/syscall", lane->about.tid);
+	g_auto(GStrv) fields = g_strsplit(text ? text : "", " ", 0);
+	size_t count = g_strv_length(fields);
+	if (count >= 3 && is_above(lane, strtoull(fields[count - 2], NULL, 16), stack))
+		return false;
+	if (!lane->ring)
+		return true;
+	const struct clock_scale *scale = &lane->space->engine->scale;
+	uint64_t end = ring_position(lane->ring);
+	uint64_t first = MAX(lane->start_position, end - MIN(end, lane->ring_bytes / 2));
+	for (uint64_t at = end; at > first; at -= sizeof(struct ring_slot)) {
+		struct ring_slot slot = *ring_slot_at(lane->ring, at - sizeof(slot));
+		// With a margin for the scale, which has changed since the entry was reported.
+		if (clock_scale_ns(scale, slot.ticks) <= entry_ns + NS_PER_US)
+			break;
+		bool replaces = slot.stack == stack && !(slot.site & SITE_EXIT);
+		if (slot.site >> 1 >= FIRST_FUNCTION_ID &&
+		    (replaces || is_above(lane, slot.stack, stack)))
+			return false;
+	}
+	return true;
+}

@@ -1,0 +1,335 @@
+#include "calls/replay/nesting.h"
+
+enum {
+	// Within this of a segment's innermost frame, an event is on that segment's stack. A larger
+	// frame begins a new segment, which nests just the same.
+	NEAR_BELOW = 8192,
+	NEAR_ABOVE = 256,
+	MOST_FRAMES = 1 << 24,
+	MOST_ASIDE_FRAMES = 1 << 22,
+};
+
+struct frame {
+	uint32_t stack;
+	uint32_t function; // In the trace.
+	uint32_t segment; // The index of its segment's first frame; 0 on the thread's own stack.
+	bool switches_stacks;
+	bool in_handler; // Its segment is a signal handler's, which is never taken up again.
+};
+
+struct nesting {
+	uint32_t thread;
+	uint32_t stack_top, stack_bytes;
+	uint64_t time_ns; // Of the last event.
+	bool signalled; // The next entry may be a handler's.
+	struct frame *frames; // The first stands for the top of the stack, and is no call.
+	uint32_t depth, capacity; // frames[depth] is the innermost.
+	GTree *aside; // A GArray of frames, by the `stack` of its first.
+	size_t aside_frames;
+};
+
+static int compare_stacks(const void *a, const void *b, void *unused)
+{
+	return (a > b) - (a < b);
+}
+
+struct nesting *nesting_new(uint32_t thread)
+{
+	struct nesting *nesting = g_new(struct nesting, 1);
+	*nesting = (struct nesting){
+		.thread = thread,
+		.capacity = 64,
+		.frames = g_new0(struct frame, 64),
+		.aside = g_tree_new_full(compare_stacks, NULL, NULL, (GDestroyNotify)g_array_unref),
+	};
+	return nesting;
+}
+
+void nesting_free(struct nesting *nesting)
+{
+	if (!nesting)
+		return;
+	g_free(nesting->frames);
+	g_tree_unref(nesting->aside);
+	g_free(nesting);
+}
+
+uint64_t nesting_time(const struct nesting_context *context, uint64_t ticks)
+{
+	int64_t ns = (int64_t)clock_scale_ns(&context->scale, ticks);
+	return MIN((uint64_t)MAX(ns, 0), context->latest_ns);
+}
+
+static void push(struct nesting *nesting, struct emitter *out, struct frame frame, uint8_t flags)
+{
+	if (nesting->depth + 1 == MOST_FRAMES)
+		return;
+	if (nesting->depth + 1 == nesting->capacity) {
+		nesting->capacity *= 2;
+		nesting->frames = g_renew(struct frame, nesting->frames, nesting->capacity);
+	}
+	nesting->frames[++nesting->depth] = frame;
+	uint32_t base = frame.segment ? nesting->frames[frame.segment].stack : nesting->stack_top;
+	emit(out, (struct event){ nesting->time_ns, nesting->thread, frame.function, EVENT_BEGIN,
+				  flags, .stack_bytes = base - frame.stack });
+}
+
+static void pop(struct nesting *nesting, struct emitter *out, uint8_t flags)
+{
+	emit(out, (struct event){ nesting->time_ns, nesting->thread,
+				  nesting->frames[nesting->depth--].function, EVENT_END,
+				  .flags = flags });
+}
+
+static const struct frame *innermost(const struct nesting *nesting)
+{
+	return &nesting->frames[nesting->depth];
+}
+
+static void forget_aside(struct nesting *nesting)
+{
+	g_tree_remove_all(nesting->aside);
+	nesting->aside_frames = 0;
+}
+
+// Sets aside the segments that begin after frame `last`.
+static void leave_segments(struct nesting *nesting, struct emitter *out, uint32_t last)
+{
+	while (innermost(nesting)->segment > last) {
+		uint32_t first = innermost(nesting)->segment, count = nesting->depth + 1 - first;
+		bool for_good = nesting->frames[first].in_handler;
+		if (nesting->aside_frames > MOST_ASIDE_FRAMES)
+			forget_aside(nesting);
+		if (!for_good) {
+			GArray *frames =
+				g_array_sized_new(false, false, sizeof(struct frame), count);
+			g_array_append_vals(frames, &nesting->frames[first], count);
+			g_tree_replace(nesting->aside,
+				       GUINT_TO_POINTER(nesting->frames[first].stack), frames);
+			nesting->aside_frames += count;
+		}
+		while (nesting->depth >= first)
+			pop(nesting, out, for_good ? EVENT_INFERRED : EVENT_CONTINUED);
+	}
+}
+
+static bool is_within(uint32_t stack, const struct frame *first, const struct frame *last)
+{
+	uint32_t highest = first->stack + NEAR_ABOVE;
+	return highest - stack <= highest - last->stack + NEAR_BELOW;
+}
+
+// Whether a frame is over, given an event at `stack` on the same stack.
+static bool is_over(const struct frame *frame, uint32_t stack, bool is_exit)
+{
+	return (int32_t)(stack - frame->stack) >= is_exit;
+}
+
+static bool take_up(struct nesting *nesting, struct emitter *out, uint32_t stack, bool is_exit)
+{
+	GTreeNode *node = g_tree_lower_bound(nesting->aside, GUINT_TO_POINTER(stack - NEAR_ABOVE));
+	GArray *found = node ? g_tree_node_value(node) : NULL;
+	const struct frame *frames = found ? (struct frame *)found->data : NULL;
+	if (!found || !is_within(stack, frames, frames + found->len - 1))
+		return false;
+	g_autoptr(GArray) kept = g_array_ref(found);
+	g_tree_remove(nesting->aside, g_tree_node_key(node));
+	nesting->aside_frames -= kept->len;
+	leave_segments(nesting, out, 0);
+	uint32_t segment = nesting->depth + 1;
+	// If even the first is over, the stack has gone to a new coroutine.
+	if (is_over(frames, stack, is_exit))
+		return false;
+	for (size_t i = 0; i < kept->len; i++) {
+		struct frame frame = frames[i];
+		frame.segment = segment;
+		push(nesting, out, frame, EVENT_CONTINUED);
+	}
+	return true;
+}
+
+// Makes the segment that holds `stack` the top one. Returns false if there is none.
+static bool find_segment(struct nesting *nesting, struct emitter *out, uint32_t stack, bool is_exit)
+{
+	enum {
+		MOST_SEARCHED = 64
+	};
+	uint32_t last = nesting->depth;
+	for (int i = 0; nesting->frames[last].segment && i < MOST_SEARCHED; i++) {
+		uint32_t first = nesting->frames[last].segment;
+		if (is_within(stack, &nesting->frames[first], &nesting->frames[last])) {
+			leave_segments(nesting, out, last);
+			return true;
+		}
+		last = first - 1;
+	}
+	if (take_up(nesting, out, stack, is_exit))
+		return true;
+	if (nesting->stack_top - stack > nesting->stack_bytes)
+		return false;
+	// Another stack may lie inside the thread's own, as a local array.
+	const struct frame *top = innermost(nesting);
+	while (top->segment)
+		top = &nesting->frames[top->segment - 1];
+	int32_t above = (int32_t)(stack - top->stack);
+	if (!is_exit && nesting->depth &&
+	    (nesting->signalled ? above >= 0 :
+				  innermost(nesting)->switches_stacks && above > NEAR_BELOW))
+		return false;
+	leave_segments(nesting, out, 0);
+	return true;
+}
+
+static void close_over(struct nesting *nesting, struct emitter *out, uint32_t stack, bool is_exit)
+{
+	uint32_t segment = innermost(nesting)->segment;
+	while (nesting->depth && nesting->depth >= segment &&
+	       is_over(innermost(nesting), stack, is_exit))
+		pop(nesting, out, EVENT_INFERRED);
+}
+
+static void enter(struct nesting *nesting, struct emitter *out, uint32_t stack,
+		  const struct known_function *function, uint8_t flags)
+{
+	struct frame frame = { stack, function->id,
+			       .switches_stacks = function->flags & JOURNAL_SWITCHES_STACKS };
+	bool found = find_segment(nesting, out, stack, false);
+	uint32_t segment = innermost(nesting)->segment;
+	if (found)
+		close_over(nesting, out, stack, false);
+	if (found && innermost(nesting)->segment == segment) {
+		frame.segment = segment;
+	} else {
+		frame.segment = nesting->depth + 1;
+		frame.in_handler = nesting->signalled;
+	}
+	nesting->signalled = false;
+	push(nesting, out, frame, flags);
+}
+
+// An exit with no entry is of a call from before the record, or of code entered by a jump.
+static void leave(struct nesting *nesting, struct emitter *out, uint32_t stack, uint32_t function)
+{
+	if (!find_segment(nesting, out, stack, true))
+		return;
+	close_over(nesting, out, stack, true);
+	if (nesting->depth && innermost(nesting)->stack == stack)
+		pop(nesting, out, innermost(nesting)->function == function ? 0 : EVENT_INFERRED);
+}
+
+static const struct known_function *look_up(const struct nesting_context *context, uint32_t id)
+{
+	bool known = id < context->function_count && context->functions[id].id != UNKNOWN_FUNCTION;
+	return known ? &context->functions[id] : NULL;
+}
+
+void nesting_open(struct nesting *nesting, struct nesting_context *context,
+		  const struct journal_lane *lane, const struct journal_start *start,
+		  const struct journal_frame *frames, size_t count)
+{
+	nesting->stack_top = nesting->frames[0].stack = lane->stack_top;
+	nesting->stack_bytes = MIN(lane->stack_bytes, INT32_MAX);
+	nesting->time_ns = MAX(nesting->time_ns, nesting_time(context, start->ticks));
+	for (size_t i = 0; i < count; i++) {
+		const struct known_function *function = look_up(context, frames[i].function);
+		// Each is called by the one before, so one that lies above that is on another
+		// stack.
+		nesting->signalled = true;
+		if (function)
+			enter(nesting, context->out, frames[i].stack, function,
+			      EVENT_INFERRED | (start->inherited ? EVENT_CONTINUED : 0));
+	}
+	for (uint32_t i = 0; i <= nesting->depth; i++)
+		nesting->frames[i].in_handler = false;
+	nesting->signalled = false;
+}
+
+static void feed_slowly(struct nesting *nesting, struct nesting_context *context,
+			const struct ring_slot *slot)
+{
+	const struct known_function *function = look_up(context, slot->site >> 1);
+	if (!function && slot->site != SITE_SIGNAL) {
+		context->bad_slots++;
+		return;
+	}
+	nesting->time_ns = MAX(nesting->time_ns, nesting_time(context, slot->ticks));
+	if (!function) {
+		nesting->signalled = true;
+	} else if (slot->site & SITE_EXIT) {
+		leave(nesting, context->out, slot->stack, function->id);
+	} else {
+		enter(nesting, context->out, slot->stack, function, 0);
+		context->calls++;
+	}
+}
+
+// Takes the slots for as long as each is a plain call or return and there is room. Returns how
+// many.
+static size_t feed_quickly(struct nesting *nesting, struct nesting_context *context,
+			   const struct ring_slot *slots, size_t count)
+{
+	struct emitter *out = context->out;
+	const struct clock_scale scale = context->scale;
+	const struct known_function *functions = context->functions;
+	const uint32_t function_count = context->function_count, thread = nesting->thread;
+	const uint64_t latest_ns = context->latest_ns;
+	struct frame *top = &nesting->frames[nesting->depth];
+	const uint32_t segment = top->segment;
+	const struct frame *floor = &nesting->frames[segment],
+			   *ceiling = &nesting->frames[nesting->capacity - 1];
+	const uint32_t base = floor->stack;
+	struct event *event = &out->events[out->count];
+	uint64_t time_ns = nesting->time_ns;
+	size_t i = 0;
+	for (count = MIN(count, EMITTER_BATCH - out->count); i < count; i++) {
+		const struct ring_slot *slot = &slots[i];
+		uint32_t id = slot->site >> 1;
+		uint64_t ns = clock_scale_ns(&scale, slot->ticks);
+		if (G_UNLIKELY(id >= function_count || ns > latest_ns))
+			break;
+		struct known_function function = functions[id];
+		// Whether a call or a return comes next is anyone's guess, so nothing branches on
+		// it.
+		uint32_t is_exit = slot->site & SITE_EXIT, below = top->stack - slot->stack;
+		bool returns = (below == 0) & (top->function == function.id) & (top != floor);
+		bool calls = (below - 1 < NEAR_BELOW) & (function.id != UNKNOWN_FUNCTION) &
+			     !function.flags;
+		if (G_UNLIKELY(!((returns & is_exit) | (calls & !is_exit)) | (top == ceiling)))
+			break;
+		time_ns = MAX(time_ns, ns);
+		top[1] = (struct frame){ slot->stack, function.id, segment, false, false };
+		top += 1 - 2 * (ptrdiff_t)is_exit;
+		*event++ = (struct event){ time_ns, thread, function.id, EVENT_BEGIN + is_exit,
+					   .stack_bytes = (base - slot->stack) & (is_exit - 1) };
+	}
+	uint32_t depth = top - nesting->frames;
+	context->calls += (i + depth - nesting->depth) / 2;
+	nesting->depth = depth;
+	nesting->time_ns = time_ns;
+	out->count += i;
+	if (out->count == EMITTER_BATCH)
+		emitter_flush(out, NULL);
+	return i;
+}
+
+void nesting_feed(struct nesting *nesting, struct nesting_context *context,
+		  const struct ring_slot *slots, size_t count)
+{
+	for (size_t at = 0; at < count;) {
+		size_t taken = nesting->signalled ?
+				       0 :
+				       feed_quickly(nesting, context, slots + at, count - at);
+		if (!taken)
+			feed_slowly(nesting, context, &slots[at]);
+		at += MAX(taken, 1);
+	}
+}
+
+uint64_t nesting_close(struct nesting *nesting, struct nesting_context *context, uint64_t time_ns)
+{
+	nesting->time_ns = MAX(nesting->time_ns, time_ns);
+	while (nesting->depth)
+		pop(nesting, context->out, EVENT_UNFINISHED);
+	forget_aside(nesting);
+	return nesting->time_ns;
+}

@@ -1,0 +1,16 @@
+// Reads a journal record by record, from a file or as it comes through a pipe.
+#pragma once
+
+#include "base/cursor.h"
+#include "calls/journal.h"
+
+typedef struct records records_t;
+
+// Borrows the descriptor. `name` is for errors.
+struct records *records_new(int fd, const char *name);
+void records_free(struct records *records);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(records_t, records_free)
+
+// The payload is aligned to 8 bytes, and lasts until the next call. At the end, be it in the
+// middle of a record, `type` is 0.
+bool records_next(struct records *records, uint32_t *type, struct cursor *payload, GError **error);

@@ -1,0 +1,8 @@
+// Decodes the journals of the calls source.
+#pragma once
+
+#include "source/source.h"
+
+// As source_type.decode. With "in-order" true in `extra`, spans come in one time order across
+// threads, and a batch that is not full means that nothing more is at hand.
+bool replay_calls(const struct decode_job *job, GError **error);

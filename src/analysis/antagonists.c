@@ -147,8 +147,8 @@ void antagonists_describe(struct antagonists *antagonists, const struct trace *t
 		if (!total)
 			continue;
 		json_t *row = sched_row_of_thread(trace, thread);
-		sched_row_set(row, "ns", total->ns);
-		sched_row_set(row, "count", total->count);
+		field_set_count(row, "ns", total->ns);
+		field_set_count(row, "count", total->count);
 		json_array_append_new(threads, row);
 	}
 	sched_rows_sort(threads, "ns");
@@ -159,11 +159,11 @@ void antagonists_describe(struct antagonists *antagonists, const struct trace *t
 	for (size_t i = 0; i < tally->overlaps->len; i++) {
 		struct overlap overlap = g_array_index(tally->overlaps, struct overlap, i);
 		json_t *row = sched_row_of_thread(trace, overlap.thread);
-		sched_row_set(row, "cpu", overlap.cpu);
-		sched_row_set(row, "from_ns", overlap.from_ns);
-		sched_row_set(row, "to_ns", overlap.to_ns);
+		field_set_count(row, "cpu", overlap.cpu);
+		field_set_count(row, "from_ns", overlap.from_ns);
+		field_set_count(row, "to_ns", overlap.to_ns);
 		json_array_append_new(spans, row);
 	}
 	json_object_set_new(object, "spans", spans);
-	sched_row_set(object, "spans_left_out", tally->count - tally->overlaps->len);
+	field_set_count(object, "spans_left_out", tally->count - tally->overlaps->len);
 }

@@ -3,6 +3,7 @@
 #include "analysis/antagonists.h"
 #include "analysis/cpu_load.h"
 #include "analysis/wakeups.h"
+#include "trace/gap.h"
 
 enum figure {
 	RUN,
@@ -177,7 +178,7 @@ static inline void count_event(struct sched_report *report, const struct event *
 	} else if (event->kind == EVENT_INSTANT) {
 		*(uint64_t *)slot_of(report->instant_counts, sizeof(uint64_t), event->id) += inside;
 	} else if (event->kind == EVENT_GAP && event->id == GAP_LOST_SCHED &&
-		   !(event->flags & EVENT_INFERRED) && event->time_ns <= report->range.to_ns &&
+		   !gap_is_lead_in(event) && event->time_ns <= report->range.to_ns &&
 		   event->time_ns + event->duration_ns >= report->range.from_ns) {
 		report->lost_events += event->lost;
 		report->losses++;
@@ -283,7 +284,7 @@ static json_t *describe_threads(struct sched_report *report, const bool *chosen,
 		json_t *row = sched_row_of_thread(report->trace, id);
 		json_array_append_new(rows, row);
 		for (size_t i = 0; i < FIGURE_COUNT; i++)
-			sched_row_set(row, figure_keys[i], thread->figures[i]);
+			field_set_count(row, figure_keys[i], thread->figures[i]);
 		if (!report->has_states)
 			continue;
 		json_t *cpus = json_array();
@@ -303,7 +304,7 @@ static json_t *describe_threads(struct sched_report *report, const bool *chosen,
 
 static void add_to(json_t *row, const char *key, uint64_t more)
 {
-	sched_row_set(row, key, json_integer_value(json_object_get(row, key)) + more);
+	field_set_count(row, key, field_count(row, key) + more);
 }
 
 static json_t *describe_processes(struct sched_report *report, const bool *chosen)
@@ -350,18 +351,18 @@ static void describe_cpus(struct sched_report *report, json_t *result)
 		if (!cpu->seen)
 			continue;
 		json_t *row = json_pack("{si}", "cpu", (int)id);
-		sched_row_set(row, "busy_ns", cpu->use_ns[CPU_BUSY]);
-		sched_row_set(row, "idle_ns", cpu->use_ns[CPU_IDLE]);
-		sched_row_set(row, "unknown_ns", cpu->use_ns[CPU_UNKNOWN]);
-		sched_row_set(row, "wait_ns", cpu->wait_ns);
+		field_set_count(row, "busy_ns", cpu->use_ns[CPU_BUSY]);
+		field_set_count(row, "idle_ns", cpu->use_ns[CPU_IDLE]);
+		field_set_count(row, "unknown_ns", cpu->use_ns[CPU_UNKNOWN]);
+		field_set_count(row, "wait_ns", cpu->wait_ns);
 		json_array_append_new(rows, row);
 		known_ns += cpu->use_ns[CPU_BUSY] + cpu->use_ns[CPU_IDLE];
 	}
 	struct cpu_load_totals load = cpu_load_finish(report->listener.load, report->end_ns);
 	json_t *overload = json_object();
-	sched_row_set(overload, "wall_ns", load.wall_ns);
-	sched_row_set(overload, "per_cpu_ns", load.per_cpu_ns);
-	sched_row_set(overload, "per_thread_ns", load.per_thread_ns);
+	field_set_count(overload, "wall_ns", load.wall_ns);
+	field_set_count(overload, "per_cpu_ns", load.per_cpu_ns);
+	field_set_count(overload, "per_thread_ns", load.per_thread_ns);
 	json_object_set_new(result, "utilisation",
 			    json_pack("{so so}", "fraction", busy_share(load.idle_ns, known_ns),
 				      "idle_while_overloaded", overload));
@@ -388,11 +389,11 @@ static json_t *describe_events(const struct sched_report *report)
 static json_t *describe_record(const struct sched_report *report)
 {
 	json_t *object = json_pack("{sb}", "partial", report->partial);
-	sched_row_set(object, "from_ns", MIN(report->range.from_ns, report->end_ns));
-	sched_row_set(object, "to_ns", MIN(report->range.to_ns, report->end_ns));
-	sched_row_set(object, "lost_events", report->lost_events);
-	sched_row_set(object, "losses", report->losses);
-	sched_row_set(object, "broken_links", states_broken_links(report->states));
+	field_set_count(object, "from_ns", MIN(report->range.from_ns, report->end_ns));
+	field_set_count(object, "to_ns", MIN(report->range.to_ns, report->end_ns));
+	field_set_count(object, "lost_events", report->lost_events);
+	field_set_count(object, "losses", report->losses);
+	field_set_count(object, "broken_links", states_broken_links(report->states));
 	return object;
 }
 
@@ -405,9 +406,8 @@ json_t *sched_report_finish(struct sched_report *report, GError **error)
 			    report->options.antagonists_tid);
 		return NULL;
 	}
-	json_int_t duration_ns =
-		json_integer_value(json_object_get(trace_notes(report->trace), "duration_ns"));
-	report->end_ns = MAX(report->end_ns, (uint64_t)MAX(duration_ns, 0));
+	report->end_ns =
+		MAX(report->end_ns, field_count(trace_notes(report->trace), "duration_ns"));
 	states_finish(report->states, report->end_ns);
 
 	g_autofree bool *chosen = choose_threads(report);
@@ -423,7 +423,8 @@ json_t *sched_report_finish(struct sched_report *report, GError **error)
 	}
 	if (report->antagonists) {
 		json_t *object = sched_row_of_thread(report->trace, report->victim);
-		sched_row_set(object, "wait_ns", thread_of(report, report->victim)->figures[WAIT]);
+		field_set_count(object, "wait_ns",
+				thread_of(report, report->victim)->figures[WAIT]);
 		antagonists_describe(report->antagonists, report->trace, object);
 		json_object_set_new(result, "antagonists", object);
 	}

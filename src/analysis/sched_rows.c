@@ -16,11 +16,6 @@ json_t *sched_row_of_thread(const struct trace *trace, uint32_t thread)
 			 text_json(entry->name));
 }
 
-void sched_row_set(json_t *row, const char *key, uint64_t number)
-{
-	json_object_set_new_nocheck(row, key, json_integer(MIN(number, INT64_MAX)));
-}
-
 static int larger_first(const void *left, const void *right)
 {
 	const struct keyed_row *a = left, *b = right;

@@ -1,6 +1,7 @@
 // What the parts of the scheduler report share.
 #pragma once
 
+#include "trace/json_fields.h"
 #include "trace/trace.h"
 
 struct sched_range {
@@ -22,6 +23,5 @@ static inline uint64_t sched_range_overlap(struct sched_range range, uint64_t fr
 
 // {pid, tid, name}, or null for NO_THREAD.
 json_t *sched_row_of_thread(const struct trace *trace, uint32_t thread);
-void sched_row_set(json_t *row, const char *key, uint64_t number);
 // Largest `key` first; equal rows keep their order.
 void sched_rows_sort(json_t *rows, const char *key);

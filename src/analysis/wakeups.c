@@ -114,14 +114,14 @@ static json_t *describe_latencies(const struct latencies *latencies)
 {
 	const struct histogram *histogram = &latencies->histogram;
 	json_t *row = json_object();
-	sched_row_set(row, "count", histogram->count);
-	sched_row_set(row, "total_ns", latencies->total_ns);
-	sched_row_set(row, "p50_ns", histogram_quantile(histogram, 0.5));
-	sched_row_set(row, "p90_ns", histogram_quantile(histogram, 0.9));
-	sched_row_set(row, "p99_ns", histogram_quantile(histogram, 0.99));
-	sched_row_set(row, "p999_ns", histogram_quantile(histogram, 0.999));
-	sched_row_set(row, "max_ns", histogram->max);
-	sched_row_set(row, "max_at_ns", latencies->worst[0].woken_ns);
+	field_set_count(row, "count", histogram->count);
+	field_set_count(row, "total_ns", latencies->total_ns);
+	field_set_count(row, "p50_ns", histogram_quantile(histogram, 0.5));
+	field_set_count(row, "p90_ns", histogram_quantile(histogram, 0.9));
+	field_set_count(row, "p99_ns", histogram_quantile(histogram, 0.99));
+	field_set_count(row, "p999_ns", histogram_quantile(histogram, 0.999));
+	field_set_count(row, "max_ns", histogram->max);
+	field_set_count(row, "max_at_ns", latencies->worst[0].woken_ns);
 	return row;
 }
 
@@ -139,18 +139,7 @@ static json_t *describe_all_latencies(const struct wakeups *wakeups, const struc
 		const struct woken_thread *thread = find_thread(wakeups, id);
 		if (!thread || !chosen[id])
 			continue;
-		const struct histogram *histogram = &thread->latencies.histogram;
-		for (size_t i = 0; !histogram->bucket_count && i < histogram->count; i++)
-			histogram_add(&all.histogram, histogram->cells[i]);
-		for (uint64_t seen = 0, i = 0; i < histogram->bucket_count; i++) {
-			if (!histogram->cells[i])
-				continue;
-			seen += histogram->cells[i];
-			uint64_t ns =
-				histogram_quantile(histogram, (double)seen / histogram->count);
-			for (uint64_t left = histogram->cells[i]; left; left--)
-				histogram_add(&all.histogram, ns);
-		}
+		histogram_merge(&all.histogram, &thread->latencies.histogram);
 		all.total_ns += thread->latencies.total_ns;
 		for (size_t i = 0; i < WORST_CASES; i++)
 			rank(&all, thread->latencies.worst[i]);
@@ -158,9 +147,9 @@ static json_t *describe_all_latencies(const struct wakeups *wakeups, const struc
 	json_t *object = describe_latencies(&all), *worst = json_array();
 	for (size_t i = 0; i < WORST_CASES && all.worst[i].ns; i++) {
 		json_t *row = sched_row_of_thread(trace, all.worst[i].thread);
-		sched_row_set(row, "ns", all.worst[i].ns);
-		sched_row_set(row, "time_ns", all.worst[i].woken_ns);
-		sched_row_set(row, "cpu", all.worst[i].cpu);
+		field_set_count(row, "ns", all.worst[i].ns);
+		field_set_count(row, "time_ns", all.worst[i].woken_ns);
+		field_set_count(row, "cpu", all.worst[i].cpu);
 		json_object_set_new(row, "waker", sched_row_of_thread(trace, all.worst[i].waker));
 		json_array_append_new(worst, row);
 	}

@@ -2,26 +2,23 @@
 
 #include "base/units.h"
 #include "cli/table.h"
-
-static uint64_t number(const json_t *row, const char *key)
-{
-	return json_integer_value(json_object_get(row, key));
-}
+#include "trace/json_fields.h"
 
 static void time_cell(struct table *table, const json_t *row, const char *key)
 {
-	table_cell(table, "%s", number(row, key) ? duration_text(number(row, key)).text : "-");
+	table_cell(table, "%s",
+		   field_count(row, key) ? duration_text(field_count(row, key)).text : "-");
 }
 
 static void count_cell(struct table *table, const json_t *row, const char *key)
 {
-	table_cell(table, "%s", count_text(number(row, key)).text);
+	table_cell(table, "%s", count_text(field_count(row, key)).text);
 }
 
 // To the microsecond, so that it can be given to --from.
 static void moment_cell(struct table *table, const json_t *row, const char *key)
 {
-	table_cell(table, "%.6fs", number(row, key) / 1e9);
+	table_cell(table, "%.6fs", field_count(row, key) / 1e9);
 }
 
 static void share_cell(struct table *table, uint64_t part, uint64_t whole)
@@ -29,15 +26,11 @@ static void share_cell(struct table *table, uint64_t part, uint64_t whole)
 	table_cell(table, "%.1f%%", whole ? 100.0 * part / whole : 0);
 }
 
-static const char *name_of(const json_t *row)
-{
-	return json_string_value(json_object_get(row, "name"));
-}
-
 static void thread_cell(struct table *table, const json_t *thread)
 {
 	if (json_is_object(thread))
-		table_cell(table, "%s (%d)", name_of(thread), (int)number(thread, "tid"));
+		table_cell(table, "%s (%d)", field_text(thread, "name"),
+			   (int)field_count(thread, "tid"));
 	else
 		table_cell(table, "an interrupt, or unknown");
 }
@@ -70,17 +63,17 @@ static void print_totals(const json_t *rows, bool threads, size_t top, FILE *fil
 		time_cell(table, row, "run_ns");
 		time_cell(table, row, "preempted_ns");
 		time_cell(table, row, "wakeup_wait_ns");
-		uint64_t sleep_ns = number(row, "sleep_ns") - number(row, "absent_ns");
+		uint64_t sleep_ns = field_count(row, "sleep_ns") - field_count(row, "absent_ns");
 		table_cell(table, "%s", sleep_ns ? duration_text(sleep_ns).text : "-");
 		time_cell(table, row, "unknown_ns");
 		count_cell(table, row, "wakeups");
 		count_cell(table, row, "migrations");
-		table_cell(table, "%d", (int)number(row, threads ? "tid" : "pid"));
-		if (number(row, "threads") > 1)
-			table_cell(table, "%s, %d threads", name_of(row),
-				   (int)number(row, "threads"));
+		table_cell(table, "%d", (int)field_count(row, threads ? "tid" : "pid"));
+		if (field_count(row, "threads") > 1)
+			table_cell(table, "%s, %d threads", field_text(row, "name"),
+				   (int)field_count(row, "threads"));
 		else
-			table_cell(table, "%s", name_of(row));
+			table_cell(table, "%s", field_text(row, "name"));
 	}
 	print_table(threads ? "Threads" : "Processes", table, rows, top, file);
 }
@@ -88,7 +81,7 @@ static void print_totals(const json_t *rows, bool threads, size_t top, FILE *fil
 static bool has_groups(const json_t *processes)
 {
 	for (size_t i = 0; i < json_array_size(processes); i++)
-		if (number(json_array_get(processes, i), "threads") > 1)
+		if (field_count(json_array_get(processes, i), "threads") > 1)
 			return true;
 	return false;
 }
@@ -100,13 +93,14 @@ static void print_cpus(const json_t *report, FILE *file)
 		table_new(">CPU", ">busy", ">idle", ">unknown", ">mean queue", NULL);
 	for (size_t i = 0; i < json_array_size(rows); i++) {
 		const json_t *row = json_array_get(rows, i);
-		uint64_t known_ns = number(row, "busy_ns") + number(row, "idle_ns");
-		uint64_t whole_ns = known_ns + number(row, "unknown_ns");
-		table_cell(table, "%d", (int)number(row, "cpu"));
-		share_cell(table, number(row, "busy_ns"), whole_ns);
-		share_cell(table, number(row, "idle_ns"), whole_ns);
-		share_cell(table, number(row, "unknown_ns"), whole_ns);
-		table_cell(table, "%.2f", whole_ns ? (double)number(row, "wait_ns") / whole_ns : 0);
+		uint64_t known_ns = field_count(row, "busy_ns") + field_count(row, "idle_ns");
+		uint64_t whole_ns = known_ns + field_count(row, "unknown_ns");
+		table_cell(table, "%d", (int)field_count(row, "cpu"));
+		share_cell(table, field_count(row, "busy_ns"), whole_ns);
+		share_cell(table, field_count(row, "idle_ns"), whole_ns);
+		share_cell(table, field_count(row, "unknown_ns"), whole_ns);
+		table_cell(table, "%.2f",
+			   whole_ns ? (double)field_count(row, "wait_ns") / whole_ns : 0);
 	}
 	print_table("CPUs", table, rows, 0, file);
 
@@ -115,13 +109,13 @@ static void print_cpus(const json_t *report, FILE *file)
 	const json_t *overload = json_object_get(utilisation, "idle_while_overloaded");
 	if (json_is_real(fraction))
 		ui_print(file, UI_PLAIN, "Utilisation %.1f%%.\n", 100 * json_real_value(fraction));
-	if (number(overload, "wall_ns"))
+	if (field_count(overload, "wall_ns"))
 		ui_print(
 			file, UI_PLAIN,
 			"For %s a CPU was idle while threads waited for another (%s of CPU time, %s of thread time).\n",
-			duration_text(number(overload, "wall_ns")).text,
-			duration_text(number(overload, "per_cpu_ns")).text,
-			duration_text(number(overload, "per_thread_ns")).text);
+			duration_text(field_count(overload, "wall_ns")).text,
+			duration_text(field_count(overload, "per_cpu_ns")).text,
+			duration_text(field_count(overload, "per_thread_ns")).text);
 }
 
 static void print_latency(const json_t *latency, size_t top, FILE *file)
@@ -133,17 +127,17 @@ static void print_latency(const json_t *latency, size_t top, FILE *file)
 		const json_t *row = json_array_get(rows, i);
 		time_cell(table, row, "ns");
 		moment_cell(table, row, "time_ns");
-		table_cell(table, "%d", (int)number(row, "cpu"));
+		table_cell(table, "%d", (int)field_count(row, "cpu"));
 		thread_cell(table, row);
 		thread_cell(table, json_object_get(row, "waker"));
 	}
 	g_autofree char *title =
 		g_strdup_printf("Wakeup latency: p50 %s, p90 %s, p99 %s, p99.9 %s of %s; the worst",
-				duration_text(number(latency, "p50_ns")).text,
-				duration_text(number(latency, "p90_ns")).text,
-				duration_text(number(latency, "p99_ns")).text,
-				duration_text(number(latency, "p999_ns")).text,
-				count_text(number(latency, "count")).text);
+				duration_text(field_count(latency, "p50_ns")).text,
+				duration_text(field_count(latency, "p90_ns")).text,
+				duration_text(field_count(latency, "p99_ns")).text,
+				duration_text(field_count(latency, "p999_ns")).text,
+				count_text(field_count(latency, "count")).text);
 	print_table(title, table, rows, top, file);
 }
 
@@ -167,13 +161,14 @@ static void print_antagonists(const json_t *report, size_t top, FILE *file)
 	for (size_t i = 0; i < shown(rows, top); i++) {
 		const json_t *row = json_array_get(rows, i);
 		time_cell(table, row, "ns");
-		share_cell(table, number(row, "ns"), number(victim, "wait_ns"));
+		share_cell(table, field_count(row, "ns"), field_count(victim, "wait_ns"));
 		count_cell(table, row, "count");
 		thread_cell(table, row);
 	}
-	g_autofree char *title = g_strdup_printf("Antagonists of %s (%d), which waited %s",
-						 name_of(victim), (int)number(victim, "tid"),
-						 duration_text(number(victim, "wait_ns")).text);
+	g_autofree char *title =
+		g_strdup_printf("Antagonists of %s (%d), which waited %s",
+				field_text(victim, "name"), (int)field_count(victim, "tid"),
+				duration_text(field_count(victim, "wait_ns")).text);
 	if (!json_object_get(report, "scheduler"))
 		ui_print(file, UI_PLAIN,
 			 "\nThe trace has no scheduler events, so no antagonists.\n");
@@ -188,19 +183,19 @@ static void print_doubts(const json_t *record, FILE *file)
 		ui_print(
 			file, UI_DIM,
 			"Recorded without privilege: sleep includes the wait for a CPU after it, and wakers and other programs are not seen.\n");
-	if (number(record, "lost_events"))
+	if (field_count(record, "lost_events"))
 		ui_print(file, UI_YELLOW,
 			 "%s scheduler events were lost; that time counts as unknown.\n",
-			 count_text(number(record, "lost_events")).text);
-	else if (number(record, "losses"))
+			 count_text(field_count(record, "lost_events")).text);
+	else if (field_count(record, "losses"))
 		ui_print(
 			file, UI_YELLOW,
 			"Scheduler events are missing for part of the time, which counts as unknown.\n");
-	if (number(record, "broken_links"))
+	if (field_count(record, "broken_links"))
 		ui_print(
 			file, UI_YELLOW,
 			"The kernel left out switches in %s places; the time around them counts as unknown.\n",
-			count_text(number(record, "broken_links")).text);
+			count_text(field_count(record, "broken_links")).text);
 }
 
 void sched_tables_print(const json_t *report, size_t top, FILE *file)

@@ -230,6 +230,11 @@ bool infile_is_cut(const struct infile *file)
 	return file->cut;
 }
 
+int infile_stored_fd(const struct infile *file)
+{
+	return file->seekable ? file->fd : -1;
+}
+
 int infile_fd(struct infile *file, GError **error)
 {
 	if ((file->unpacker || !file->seekable) &&

@@ -36,6 +36,8 @@ uint64_t infile_offset(const struct infile *file);
 bool infile_rewind(struct infile *file, GError **error);
 // Whether compressed data broke off before its end, which reads as the end of the file.
 bool infile_is_cut(const struct infile *file);
+// The file as it is stored, perhaps compressed, for pread(). -1 for a pipe. It stays the infile's.
+int infile_stored_fd(const struct infile *file);
 // For a reader that works on the whole: reports how far it has come.
 void infile_report(const struct infile *file, uint64_t done, uint64_t total);
 

@@ -1,5 +1,7 @@
 #include "sched/archive_notes.h"
 
+#include "trace/json_fields.h"
+
 enum {
 	VERSION = 1
 };
@@ -34,11 +36,13 @@ json_t *archive_notes_of(const struct capture *capture)
 	}
 	for (size_t i = 0; i < capture->gaps->len; i++) {
 		struct event gap = g_array_index(capture->gaps, struct event, i);
-		json_array_append_new(
-			gaps, json_pack("{si sI sI sI sb}", "cpu", gap.cpu == NO_CPU ? -1 : gap.cpu,
-					"from_ns", bounded(gap.time_ns), "duration_ns",
-					bounded(gap.duration_ns), "lost", bounded(gap.lost),
-					"unrecorded", gap.id == GAP_UNRECORDED));
+		json_array_append_new(gaps,
+				      json_pack("{si sI sI sI sb sb}", "cpu",
+						gap.cpu == NO_CPU ? -1 : gap.cpu, "from_ns",
+						bounded(gap.time_ns), "duration_ns",
+						bounded(gap.duration_ns), "lost", bounded(gap.lost),
+						"unrecorded", gap.id == GAP_UNRECORDED,
+						"before_start", gap.flags & EVENT_INFERRED));
 	}
 	return json_pack("{si sI sI sI sb sb so so so}", "version", VERSION, "start_ns",
 			 bounded(capture->start), "end_ns", bounded(capture->end), "start_date_ns",
@@ -52,19 +56,14 @@ static uint64_t number_or(const json_t *value, uint64_t none)
 	return json_integer_value(value) < 0 ? none : (uint64_t)json_integer_value(value);
 }
 
-static uint64_t number(const json_t *object, const char *key)
-{
-	return number_or(json_object_get(object, key), 0);
-}
-
 bool archive_notes_apply(const json_t *notes, struct capture *capture, GError **error)
 {
-	if (number(notes, "version") > VERSION)
+	if (field_count(notes, "version") > VERSION)
 		return fail_with(error, ERROR_UNSUPPORTED,
 				 "a later release of rearview wrote it; read it with that one");
-	capture->start = number(notes, "start_ns");
-	capture->end = number(notes, "end_ns");
-	capture->start_date_ns = number(notes, "start_date_ns");
+	capture->start = field_count(notes, "start_ns");
+	capture->end = field_count(notes, "end_ns");
+	capture->start_date_ns = field_count(notes, "start_date_ns");
 	capture->from_whole = json_is_true(json_object_get(notes, "keep_last"));
 	capture->partial = json_is_true(json_object_get(notes, "partial"));
 	size_t i;
@@ -75,21 +74,24 @@ bool archive_notes_apply(const json_t *notes, struct capture *capture, GError **
 		g_hash_table_insert(capture->pids, GINT_TO_POINTER(tid), GINT_TO_POINTER(pid));
 	}
 	json_array_foreach(json_object_get(notes, "losses"), i, item) {
-		if (number(item, "cpu") < MOST_CPUS)
-			capture_add_loss(capture, number(item, "cpu"),
-					 (struct capture_loss){ number(item, "time_ns"),
-								number(item, "lost") });
+		if (field_count(item, "cpu") < MOST_CPUS)
+			capture_add_loss(capture, field_count(item, "cpu"),
+					 (struct capture_loss){ field_count(item, "time_ns"),
+								field_count(item, "lost") });
 	}
 	json_array_foreach(json_object_get(notes, "gaps"), i, item) {
 		bool unrecorded = json_is_true(json_object_get(item, "unrecorded"));
 		struct event gap = {
-			.time_ns = number(item, "from_ns"),
+			.time_ns = field_count(item, "from_ns"),
 			.thread = NO_THREAD,
 			.id = unrecorded ? GAP_UNRECORDED : GAP_LOST_SCHED,
 			.kind = EVENT_GAP,
+			.flags = json_is_true(json_object_get(item, "before_start")) ?
+					 EVENT_INFERRED :
+					 0,
 			.cpu = MIN(number_or(json_object_get(item, "cpu"), NO_CPU), NO_CPU),
-			.lost = MIN(number(item, "lost"), UINT32_MAX),
-			.duration_ns = number(item, "duration_ns"),
+			.lost = MIN(field_count(item, "lost"), UINT32_MAX),
+			.duration_ns = field_count(item, "duration_ns"),
 		};
 		g_array_append_val(capture->gaps, gap);
 	}

@@ -91,11 +91,11 @@ static bool read_lines(struct parsing *parsing, struct byte_stream *text, GError
 	return true;
 }
 
-static void describe(const struct parsing *parsing, uint32_t tid, struct field_text *name,
+static void describe(const struct parsing *parsing, uint32_t tid, struct record_text *name,
 		     int16_t *priority)
 {
 	const char *text = g_hash_table_lookup(parsing->names, GUINT_TO_POINTER(tid));
-	*name = (struct field_text){ text ?: "", text ? strlen(text) : 0 };
+	*name = (struct record_text){ text ?: "", text ? strlen(text) : 0 };
 	*priority = text ? GPOINTER_TO_INT(g_hash_table_lookup(parsing->priorities,
 							       GUINT_TO_POINTER(tid))) :
 			   NORMAL_PRIORITY;

@@ -44,13 +44,13 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(event_format_t, event_format_free)
 // All zeroes if there is none of that name.
 struct format_field event_format_field(const struct event_format *format, const char *name);
 
-static inline bool field_fits(const struct format_field *field, size_t record_size)
+static inline bool format_field_fits(const struct format_field *field, size_t record_size)
 {
 	return (size_t)field->offset + field->size <= record_size;
 }
 
 // Of a number field that fits the record; 0 for an absent one.
-static inline int64_t field_number(const struct format_field *field, const uint8_t *record)
+static inline int64_t format_field_number(const struct format_field *field, const uint8_t *record)
 {
 	const uint8_t *at = record + field->offset;
 	if (G_LIKELY(field->size == 4)) {
@@ -74,25 +74,25 @@ static inline int64_t field_number(const struct format_field *field, const uint8
 }
 
 // Text that ends at a NUL or after `size` bytes.
-struct field_text {
+struct record_text {
 	const char *text;
 	size_t size;
 };
 
 // Of a field that fits the record. Empty if it is no text, or points outside.
-static inline struct field_text field_text(const struct format_field *field, const uint8_t *record,
-					   size_t record_size)
+static inline struct record_text format_field_text(const struct format_field *field,
+						   const uint8_t *record, size_t record_size)
 {
 	size_t offset = field->offset, size = field->size;
 	if (G_LIKELY(field->kind == FIELD_TEXT))
-		return (struct field_text){ (const char *)record + offset,
-					    size ? size : record_size - offset };
+		return (struct record_text){ (const char *)record + offset,
+					     size ? size : record_size - offset };
 	if (field->kind != FIELD_TEXT_ELSEWHERE && field->kind != FIELD_TEXT_AFTER)
-		return (struct field_text){ "", 0 };
-	uint32_t locator = field_number(field, record);
+		return (struct record_text){ "", 0 };
+	uint32_t locator = format_field_number(field, record);
 	offset = (locator & 0xffff) + (field->kind == FIELD_TEXT_AFTER ? offset + size : 0);
 	size = locator >> 16;
 	if (offset + size > record_size)
-		return (struct field_text){ "", 0 };
-	return (struct field_text){ (const char *)record + offset, size };
+		return (struct record_text){ "", 0 };
+	return (struct record_text){ (const char *)record + offset, size };
 }

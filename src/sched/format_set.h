@@ -23,8 +23,8 @@ void format_set_clear(struct format_set *set);
 static inline const struct known_event *format_set_find(const struct format_set *set,
 							const uint8_t *record, size_t size)
 {
-	if (G_UNLIKELY(!field_fits(&set->id_field, size)))
+	if (G_UNLIKELY(!format_field_fits(&set->id_field, size)))
 		return NULL;
-	uint64_t id = field_number(&set->id_field, record);
+	uint64_t id = format_field_number(&set->id_field, record);
 	return G_LIKELY(id < set->id_limit) ? set->by_id[id] : NULL;
 }

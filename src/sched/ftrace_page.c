@@ -15,7 +15,7 @@ bool page_layout_parse(struct page_layout *layout, const char *text, size_t size
 	struct format_field commit = event_format_field(format, "commit");
 	struct format_field data = event_format_field(format, "data");
 	if (time.size != 8 || (commit.size != 4 && commit.size != 8) || !data.size ||
-	    !field_fits(&time, data.offset) || !field_fits(&commit, data.offset))
+	    !format_field_fits(&time, data.offset) || !format_field_fits(&commit, data.offset))
 		return fail_with(error, ERROR_DAMAGED, "it does not describe a ring-buffer page");
 	*layout = (struct page_layout){ data.offset + data.size, time.offset, commit.offset,
 					commit.size, data.offset };

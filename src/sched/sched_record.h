@@ -20,7 +20,7 @@ struct sched_record {
 	int16_t priority, next_priority;
 	int32_t tid; // Who leaves, is woken or moves. 0 is the idle task.
 	int32_t other_tid; // Who comes in, or the waker: 0 in an interrupt.
-	struct field_text name, next_name;
+	struct record_text name, next_name;
 };
 
 // Where one event's format keeps those.
@@ -63,7 +63,7 @@ enum {
 
 static inline uint16_t record_cpu(const struct format_field *field, const uint8_t *data)
 {
-	return MIN((uint64_t)field_number(field, data), NO_CPU);
+	return MIN((uint64_t)format_field_number(field, data), NO_CPU);
 }
 
 // False if the record is too short. The names point into `data`.
@@ -73,19 +73,20 @@ static inline bool sched_record_parse(const struct record_layout *layout, const 
 	if (G_UNLIKELY(size < layout->least_size))
 		return false;
 	record->kind = layout->kind;
-	record->tid = field_number(&layout->tid, data);
-	record->name = field_text(&layout->name, data, size);
-	record->priority = field_number(&layout->priority, data);
+	record->tid = format_field_number(&layout->tid, data);
+	record->name = format_field_text(&layout->name, data, size);
+	record->priority = format_field_number(&layout->priority, data);
 	if (layout->kind == RECORD_SWITCH) {
-		record->state = record_layout_state(layout, field_number(&layout->state, data));
-		record->other_tid = field_number(&layout->next_tid, data);
-		record->next_name = field_text(&layout->next_name, data, size);
-		record->next_priority = field_number(&layout->next_priority, data);
+		record->state =
+			record_layout_state(layout, format_field_number(&layout->state, data));
+		record->other_tid = format_field_number(&layout->next_tid, data);
+		record->next_name = format_field_text(&layout->next_name, data, size);
+		record->next_priority = format_field_number(&layout->next_priority, data);
 		return true;
 	}
-	bool interrupt = field_number(&layout->context, data) &
+	bool interrupt = format_field_number(&layout->context, data) &
 			 (CONTEXT_HARD_INTERRUPT | CONTEXT_SOFT_INTERRUPT);
-	record->other_tid = interrupt ? 0 : field_number(&layout->current, data);
+	record->other_tid = interrupt ? 0 : format_field_number(&layout->current, data);
 	record->to_cpu = record_cpu(&layout->to_cpu, data);
 	if (layout->kind == RECORD_MIGRATION)
 		record->from_cpu = record_cpu(&layout->from_cpu, data);

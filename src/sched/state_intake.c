@@ -130,8 +130,8 @@ static inline void take_sample(struct state_intake *intake, struct perf_record *
 		return;
 	// Outside rearview's namespace the ids are 0, and after a thread's exit, -1.
 	if (sample->tid > 0 && sample->pid > 0) {
-		struct task *current =
-			tasks_get(&intake->tasks, field_number(&known->layout.current, raw.data));
+		struct task *current = tasks_get(
+			&intake->tasks, format_field_number(&known->layout.current, raw.data));
 		if (G_UNLIKELY(current->tid != sample->tid || current->pid != sample->pid))
 			tasks_identify(&intake->tasks, current, sample->pid, sample->tid);
 	}
@@ -202,7 +202,7 @@ static void take_name(struct state_intake *intake, struct perf_record *record)
 	cursor_u32(&record->body);
 	struct task *task = tasks_get(&intake->tasks, cursor_u32(&record->body));
 	const char *name = cursor_string(&record->body);
-	task_name(task, (struct field_text){ name, strlen(name) });
+	task_name(task, (struct record_text){ name, strlen(name) });
 }
 
 static void take_own(struct state_intake *intake, struct perf_record *record)

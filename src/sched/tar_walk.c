@@ -75,7 +75,7 @@ struct tar_walk *tar_walk_new(struct infile *file)
 {
 	struct tar_walk *walk = g_new0(struct tar_walk, 1);
 	walk->file = file;
-	walk->fd = -1;
+	walk->fd = infile_stored_fd(file);
 	walk->is_bgzf = walk->fd >= 0 && bgzf_is(walk->fd);
 	uint8_t head[512] = { 0 };
 	if (walk->fd >= 0 && !walk->is_bgzf &&

@@ -83,7 +83,7 @@ void tasks_add_present(struct tasks *tasks, pid_t pid, pid_t tid, uint64_t now_n
 	struct task *task = tasks_get(tasks, tasks->keys_are_tids ? tid : -tid);
 	task->pid = pid;
 	task->tid = tid;
-	task_name(task, (struct field_text){ open + 1, close - open - 1 });
+	task_name(task, (struct record_text){ open + 1, close - open - 1 });
 	if (task->state == STATE_UNKNOWN) {
 		task->state = state_of_letter(*fields[STAT_STATE]);
 		task->cpu = strtol(fields[STAT_CPU], NULL, 10);

@@ -49,7 +49,7 @@ static inline struct task *tasks_get(struct tasks *tasks, int32_t key)
 	return G_LIKELY(task && task->key == key) ? task : tasks_find_or_add(tasks, key);
 }
 
-static inline void task_name(struct task *task, struct field_text name)
+static inline void task_name(struct task *task, struct record_text name)
 {
 	if (G_LIKELY(name.size == TASK_NAME_BYTES)) {
 		memcpy(task->name, name.text, TASK_NAME_BYTES);

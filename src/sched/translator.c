@@ -71,7 +71,7 @@ uint32_t translator_thread(struct translator *translator, int32_t tid)
 }
 
 static void rename_thread(struct translator *translator, struct cached_thread *slot,
-			  struct field_text name)
+			  struct record_text name)
 {
 	char padded[NAME_BYTES + 1] = { 0 };
 	memcpy(padded, name.text, MIN(name.size, NAME_BYTES));
@@ -81,7 +81,7 @@ static void rename_thread(struct translator *translator, struct cached_thread *s
 }
 
 static inline uint32_t named_thread(struct translator *translator, int32_t tid,
-				    struct field_text name)
+				    struct record_text name)
 {
 	if (tid <= 0)
 		return NO_THREAD;
@@ -170,18 +170,18 @@ void translator_take_other(struct translator *translator, uint64_t time_ns, uint
 	GString *texts = g_string_truncate(translator->texts, 0);
 	for (size_t i = 0; i < known->format->field_count && count < MOST_ARGS; i++) {
 		const struct format_field *field = &known->format->fields[i];
-		if (field->kind == FIELD_OTHER || !field_fits(field, size) ||
+		if (field->kind == FIELD_OTHER || !format_field_fits(field, size) ||
 		    strncmp(field->name, "common_", strlen("common_")) == 0)
 			continue;
 		is_text[count] = field->kind != FIELD_NUMBER;
 		args[count] = (struct event_arg){ .name = field->name };
 		if (is_text[count]) {
-			struct field_text text = field_text(field, data, size);
+			struct record_text text = format_field_text(field, data, size);
 			args[count].number = texts->len; // Until the buffer has stopped moving.
 			g_string_append_len(texts, text.text, strnlen(text.text, text.size));
 			g_string_append_c(texts, '\0');
 		} else {
-			args[count].number = field_number(field, data);
+			args[count].number = format_field_number(field, data);
 		}
 		count++;
 	}
@@ -190,7 +190,7 @@ void translator_take_other(struct translator *translator, uint64_t time_ns, uint
 			args[i] =
 				(struct event_arg){ args[i].name, texts->str + args[i].number, 0 };
 	const struct format_field *current = &known->layout.current;
-	int32_t tid = field_fits(current, size) ? field_number(current, data) : 0;
+	int32_t tid = format_field_fits(current, size) ? format_field_number(current, data) : 0;
 	emit(translator->out, (struct event){ .time_ns = time_ns,
 					      .kind = EVENT_INSTANT,
 					      .thread = translator_thread(translator, tid),

@@ -60,6 +60,22 @@ void histogram_store(struct histogram *histogram, uint64_t ns)
 	count_in_bucket(histogram, histogram_bucket(ns));
 }
 
+void histogram_merge(struct histogram *into, const struct histogram *from)
+{
+	for (size_t i = 0; !from->bucket_count && i < from->count; i++)
+		histogram_add(into, from->cells[i]);
+	for (uint32_t i = 0; i < from->bucket_count; i++) {
+		uint32_t bucket = from->first_bucket + i;
+		uint64_t ns = MIN(bucket_middle(bucket), from->max), left = from->cells[i];
+		for (; left && bucket - into->first_bucket >= into->bucket_count; left--)
+			histogram_add(into, ns);
+		if (left)
+			into->cells[bucket - into->first_bucket] += left;
+		into->count += left;
+	}
+	into->max = MAX(into->max, from->max);
+}
+
 static int compare_values(const void *a, const void *b)
 {
 	uint64_t left = *(const uint64_t *)a, right = *(const uint64_t *)b;

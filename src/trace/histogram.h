@@ -41,6 +41,8 @@ static inline void histogram_add(struct histogram *histogram, uint64_t ns)
 	histogram->max = MAX(histogram->max, ns);
 }
 
+void histogram_merge(struct histogram *into, const struct histogram *from);
+
 // The least value that `fraction` (0 to 1) of all values do not exceed; 0 if there are none.
 uint64_t histogram_quantile(const struct histogram *histogram, double fraction);
 // How many values are less than `ns`. Exact at powers of two.

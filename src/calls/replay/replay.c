@@ -190,7 +190,11 @@ static void release_merged(struct replay *replay, uint64_t time_ns)
 		return;
 	emitter_flush(replay->to_merge, NULL);
 	merge_release(replay->merge, time_ns);
-	emitter_flush(replay->job->out, NULL);
+	struct emitter *out = replay->job->out;
+	if (out->count)
+		emitter_flush(out, NULL);
+	else if (!out->error)
+		out->sink->consume(out->sink, out->events, 0, &out->error);
 }
 
 static void read_record(struct replay *replay, enum journal_type type, struct cursor *c)

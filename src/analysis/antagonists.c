@@ -151,7 +151,7 @@ void antagonists_describe(struct antagonists *antagonists, const struct trace *t
 		field_set_count(row, "count", total->count);
 		json_array_append_new(threads, row);
 	}
-	sched_rows_sort(threads, "ns");
+	rows_sort(threads, "ns");
 	json_object_set_new(object, "threads", threads);
 
 	json_t *spans = json_array();

@@ -1,41 +1,16 @@
 #include "analysis/cpu_load.h"
 
-#include <glib.h>
-
 enum {
-	QUEUE_SIZE = 1 << 16,
-	COUNT_AT_ONCE = 1 << 10,
-	KEEP_USE = UINT8_MAX,
-};
-
-struct change {
-	uint64_t time_ns;
-	uint16_t cpu;
-	uint8_t use; // Or KEEP_USE.
-	int8_t waiting;
-};
-
-struct run_queue {
-	uint32_t waiting;
-	uint8_t use;
-};
-
-struct cpu_load {
-	uint64_t from_ns, to_ns;
-	uint64_t oldest, next; // Tickets.
-	uint64_t counted_ns;
-	uint32_t idle, overloaded, waiting; // At `counted_ns`; `waiting` is on overloaded CPUs.
-	struct cpu_load_totals totals;
-	struct run_queue cpus[NO_CPU + 1];
-	struct change queue[QUEUE_SIZE];
+	COUNT_AT_ONCE = 1 << 10
 };
 
 struct cpu_load *cpu_load_new(uint64_t from_ns, uint64_t to_ns)
 {
 	struct cpu_load *load = g_new0(struct cpu_load, 1);
-	load->from_ns = load->counted_ns = from_ns;
+	load->counted_ns = from_ns;
 	load->to_ns = to_ns;
-	load->oldest = load->next = 1;
+	load->oldest = 1;
+	load->queue[0].cpu = NO_CPU;
 	return load;
 }
 
@@ -44,89 +19,74 @@ void cpu_load_free(struct cpu_load *load)
 	g_free(load);
 }
 
-static inline void count_until(struct cpu_load *load, uint64_t time_ns)
+static void count(struct cpu_load *load, const struct cpu_change *changes, size_t count)
 {
-	time_ns = CLAMP(time_ns, load->counted_ns, load->to_ns);
-	uint64_t length = time_ns - load->counted_ns;
-	load->counted_ns = time_ns;
-	load->totals.idle_ns += load->idle * length;
-	if (load->idle && load->overloaded) {
-		load->totals.wall_ns += length;
-		load->totals.per_cpu_ns += MIN(load->idle, load->overloaded) * length;
-		load->totals.per_thread_ns += MIN(load->idle, load->waiting) * length;
+	uint64_t counted_ns = load->counted_ns, to_ns = load->to_ns;
+	uint64_t wall_ns = 0, per_cpu_ns = 0, per_thread_ns = 0, idle_ns = 0;
+	int64_t idle = load->idle, overloaded = load->overloaded, waiting = load->waiting;
+	for (const struct cpu_change *change = changes; change < changes + count; change++) {
+		uint64_t time_ns = MIN(MAX(change->time_ns, counted_ns), to_ns);
+		uint64_t length = time_ns - counted_ns;
+		counted_ns = time_ns;
+		int64_t pairs = MIN(idle, overloaded);
+		idle_ns += idle * length;
+		wall_ns += (pairs > 0) * length;
+		per_cpu_ns += pairs * length;
+		per_thread_ns += MIN(idle, waiting) * length;
+
+		// Without branches, which the order of a scheduler's events would defeat.
+		int64_t old_queue = load->cpus[change->cpu].waiting,
+			queue = old_queue + change->waiting;
+		int32_t old_use = load->cpus[change->cpu].use;
+		int32_t use = change->use == CPU_LOAD_SAME_USE ? old_use : change->use;
+		load->cpus[change->cpu].waiting = queue;
+		load->cpus[change->cpu].use = use;
+		idle += ((use == CPU_IDLE) & !queue) - ((old_use == CPU_IDLE) & !old_queue);
+		old_queue *= old_use == CPU_BUSY;
+		queue *= use == CPU_BUSY;
+		overloaded += (queue > 0) - (old_queue > 0);
+		waiting += queue - old_queue;
 	}
+	load->counted_ns = counted_ns;
+	load->idle = idle;
+	load->overloaded = overloaded;
+	load->waiting = waiting;
+	load->totals.wall_ns += wall_ns;
+	load->totals.per_cpu_ns += per_cpu_ns;
+	load->totals.per_thread_ns += per_thread_ns;
+	load->totals.idle_ns += idle_ns;
 }
 
-static inline void weigh(struct cpu_load *load, struct run_queue cpu, int sign)
+static void count_oldest(struct cpu_load *load, size_t most)
 {
-	bool overloaded = (cpu.use == CPU_BUSY) & (cpu.waiting > 0);
-	load->idle += sign * ((cpu.use == CPU_IDLE) & !cpu.waiting);
-	load->overloaded += sign * overloaded;
-	load->waiting += sign * (overloaded ? cpu.waiting : 0);
+	size_t at = load->oldest % CPU_LOAD_QUEUE;
+	most = MIN(most, CPU_LOAD_QUEUE - at);
+	count(load, &load->queue[at], most);
+	load->oldest += most;
 }
 
-static inline void apply(struct cpu_load *load, struct change change)
+void cpu_load_make_room(struct cpu_load *load)
 {
-	struct run_queue cpu = load->cpus[change.cpu];
-	weigh(load, cpu, -1);
-	cpu.waiting += change.waiting;
-	cpu.use = change.use == KEEP_USE ? cpu.use : change.use;
-	weigh(load, cpu, 1);
-	load->cpus[change.cpu] = cpu;
+	count_oldest(load, COUNT_AT_ONCE);
 }
 
-static void count_changes(struct cpu_load *load, uint64_t count)
+void cpu_load_revise(struct cpu_load *load, uint64_t ticket, uint16_t cpu, unsigned use,
+		     int32_t waiting)
 {
-	for (uint64_t ticket = load->oldest; ticket < load->oldest + count; ticket++) {
-		struct change change = load->queue[ticket % QUEUE_SIZE];
-		count_until(load, change.time_ns);
-		apply(load, change);
+	if (ticket < load->oldest) {
+		count(load, &(struct cpu_change){ 0, waiting, cpu, use }, 1);
+		return;
 	}
-	load->oldest += count;
-}
-
-static inline uint64_t add(struct cpu_load *load, struct change change)
-{
-	if (G_UNLIKELY(load->next - load->oldest == QUEUE_SIZE))
-		count_changes(load, COUNT_AT_ONCE);
-	load->queue[load->next % QUEUE_SIZE] = change;
-	return load->next++;
-}
-
-uint64_t cpu_load_use(struct cpu_load *load, uint64_t time_ns, uint16_t cpu, enum cpu_use use)
-{
-	return add(load, (struct change){ time_ns, cpu, use, 0 });
-}
-
-void cpu_load_revise_use(struct cpu_load *load, uint64_t ticket, uint16_t cpu, enum cpu_use use)
-{
-	if (ticket >= load->oldest)
-		load->queue[ticket % QUEUE_SIZE].use = use;
-	else
-		apply(load, (struct change){ .cpu = cpu, .use = use });
-}
-
-uint64_t cpu_load_enqueue(struct cpu_load *load, uint64_t time_ns, uint16_t cpu)
-{
-	return add(load, (struct change){ time_ns, cpu, KEEP_USE, 1 });
-}
-
-void cpu_load_dequeue(struct cpu_load *load, uint64_t time_ns, uint16_t cpu)
-{
-	add(load, (struct change){ time_ns, cpu, KEEP_USE, -1 });
-}
-
-void cpu_load_cancel(struct cpu_load *load, uint64_t ticket, uint16_t cpu)
-{
-	if (ticket >= load->oldest)
-		load->queue[ticket % QUEUE_SIZE].waiting = 0;
-	else
-		apply(load, (struct change){ .cpu = cpu, .use = KEEP_USE, .waiting = -1 });
+	struct cpu_change *change = &load->queue[ticket % CPU_LOAD_QUEUE];
+	change->waiting += waiting;
+	if (use != CPU_LOAD_SAME_USE)
+		change->use = use;
 }
 
 struct cpu_load_totals cpu_load_finish(struct cpu_load *load, uint64_t end_ns)
 {
-	count_changes(load, load->next - load->oldest);
-	count_until(load, end_ns);
+	while (load->oldest <= load->newest)
+		count_oldest(load, load->newest + 1 - load->oldest);
+	count(load, &(struct cpu_change){ end_ns, 0, NO_CPU, CPU_LOAD_SAME_USE }, 1);
 	return load->totals;
 }

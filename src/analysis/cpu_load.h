@@ -4,7 +4,7 @@
 // So changes wait in a queue of fixed size, where they can still be revised, before they count.
 #pragma once
 
-#include <stdint.h>
+#include <glib.h>
 
 #include "analysis/states.h"
 
@@ -17,17 +17,62 @@ struct cpu_load_totals {
 	uint64_t idle_ns; // Summed over CPUs.
 };
 
+enum {
+	CPU_LOAD_QUEUE = 1 << 14,
+	CPU_LOAD_SAME_USE = CPU_BUSY + 1,
+};
+
+// All that happens to one CPU at one moment.
+struct cpu_change {
+	uint64_t time_ns;
+	int32_t waiting; // How many more threads wait.
+	uint16_t cpu;
+	uint16_t use; // enum cpu_use, or CPU_LOAD_SAME_USE.
+};
+
+// Open only so that the frequent steps can be inline.
+struct cpu_load {
+	uint64_t oldest, newest; // Tickets.
+	uint64_t counted_ns, to_ns;
+	struct cpu_load_totals totals;
+	int64_t idle, overloaded, waiting; // At `counted_ns`; `waiting` is on overloaded CPUs.
+	struct cpu_change queue[CPU_LOAD_QUEUE];
+	struct {
+		int32_t waiting, use;
+	} cpus[NO_CPU + 1];
+};
+
 // Counts from `from_ns` to `to_ns` only.
 struct cpu_load *cpu_load_new(uint64_t from_ns, uint64_t to_ns);
 void cpu_load_free(struct cpu_load *load);
 
+void cpu_load_make_room(struct cpu_load *load);
+
 // Changes come in time order, and each returns a ticket. Ticket 0 is the start of the trace, where
-// every CPU is unknown. A revision that comes too late holds from the oldest change still queued.
-uint64_t cpu_load_use(struct cpu_load *load, uint64_t time_ns, uint16_t cpu, enum cpu_use use);
-void cpu_load_revise_use(struct cpu_load *load, uint64_t ticket, uint16_t cpu, enum cpu_use use);
-uint64_t cpu_load_enqueue(struct cpu_load *load, uint64_t time_ns, uint16_t cpu);
-void cpu_load_dequeue(struct cpu_load *load, uint64_t time_ns, uint16_t cpu);
-// In place of the dequeue: the thread may not have been waiting after all.
-void cpu_load_cancel(struct cpu_load *load, uint64_t ticket, uint16_t cpu);
+// every CPU is unknown.
+static inline uint64_t cpu_load_change(struct cpu_load *load, uint64_t time_ns, uint16_t cpu,
+				       unsigned use, int32_t waiting)
+{
+	struct cpu_change *change = &load->queue[load->newest % CPU_LOAD_QUEUE];
+	if (change->time_ns == time_ns && change->cpu == cpu &&
+	    (use == CPU_LOAD_SAME_USE || change->use == CPU_LOAD_SAME_USE)) {
+		change->waiting += waiting;
+		if (use != CPU_LOAD_SAME_USE)
+			change->use = use;
+		return load->newest;
+	}
+	if (G_UNLIKELY(load->newest + 1 - load->oldest == CPU_LOAD_QUEUE))
+		cpu_load_make_room(load);
+	change = &load->queue[++load->newest % CPU_LOAD_QUEUE];
+	change->time_ns = time_ns;
+	change->waiting = waiting;
+	change->cpu = cpu;
+	change->use = use;
+	return load->newest;
+}
+
+// Corrects a change. If that comes too late, it holds from the oldest change still queued.
+void cpu_load_revise(struct cpu_load *load, uint64_t ticket, uint16_t cpu, unsigned use,
+		     int32_t waiting);
 
 struct cpu_load_totals cpu_load_finish(struct cpu_load *load, uint64_t end_ns);

@@ -298,7 +298,7 @@ static json_t *describe_threads(struct sched_report *report, const bool *chosen,
 					    json_integer(thread->priority));
 		json_object_set_new(row, "wakeup_latency", wakeups_latency_of(report->wakeups, id));
 	}
-	sched_rows_sort(rows, "run_ns");
+	rows_sort(rows, "run_ns");
 	return rows;
 }
 
@@ -328,7 +328,7 @@ static json_t *describe_processes(struct sched_report *report, const bool *chose
 		for (size_t i = 0; i < FIGURE_COUNT; i++)
 			add_to(row, figure_keys[i], thread_of(report, id)->figures[i]);
 	}
-	sched_rows_sort(rows, "run_ns");
+	rows_sort(rows, "run_ns");
 	return rows;
 }
 

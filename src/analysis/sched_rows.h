@@ -1,7 +1,7 @@
 // What the parts of the scheduler report share.
 #pragma once
 
-#include "trace/json_fields.h"
+#include "analysis/rows.h"
 #include "trace/trace.h"
 
 struct sched_range {
@@ -23,5 +23,3 @@ static inline uint64_t sched_range_overlap(struct sched_range range, uint64_t fr
 
 // {pid, tid, name}, or null for NO_THREAD.
 json_t *sched_row_of_thread(const struct trace *trace, uint32_t thread);
-// Largest `key` first; equal rows keep their order.
-void sched_rows_sort(json_t *rows, const char *key);

@@ -66,7 +66,7 @@ static struct state_span unknown_span(uint32_t thread)
 	return (struct state_span){ .thread = thread, .by = NO_THREAD, .cpu = NO_CPU };
 }
 
-static void grow_threads(struct states *states, uint32_t id)
+static G_GNUC_NO_INLINE void grow_threads(struct states *states, uint32_t id)
 {
 	size_t count = MAX((size_t)id + 1, states->thread_count * 2);
 	states->threads = g_renew(struct thread_slot, states->threads, count);
@@ -83,7 +83,7 @@ static inline struct thread_slot *thread_of(struct states *states, uint32_t id)
 	return &states->threads[id];
 }
 
-static void add_cpu(struct states *states, uint16_t id)
+static G_GNUC_NO_INLINE void add_cpu(struct states *states, uint16_t id)
 {
 	if (id >= states->cpu_count) {
 		states->cpus = g_renew(struct cpu_slot, states->cpus, id + 1);
@@ -96,7 +96,7 @@ static void add_cpu(struct states *states, uint16_t id)
 					      .seen = true };
 	if (states->load && states->all_whole_from_ns)
 		states->cpus[id].ticket =
-			cpu_load_use(states->load, states->now_ns, id, CPU_UNKNOWN);
+			cpu_load_change(states->load, states->now_ns, id, CPU_UNKNOWN, 0);
 }
 
 static inline struct cpu_slot *cpu_of(struct states *states, uint16_t id)
@@ -127,7 +127,7 @@ static void skip_unknown(struct states *states, struct state_span *span, uint64_
 }
 
 // The first wakeup was a true one.
-static void settle(struct states *states, struct thread_slot *thread)
+static G_GNUC_NO_INLINE void settle(struct states *states, struct thread_slot *thread)
 {
 	struct state_span before = thread->span;
 	before.from_ns = thread->unsure_from_ns;
@@ -149,7 +149,8 @@ static void doubt_thread(struct states *states, struct thread_slot *thread)
 	if (thread->unsure)
 		settle(states, thread);
 	if (is_queued(states, &thread->span))
-		cpu_load_cancel(states->load, thread->ticket, thread->span.cpu);
+		cpu_load_revise(states->load, thread->ticket, thread->span.cpu, CPU_LOAD_SAME_USE,
+				-1);
 	thread->span.state = STATE_UNKNOWN;
 	thread->span.by = NO_THREAD;
 	thread->span.woken = false;
@@ -163,7 +164,8 @@ static inline void open_span(struct states *states, struct thread_slot *thread,
 	span->state = state;
 	span->cpu = cpu;
 	if (is_queued(states, span))
-		thread->ticket = cpu_load_enqueue(states->load, states->now_ns, cpu);
+		thread->ticket =
+			cpu_load_change(states->load, states->now_ns, cpu, CPU_LOAD_SAME_USE, 1);
 	if (G_UNLIKELY(!thread->listed) && state != STATE_UNKNOWN) {
 		thread->listed = true;
 		g_array_append_val(states->known, span->thread);
@@ -177,7 +179,7 @@ static inline void close_span(struct states *states, struct thread_slot *thread,
 	if (G_UNLIKELY(thread->unsure))
 		settle(states, thread);
 	if (is_queued(states, span))
-		cpu_load_dequeue(states->load, states->now_ns, span->cpu);
+		cpu_load_change(states->load, states->now_ns, span->cpu, CPU_LOAD_SAME_USE, -1);
 	span->to_ns = states->now_ns;
 	span->next = next;
 	report_thread(states, span);
@@ -209,7 +211,7 @@ static inline void occupy(struct states *states, struct cpu_slot *cpu, enum cpu_
 {
 	close_cpu(states, cpu, states->now_ns);
 	if (states->load)
-		cpu->ticket = cpu_load_use(states->load, states->now_ns, cpu->span.cpu, use);
+		cpu->ticket = cpu_load_change(states->load, states->now_ns, cpu->span.cpu, use, 0);
 	cpu->span.use = use;
 	cpu->span.thread = thread;
 	cpu->unresolved = false;
@@ -221,7 +223,7 @@ static void revise_cpu(struct states *states, struct cpu_slot *cpu, enum cpu_use
 	cpu->span.use = use;
 	cpu->span.thread = thread;
 	if (states->load)
-		cpu_load_revise_use(states->load, cpu->ticket, cpu->span.cpu, use);
+		cpu_load_revise(states->load, cpu->ticket, cpu->span.cpu, use, 0);
 }
 
 // The CPU's open span ended at some time that was not recorded.
@@ -233,7 +235,7 @@ static void doubt_cpu(struct states *states, struct cpu_slot *cpu)
 }
 
 // The thread turns up where it could not be.
-static void doubt_whereabouts(struct states *states, struct thread_slot *thread)
+static G_GNUC_NO_INLINE void doubt_whereabouts(struct states *states, struct thread_slot *thread)
 {
 	if (thread->span.state == STATE_RUNNING)
 		doubt_cpu(states, &states->cpus[thread->span.cpu]);
@@ -270,11 +272,13 @@ static void resolve(struct states *states, struct cpu_slot *cpu, const struct ev
 		close_cpu(states, cpu, from_ns);
 	// The run queues know of the end of a loss only if it stopped the whole record.
 	if (cpu->whole_from_ns > states->all_whole_from_ns && states->load)
-		cpu->ticket = cpu_load_use(states->load, states->now_ns, event->cpu, CPU_UNKNOWN);
+		cpu->ticket =
+			cpu_load_change(states->load, states->now_ns, event->cpu, CPU_UNKNOWN, 0);
 	revise_cpu(states, cpu, use_by(event, event->thread), event->thread);
 }
 
-static void mend(struct states *states, struct cpu_slot *cpu, const struct event *event)
+static G_GNUC_NO_INLINE void mend(struct states *states, struct cpu_slot *cpu,
+				  const struct event *event)
 {
 	if (event->flags & EVENT_INFERRED) {
 		if (event->id != NO_THREAD)
@@ -318,8 +322,8 @@ static inline void take_switch(struct states *states, const struct event *event)
 }
 
 // Returns whether the wakeup is dealt with.
-static bool wake_unknown(struct states *states, struct thread_slot *thread,
-			 const struct event *event)
+static G_GNUC_NO_INLINE bool wake_unknown(struct states *states, struct thread_slot *thread,
+					  const struct event *event)
 {
 	struct state_span *span = &thread->span;
 	if (event->flags & EVENT_NEW_THREAD) {
@@ -387,7 +391,7 @@ static void lose_cpu(struct states *states, struct cpu_slot *cpu, uint64_t until
 	cpu->whole_from_ns = MAX(cpu->whole_from_ns, until_ns);
 }
 
-static void take_loss(struct states *states, const struct event *event)
+static G_GNUC_NO_INLINE void take_loss(struct states *states, const struct event *event)
 {
 	uint64_t until_ns = event->time_ns + MIN(event->duration_ns, UINT64_MAX - event->time_ns);
 	until_ns = MAX(until_ns, states->now_ns);
@@ -418,10 +422,11 @@ static void take_loss(struct states *states, const struct event *event)
 	for (size_t i = 0; states->load && i < states->cpu_count; i++)
 		if (states->cpus[i].seen)
 			states->cpus[i].ticket =
-				cpu_load_use(states->load, until_ns, i, CPU_UNKNOWN);
+				cpu_load_change(states->load, until_ns, i, CPU_UNKNOWN, 0);
 }
 
-void states_feed(struct states *states, const struct event *events, size_t count)
+__attribute__((flatten)) void states_feed(struct states *states, const struct event *events,
+					  size_t count)
 {
 	for (const struct event *event = events; event < events + count; event++) {
 		if (event->kind == EVENT_SWITCH && event->cpu != NO_CPU) {

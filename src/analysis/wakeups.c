@@ -181,6 +181,6 @@ void wakeups_describe(const struct wakeups *wakeups, const struct trace *trace, 
 						      sched_row_of_thread(trace, woken), "count",
 						      (json_int_t)pair->count));
 	}
-	sched_rows_sort(rows, "count");
+	rows_sort(rows, "count");
 	json_object_set_new(object, "wakers", rows);
 }

@@ -55,7 +55,7 @@ static void emit_loss(struct decoding *decoding, const struct lane *lane, uint64
 }
 
 // Reports the losses before the lane's current record, or before the end if it has none.
-static void report_losses(struct decoding *decoding, struct lane *lane)
+static G_GNUC_NO_INLINE void report_losses(struct decoding *decoding, struct lane *lane)
 {
 	struct page_walk *walk = &lane->walk;
 	uint64_t until = walk->record ? walk->page.time : NEVER;
@@ -92,7 +92,7 @@ static void report_losses(struct decoding *decoding, struct lane *lane)
 }
 
 // Emits the gaps that begin before `time_ns`.
-static void do_chores(struct decoding *decoding, uint64_t time_ns)
+static G_GNUC_NO_INLINE void do_chores(struct decoding *decoding, uint64_t time_ns)
 {
 	const GArray *gaps = decoding->capture->gaps;
 	decoding->chore_ns = NEVER;
@@ -198,7 +198,7 @@ static bool open_lanes(struct decoding *decoding, GError **error)
 	return true;
 }
 
-static bool merge_lanes(struct decoding *decoding, GError **error)
+__attribute__((flatten)) static bool merge_lanes(struct decoding *decoding, GError **error)
 {
 	while (decoding->heap_size && !decoding->out->error) {
 		struct lane *lane = decoding->heap[0];

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/io.h"
+#include "target/cgroup.h"
 
 enum {
 	SPELLS = 1 << 14
@@ -102,30 +103,11 @@ static void watch_folder(struct throttles *throttles, const char *folder, pid_t 
 	g_ptr_array_add(throttles->limits, limit);
 }
 
-// The process's cgroup in the hierarchy that has the CPU controller.
-static char *find_folder(pid_t pid)
-{
-	g_autofree char *text = file_text("/proc/%d/cgroup", pid);
-	char *folder = NULL;
-	for (char *rest = text, *line; (line = strsep(&rest, "\n"));) {
-		g_auto(GStrv) fields = g_strsplit(line, ":", 3);
-		if (g_strv_length(fields) != 3)
-			continue;
-		g_auto(GStrv) controllers = g_strsplit(fields[1], ",", 0);
-		if (g_strv_contains((const char **)controllers, "cpu") ||
-		    (!*controllers && !folder)) {
-			g_free(folder);
-			folder = g_build_filename("/sys/fs/cgroup", fields[1], fields[2], NULL);
-		}
-	}
-	return folder;
-}
-
 void throttles_watch(struct throttles *throttles, pid_t pid)
 {
-	g_autofree char *folder = find_folder(pid);
-	for (; folder && g_str_has_prefix(folder, "/sys/fs/cgroup"); *strrchr(folder, '/') = '\0')
-		watch_folder(throttles, folder, pid);
+	g_auto(GStrv) folders = cgroup_folders(pid, "cpu");
+	for (char **folder = folders; *folder; folder++)
+		watch_folder(throttles, *folder, pid);
 }
 
 // A spell ends when a period does, which was since the last poll, and is never longer than that.

@@ -112,43 +112,53 @@ static inline void use_waking(struct translator *translator, struct event *event
 	}
 }
 
+// Returns whether there is an event.
+static inline bool fill_wakeup(struct translator *translator, struct event *event, uint16_t cpu,
+			       const struct sched_record *record)
+{
+	event->kind = EVENT_WAKEUP;
+	event->cpu = record->to_cpu;
+	event->id = translator_thread(translator, record->other_tid);
+	event->sched.other_cpu = cpu;
+	if (record->kind == RECORD_WAKEUP) {
+		translator->has_wakeups = true;
+		use_waking(translator, event);
+	} else if (record->kind == RECORD_WAKEUP_NEW) {
+		event->flags |= EVENT_NEW_THREAD;
+	} else {
+		note_waking(translator, event);
+		event->flags |= EVENT_ESTIMATED;
+		return !translator->has_wakeups;
+	}
+	return true;
+}
+
+// The event is built in the emitter's own batch: a copy of fields just stored would stall.
 void translator_take(struct translator *translator, uint64_t time_ns, uint16_t cpu,
 		     const struct sched_record *record, uint8_t flags)
 {
-	struct event event = { .time_ns = time_ns,
-			       .thread = named_thread(translator, record->tid, record->name),
-			       .flags = flags,
-			       .sched.priority = record->priority };
+	struct emitter *out = translator->out;
+	struct event *event = &out->events[out->count];
+	memset(event, 0, sizeof(*event));
+	event->time_ns = time_ns;
+	event->thread = named_thread(translator, record->tid, record->name);
+	event->flags = flags;
+	event->sched.priority = record->priority;
 	if (record->kind == RECORD_SWITCH) {
-		event.kind = EVENT_SWITCH;
-		event.cpu = cpu;
-		event.id = named_thread(translator, record->other_tid, record->next_name);
-		event.sched.state = record->state;
-		event.sched.next_priority = record->next_priority;
-	} else if (event.thread == NO_THREAD) {
+		event->kind = EVENT_SWITCH;
+		event->cpu = cpu;
+		event->id = named_thread(translator, record->other_tid, record->next_name);
+		event->sched.state = record->state;
+		event->sched.next_priority = record->next_priority;
+	} else if (event->thread != NO_THREAD && record->kind == RECORD_MIGRATION) {
+		event->kind = EVENT_MIGRATION;
+		event->cpu = record->to_cpu;
+		event->sched.other_cpu = record->from_cpu;
+	} else if (event->thread == NO_THREAD || !fill_wakeup(translator, event, cpu, record)) {
 		return;
-	} else if (record->kind == RECORD_MIGRATION) {
-		event.kind = EVENT_MIGRATION;
-		event.cpu = record->to_cpu;
-		event.sched.other_cpu = record->from_cpu;
-	} else {
-		event.kind = EVENT_WAKEUP;
-		event.cpu = record->to_cpu;
-		event.id = translator_thread(translator, record->other_tid);
-		event.sched.other_cpu = cpu;
-		if (record->kind == RECORD_WAKEUP) {
-			translator->has_wakeups = true;
-			use_waking(translator, &event);
-		} else if (record->kind == RECORD_WAKEUP_NEW) {
-			event.flags |= EVENT_NEW_THREAD;
-		} else {
-			note_waking(translator, &event);
-			if (translator->has_wakeups)
-				return;
-			event.flags |= EVENT_ESTIMATED;
-		}
 	}
-	emit(translator->out, event);
+	if (G_UNLIKELY(++out->count == EMITTER_BATCH))
+		emitter_flush(out, NULL);
 }
 
 static uint32_t name_of(struct translator *translator, const struct event_format *format)

@@ -37,7 +37,8 @@ def test_threads_have_their_names_and_processes(rv, kind, count, processes):
     rv("run", "--", compile_program("crowds.c"), kind, count)
     rows = rv.perfetto(f"""
         select thread.name, count(*), upid from {SLICES}
-        where slice.name = 'leaf' and parent_id in (select id from slice where name = 'member')
+        where slice.name = 'leaf'
+            and slice.parent_id in (select id from slice where name = 'member')
         group by utid""")
     assert sorted(row[:2] for row in rows) == sorted([f"member {i}", "3"] for i in range(count))
     assert len({row[2] for row in rows}) == processes

@@ -18,7 +18,7 @@ def start(rv, *features):
 
 def record_a_check(rv, service):
     """Attaches, lets the service work, and detaches. The trace must show that work."""
-    tracer = rv.attach(service.pid, "--budget", "none", "--snapshot-size", "256k")
+    tracer = rv.attach(service.pid, "--budget", "none", "--snapshot-size", "1M")
     interruptions = service.check()
     tracer.interrupt()
     assert procfs.tracer(service.pid) == 0
@@ -153,7 +153,7 @@ def test_target_exits_during_the_attach(rv):
 
 def test_exec_from_a_thread_while_attached(rv):
     service = start(rv, "busy")
-    tracer = rv.attach(service.pid, "--budget", "none", "--snapshot-size", "256k")
+    tracer = rv.attach(service.pid, "--budget", "none", "--snapshot-size", "1M")
     service.process.send("exec\n")
     service.process.wait_stdout("^ready", 2)
     assert service.check() == 0

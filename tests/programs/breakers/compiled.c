@@ -267,9 +267,14 @@ SCENARIO(ifunc)
 	expect_under("leaf", "chosen_version", 2);
 }
 
+static TRACED void prepare(void)
+{
+	EFFECT();
+}
+
 static TRACED __attribute__((constructor)) void before_main(void)
 {
-	identity(0);
+	prepare();
 	EFFECT();
 }
 
@@ -282,7 +287,7 @@ SCENARIO(around_main_with_a_status)
 {
 	atexit(after_main);
 	expect_calls("before_main", 1);
-	expect_under("identity", "before_main", 1);
+	expect_under("prepare", "before_main", 1);
 	expect_under("leaf", "after_main", 2);
 	exit(42);
 }

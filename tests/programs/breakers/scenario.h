@@ -39,7 +39,9 @@ static inline void expect_calls_or_refusal(const char *name, long count)
 	expect_under(name, "?", count);
 }
 
-static TRACED long leaf(long value)
+static TRACED long leaf(long value) __asm__("leaf"); // Unmangled in C++ too.
+
+static long leaf(long value)
 {
 	EFFECT();
 	return value * 3 + 1;

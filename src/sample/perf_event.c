@@ -46,7 +46,7 @@ static void ask_for_stacks(struct perf_event_attr *attr, const struct sample_set
 	attr->sample_type |= PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_REGS_USER;
 	for (size_t i = 0; i < G_N_ELEMENTS(sampled_registers); i++)
 		attr->sample_regs_user |= UINT64_C(1) << sampled_registers[i].perf;
-	attr->exclude_callchain_kernel = settings->kernel == KERNEL_NONE;
+	attr->exclude_callchain_kernel = attr->exclude_kernel || settings->kernel == KERNEL_NONE;
 	attr->exclude_callchain_user = settings->callgraph != CALLGRAPH_FRAME_POINTER;
 	if (settings->callgraph == CALLGRAPH_DWARF) {
 		// Shorter stacks are better than a ring that overflows whenever we are late.

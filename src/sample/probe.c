@@ -90,7 +90,9 @@ static const struct stack *sleeping_stack(struct probe *probe, struct sampling *
 	last = strrchr(line, ' ');
 	if (!pc || !last) // It has ended.
 		return NULL;
-	struct unwind_registers registers = unwind_registers_at(pc, strtoull(last, NULL, 16));
+	uint64_t sp = strtoull(last, NULL, 16);
+	transfer_see_through(&probe->transfer, &pc, &sp);
+	struct unwind_registers registers = unwind_registers_at(pc, sp);
 	const struct stack *stack =
 		walk_live(sampling->walker, space, probe->tid, &registers, &probe->stack_top);
 	return update_accounts(probe) && probe->slices ? NULL : stack;

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "sample/sampler.h"
+#include "target/transfer.h"
 
 struct probe {
 	pid_t pid, tid;
@@ -16,6 +17,7 @@ struct probe {
 	bool stack_taken; // Of the present sleep.
 	int64_t run_due_ns, wait_due_ns, sleep_due_ns; // Time that has no samples yet.
 	uint64_t stack_top;
+	struct transfer transfer; // Stays zero without ptrace.
 };
 
 void probe_init(struct probe *probe, pid_t pid, pid_t tid);

@@ -79,13 +79,9 @@ static void on_exec(struct target_client *client, struct target_thread *thread)
 	begin_thread(sampler_of(client), thread);
 }
 
-static void on_halted(struct target_client *client, struct target_thread *thread)
+static void take_sample(struct sampling *sampling, struct target_thread *thread)
 {
-	struct sampling *sampling = sampler_of(client)->sampling;
 	struct sampled_thread *sampled = thread->data;
-	if (!sampled || !sampled->stop_asked)
-		return;
-	sampled->stop_asked = false;
 	struct probe *probe = &sampled->probe;
 	uint64_t count = probe_take_running(probe, sampling->settings.period_ns);
 	if (sampling->options->stacks_only)
@@ -101,11 +97,29 @@ static void on_halted(struct target_client *client, struct target_thread *thread
 	probe_resume(probe);
 }
 
+static void on_halted(struct target_client *client, struct target_thread *thread)
+{
+	struct sampled_thread *sampled = thread->data;
+	struct transfer unsampled = { 0 };
+	struct transfer *transfer = sampled ? &sampled->probe.transfer : &unsampled;
+	transfer_suspend(transfer, thread);
+	if (sampled && sampled->stop_asked) {
+		sampled->stop_asked = false;
+		take_sample(sampler_of(client)->sampling, thread);
+	}
+	transfer_resume(transfer, thread, 0);
+}
+
 static bool on_signal(struct target_client *client, struct target_thread *thread,
 		      const siginfo_t *info)
 {
 	struct source_host *host = sampler_of(client)->sampling->host;
 	host->signal(host, thread->process->pid, thread->tid, info->si_signo, clock_now_ns());
+	struct sampled_thread *sampled = thread->data;
+	if (sampled) {
+		transfer_suspend(&sampled->probe.transfer, thread);
+		transfer_resume(&sampled->probe.transfer, thread, info->si_signo);
+	}
 	return true;
 }
 

@@ -8,7 +8,8 @@ enum {
 	MOST_KERNEL_FRAMES = 128,
 	MOST_USER_FRAMES = LAYOUT_MOST_FRAMES - MOST_KERNEL_FRAMES - 1,
 	WINDOW_BYTES = 32 << 10,
-	CHECKED_BYTES = 16,
+	CHECKED_BYTES = 1024,
+	MOST_CHECKED_LIBRARIES = 8,
 };
 
 struct walker {
@@ -134,15 +135,37 @@ static bool read_beyond_window(struct unwind_target *target, uint64_t address, u
 	return target->stack_size >= sizeof(*word);
 }
 
-// One library is often loaded where another was, and no news of that reaches a tracer.
-static bool code_has_changed(const struct walker *walker, const struct unwind_frame *frame)
+// One library is often loaded where another was, and no news of that reaches a tracer. The first
+// bytes of a file hold its layout and build id. What has an interpreter is never unloaded.
+static bool library_has_changed(const struct walker *walker, size_t index)
 {
-	size_t available = 0;
-	const uint8_t *expected =
-		frame->module ? module_bytes(frame->module, frame->address, &available) : NULL;
+	const struct unwind_frame *frame = &walker->found[index];
+	const struct module_info *info = frame->module ? module_info(frame->module) : NULL;
+	if (!info || !info->dynamic || info->interpreter || info->is_vdso)
+		return false;
+	const struct module_segment *first = &info->segments[0];
 	uint8_t actual[CHECKED_BYTES];
-	size_t size = read_memory(walker->tid, frame->pc, actual, MIN(available, sizeof(actual)));
-	return frame->module && (!expected || memcmp(expected, actual, size) != 0);
+	size_t size = MIN(first->file_size, sizeof(actual));
+	uint64_t bias = space_find(walker->space, address_inside(frame, index))->bias;
+	return read_memory(walker->tid, bias + first->address, actual, size) != size ||
+	       memcmp(info->image + first->offset, actual, size) != 0;
+}
+
+static bool any_library_has_changed(const struct walker *walker, size_t count)
+{
+	const struct module *checked[MOST_CHECKED_LIBRARIES];
+	size_t checks = 0;
+	for (size_t i = 0; i < count && checks < MOST_CHECKED_LIBRARIES; i++) {
+		size_t known = 0;
+		while (known < checks && checked[known] != walker->found[i].module)
+			known++;
+		if (known < checks)
+			continue;
+		checked[checks++] = walker->found[i].module;
+		if (library_has_changed(walker, i))
+			return true;
+	}
+	return false;
 }
 
 // Returns whether the space looks up to date.
@@ -160,7 +183,7 @@ static bool walk_memory(struct walker *walker, const struct unwind_registers *re
 	if (complete)
 		*stack_top = walker->found[count - 1].sp + RED_ZONE;
 	return number_frames(walker, count, complete, count == MOST_USER_FRAMES) && complete &&
-	       !code_has_changed(walker, walker->found);
+	       !any_library_has_changed(walker, count);
 }
 
 struct stack *walk_live(struct walker *walker, struct space *space, pid_t tid,

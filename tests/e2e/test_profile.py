@@ -174,7 +174,35 @@ def test_ptrace_leaves_waits_and_signals_alone(rv, sampled):
 
 
 def test_ptrace_leaves_long_writes_whole(rv, sampled):
-    assert "short 0" in rv("profile", "--sampler", "ptrace", sampled, "writes", 400).stderr
+    stacks, result = profile(rv, "--sampler", "ptrace", "--wall", sampled, "writes", 400)
+    assert "short 0 reader 0" in result.stderr
+    assert stacks.share("_start") > 97
+
+
+def keeper_of(profiler):
+    return int(Path(f"/proc/{profiler.pid}/task/{profiler.pid}/children").read_text())
+
+
+def test_write_is_finished_though_the_ptrace_sampler_is_killed(rv):
+    """An ignored signal stops the writer under ptrace, halfway through what nobody reads yet."""
+    ours, theirs = os.pipe()
+    script = f"import os; print(os.write({theirs}, bytes(range(256)) * 4096))"
+    target = rv.start_command("/usr/bin/python3", "-c", script, pass_fds=[theirs])
+    os.close(theirs)
+
+    def blocked_write():
+        words = Path(f"/proc/{target.pid}/syscall").read_text().split()
+        return int(words[3], 16) if words[0] == "1" else 0
+
+    wait_for(blocked_write, "the write to block")
+    profiler = rv.start("profile", "--sampler", "ptrace", "-p", target.pid)
+    profiler.wait_stderr("Attached")
+    target.signal(signal.SIGWINCH)
+    wait_for(lambda: 0 < blocked_write() < 1 << 20, "the rest of the write to block")
+    os.kill(keeper_of(profiler), signal.SIGKILL)
+    with open(ours, "rb") as pipe:
+        assert pipe.read() == bytes(range(256)) * 4096
+    assert target.wait().stdout == f"{1 << 20}\n"
 
 
 def test_ptrace_takes_over_where_events_are_forbidden(rv, sampled):
@@ -249,7 +277,7 @@ def test_top_functions_agree_with_perf_report(rv, name):
     # Both watch the same run. perf lists unnamed code by address, so only names are compared.
     ours = flat(rv("profile", "-F", 4999, perf, "record", "-q", "-N", "-F", 5003, "--no-bpf-event",
                    "-o", "perf.data", "--", *command).stdout)
-    report = rv.command(perf, "report", "--stdio", "-q", "-n", "--sort", "sym").stdout
+    report = rv.command(perf, "report", "-i", "perf.data", "--stdio", "-n", "--sort", "sym").stdout
     theirs = {row[2]: int(row[1])
               for row in re.finditer(r"^ *\S+% +(\d+) +\[\.\] ((?!0x)[^\s@]+) *$", report, re.M)}
     top = [symbol for symbol in theirs if not symbol.startswith("__")][:10]
@@ -337,7 +365,7 @@ def test_perf_counts_lost_samples(rv, sampled):
     target = rv.start_command(sampled, "library", 60_000)
     profiler = rv.start("profile", "--sampler", "perf", "-F", 10000, "-p", target.pid)
     profiler.wait_stderr("Attached")
-    keeper = int(Path(f"/proc/{profiler.pid}/task/{profiler.pid}/children").read_text())
+    keeper = keeper_of(profiler)
 
     def run_for_half_a_second():
         def ran():

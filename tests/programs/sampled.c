@@ -2,6 +2,7 @@
 // the second gives.
 #include <alloca.h>
 #include <dlfcn.h>
+#include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdint.h>
@@ -10,7 +11,7 @@
 #include <string.h>
 #include <sys/epoll.h>
 #include <sys/mman.h>
-#include <sys/time.h>
+#include <sys/random.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
@@ -203,24 +204,32 @@ static KEPT void in_waits(void)
 	printf("failed %d astray %d\n", failed, sent - signals_taken);
 }
 
-// Prints how many large writes to a pipe came back short.
+// Prints how many large transfers came back short. The reader checks the bytes.
 static KEPT void in_writes(void)
 {
-	static char data[1 << 20];
-	int ends[2], short_writes = 0;
+	static char data[1 << 20], other[1 << 20];
+	for (size_t i = 0; i < sizeof(data); i++)
+		data[i] = (char)(i % 251);
+	int ends[2], cut = 0;
 	if (pipe(ends) < 0)
 		return;
 	if (!fork()) {
 		close(ends[1]);
-		while (read(ends[0], data, sizeof(data)) > 0)
-			continue;
+		for (size_t at = 0, count; (count = read(ends[0], other, 4096)) > 0;
+		     at = (at + count) % sizeof(data))
+			if (count > sizeof(data) - at || memcmp(other, data + at, count) != 0)
+				_exit(1);
 		_exit(0);
 	}
-	for (long end = now_ms(CLOCK_MONOTONIC) + milliseconds; now_ms(CLOCK_MONOTONIC) < end;)
-		short_writes += write(ends[1], data, sizeof(data)) != sizeof(data);
+	int zeroes = open("/dev/zero", O_RDONLY), status;
+	for (long end = now_ms(CLOCK_MONOTONIC) + milliseconds; now_ms(CLOCK_MONOTONIC) < end;) {
+		cut += write(ends[1], data, sizeof(data)) != sizeof(data);
+		cut += read(zeroes, other, sizeof(other)) != sizeof(other);
+		cut += getrandom(other, 100000, 0) != 100000;
+	}
 	close(ends[1]);
-	wait(NULL);
-	printf("short %d\n", short_writes);
+	wait(&status);
+	printf("short %d reader %d\n", cut, status);
 }
 
 KEPT void milestone(long number);

@@ -1,0 +1,10 @@
+# Writes to OUTPUT one C string for each of FILES, named web_ and the file's name.
+set(text "")
+foreach(path ${FILES})
+	get_filename_component(name ${path} NAME)
+	string(MAKE_C_IDENTIFIER "web_${name}" name)
+	file(READ ${path} hex HEX)
+	string(REGEX REPLACE "(..)" "\\\\x\\1" escaped "${hex}")
+	string(APPEND text "const char ${name}[] = \"${escaped}\";\n")
+endforeach()
+file(WRITE ${OUTPUT} "${text}")

@@ -1,0 +1,149 @@
+// The routes that play a range back into an analysis or a writer.
+#include <sys/mman.h>
+
+#include "analysis/function_stats.h"
+#include "analysis/sched_report.h"
+#include "base/io.h"
+#include "base/units.h"
+#include "formats/output.h"
+#include "trace/call_tree.h"
+#include "view/handlers.h"
+
+enum {
+	MAX_FRAMES = 30000,
+	MAX_HANDED_CALLS = 5000000, // What Perfetto can hold.
+};
+
+bool answer_functions(struct request *request, struct reply *reply, GError **error)
+{
+	struct playback playback = request_playback(request);
+	g_autoptr(function_stats_t) stats = function_stats_new(request->chart->trace);
+	if (!query_check(request->query, error) ||
+	    !playback_run_cut(&playback, function_stats_sink(stats), error))
+		return false;
+	*reply = reply_json(function_stats_rows(stats));
+	return true;
+}
+
+// The least time of a frame that is sent, so that there are at most MAX_FRAMES.
+static uint64_t flame_threshold_ns(const struct call_tree *tree)
+{
+	const struct call_node *nodes = call_tree_nodes(tree);
+	for (uint64_t least_ns = 1;; least_ns *= 2) {
+		size_t count = 0;
+		for (uint32_t id = 0; id < call_tree_size(tree); id++)
+			count += nodes[id].total_ns >= least_ns;
+		if (count <= MAX_FRAMES || least_ns > UINT64_MAX / 2)
+			return least_ns;
+	}
+}
+
+static json_t *flame_json(const struct call_tree *tree)
+{
+	uint64_t least_ns = flame_threshold_ns(tree);
+	g_autofree uint32_t *positions = g_new0(uint32_t, call_tree_size(tree));
+	json_t *frames = json_array();
+	for (uint32_t id = ROOT_NODE; id < call_tree_size(tree); id++) {
+		const struct call_node *node = &call_tree_nodes(tree)[id];
+		bool root = id == ROOT_NODE;
+		if (!root && node->total_ns < least_ns)
+			continue;
+		positions[id] = json_array_size(frames);
+		json_array_append_new(
+			frames,
+			json_pack("{so so sI sI sI}", "parent",
+				  root ? json_null() : json_integer(positions[node->parent]),
+				  "function", root ? json_null() : json_integer(node->function),
+				  "calls", (json_int_t)node->calls, "total_ns",
+				  (json_int_t)node->total_ns, "self_ns",
+				  (json_int_t)node->self_ns));
+	}
+	return frames;
+}
+
+bool answer_flame(struct request *request, struct reply *reply, GError **error)
+{
+	struct playback playback = request_playback(request);
+	g_autoptr(call_tree_t) tree = call_tree_new(request->chart->trace);
+	if (!query_check(request->query, error) ||
+	    !playback_run_cut(&playback, call_tree_sink(tree), error))
+		return false;
+	call_tree_finish(tree);
+	*reply = reply_json(flame_json(tree));
+	return true;
+}
+
+static bool wants_thread(uint32_t thread, void *range)
+{
+	return range_has_thread(range, thread);
+}
+
+bool answer_threads(struct request *request, struct reply *reply, GError **error)
+{
+	struct playback playback = request_playback(request);
+	struct range *range = &playback.range;
+	struct sched_report_options options = { range->from_ns, range->to_ns, 0,
+						range->threads ? wants_thread : NULL, range };
+	if (query_has(request->query, "antagonists"))
+		options.antagonists_tid = query_number(request->query, "antagonists", INT32_MAX);
+	if (!query_check(request->query, error))
+		return false;
+	playback.without_calls = true;
+	g_autoptr(sched_report_t) report = sched_report_new(request->chart->trace, &options);
+	json_t *json = playback_run(&playback, sched_report_sink(report), error) ?
+			       sched_report_finish(report, error) :
+			       NULL;
+	if (json)
+		*reply = reply_json(json);
+	return json != NULL;
+}
+
+static uint64_t count_calls(const struct chart *chart, const struct range *range)
+{
+	uint64_t calls = 0;
+	for (uint32_t number = 0; number < chart->row_count; number++) {
+		struct row_ref at = chart_row(chart, number);
+		if (at.row->kind == ROW_CALLS && range_has_thread(range, at.track->key.thread)) {
+			struct row_part part = row_part(at.row, range);
+			calls += part.end - part.first;
+		}
+	}
+	return calls;
+}
+
+static bool write_fxt(const struct playback *playback, int fd, GError **error)
+{
+	g_autoptr(outfile_t) file = outfile_over(fd, "the trace", COMPRESSION_NONE, error);
+	if (!file)
+		return false;
+	struct writer *writer =
+		writer_type_named("fxt", NULL)->create(playback->chart->trace, file);
+	bool written = playback_run_cut(playback, &writer->sink, error) &&
+		       writer->finish(writer, error) && outfile_commit(file, error);
+	writer->free(writer);
+	return written;
+}
+
+// Written from the chart, so the file that was loaded may be gone or of any format.
+bool answer_fxt(struct request *request, struct reply *reply, GError **error)
+{
+	struct playback playback = request_playback(request);
+	if (!query_check(request->query, error))
+		return false;
+	uint64_t calls = count_calls(request->chart, &playback.range);
+	if (calls > MAX_HANDED_CALLS)
+		return fail_with(
+			error, ERROR_UNSUPPORTED,
+			"This range has %s calls, and Perfetto holds about %s. Zoom in, filter "
+			"the threads, or thin it with `rearview export --min-duration`.",
+			count_text(calls).text, count_text(MAX_HANDED_CALLS).text);
+	g_auto(scoped_fd) fd = memfd_create("trace.fxt", MFD_CLOEXEC);
+	if (fd < 0)
+		return fail_errno(error, "cannot make room for the trace");
+	g_autoptr(GMappedFile) file = write_fxt(&playback, fd, error) ?
+					      g_mapped_file_new_from_fd(fd, false, error) :
+					      NULL;
+	if (file)
+		*reply = reply_bytes("application/octet-stream", g_mapped_file_get_bytes(file));
+	return file != NULL;
+}

@@ -1,0 +1,61 @@
+// Keeps the state in the URL's fragment, so that a reload or a copied link shows the same.
+import { get } from "./api";
+import { type State, show, state, traceEnd, update, watch } from "./state";
+import { type Span, trace } from "./trace";
+
+function fragment(): string {
+	const { view, area, selection, marks } = state;
+	const fields: Record<string, string | undefined> = {
+		view: `${Math.floor(view.from)}-${Math.ceil(view.to)}`,
+		span: selection ? `${selection.row}-${selection.index}` : undefined,
+		area: area ? `${area.from}-${area.to}` : undefined,
+		threads: area?.threads?.join("-"),
+		marks: marks.map((mark) => `${mark.from}-${mark.to}`).join("-"),
+		pin: state.pinned.join("-"),
+		toggle: state.toggled.join("-"),
+		find: state.search,
+		filter: state.filter,
+		tab: state.tab,
+	};
+	const present = Object.entries(fields).filter((field): field is [string, string] => !!field[1]);
+	return `#${new URLSearchParams(present)}`;
+}
+
+/** Returns false if the URL names no view. What does not fit this trace is passed over. */
+export async function restoreLocation(): Promise<boolean> {
+	const fields = new URLSearchParams(location.hash.slice(1));
+	const words = (name: string): string[] => (fields.get(name) ?? "").split("-").filter(Boolean);
+	const numbers = (name: string, most = traceEnd()): number[] =>
+		words(name)
+			.map(Number)
+			.filter((value) => Number.isInteger(value) && value <= most);
+	const [view, area, marks] = ["view", "area", "marks"].map((name) => numbers(name));
+	const [threads, pinned] = ["threads", "pin"].map((name) => numbers(name, trace.threads.length - 1));
+	const [row, index] = numbers("span", 2 ** 32);
+	const changes: Partial<State> = {
+		area:
+			area[0] <= area[1] ? { from: area[0], to: area[1], threads: threads.length ? threads : null } : null,
+		marks: marks.flatMap((to, i) => (i % 2 ? [{ from: marks[i - 1], to, kept: true }] : [])),
+		pinned,
+		toggled: words("toggle"),
+		search: fields.get("find") ?? "",
+		filter: fields.get("filter") ?? "",
+		tab: fields.get("tab") ?? state.tab,
+		selection:
+			index === undefined ? null : await get<Span>("span", { row, index, step: "none" }).catch(() => null),
+	};
+	update(changes);
+	const hasView = view[0] < view[1];
+	show(hasView ? view[0] : 0, hasView ? view[1] : traceEnd());
+	return hasView;
+}
+
+export function keepLocation(): void {
+	let timer = 0;
+	watch(Object.keys(state) as (keyof State)[], () => {
+		// Browsers limit how often the history may change.
+		clearTimeout(timer);
+		timer = setTimeout(() => history.replaceState(null, "", fragment()), 150);
+	});
+	addEventListener("hashchange", restoreLocation);
+}

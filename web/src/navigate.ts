@@ -1,0 +1,130 @@
+// Going to a span: by search, by a step from the selected one, or from trigger to trigger.
+import { get, Latest, type Parameters, report } from "./api";
+import { byId } from "./dom";
+import { count } from "./format";
+import { revealRow } from "./stage";
+import { filteredThreads, fit, pan, select, show, state, update, watch } from "./state";
+import { type Hit, hits, type Span, snapshots, trace } from "./trace";
+
+interface Match {
+	count: number;
+	rank: number;
+	span: Span;
+}
+
+/** Selects the span, and moves the view no more than it takes to see it well. */
+export function goTo(span: Span): void {
+	const { from, to } = state.view;
+	const length = span.end_ns - span.start_ns;
+	if (length > 0 && length < (to - from) / 200) show(span.start_ns - 4 * length, span.end_ns + 4 * length);
+	else if (length > to - from) fit(span.start_ns, span.end_ns);
+	else if (span.start_ns < from || span.end_ns > to) pan((span.start_ns + span.end_ns - from - to) / 2);
+	select(span);
+	revealRow(span.row);
+}
+
+const searches = new Latest();
+
+export function step(direction: "previous" | "next" | "caller" | "callee"): void {
+	if (!state.selection) return;
+	const { row, index } = state.selection;
+	get<Span | null>("span", { row, index, step: direction }, searches.next()).then(
+		(span) => span && goTo(span),
+		report,
+	);
+}
+
+/** `what` has the `text` of a name or a `function`, and may narrow the range. */
+export async function find(what: Parameters, go: "next" | "previous" | "slowest"): Promise<Match | null> {
+	const { selection } = state;
+	const place = selection
+		? { row: selection.row, index: selection.index }
+		: { time: Math.floor(state.view.from) };
+	const parameters = { go, threads: filteredThreads()?.join(","), ...place, ...what };
+	const match = await get<Match | null>("search", parameters, searches.next());
+	if (match) goTo(match.span);
+	return match;
+}
+
+export function startSearch(): void {
+	const input = byId<HTMLInputElement>("search");
+	const output = byId("matches");
+	const go = (goal: "next" | "previous" | "slowest"): void => {
+		if (!state.search) return input.focus();
+		find({ text: state.search }, goal).then((match) => {
+			output.textContent = match ? `${count(match.rank)} of ${count(match.count)}` : "no match";
+		}, report);
+	};
+	input.addEventListener("input", () => update({ search: input.value }));
+	input.addEventListener("keydown", (event) => {
+		if (event.key === "Enter")
+			go(event.ctrlKey || event.metaKey ? "slowest" : event.shiftKey ? "previous" : "next");
+	});
+	for (const goal of ["next", "previous", "slowest"] as const)
+		byId(`find-${goal}`).addEventListener("click", () => go(goal));
+	watch(["search"], () => {
+		input.value = state.search;
+		output.textContent = "";
+	});
+}
+
+async function showHit(hit: Hit): Promise<void> {
+	const from = hit.time_ns;
+	const length = Number(hit.duration_ns) || 0;
+	const thread = trace.threads.findIndex((candidate) => candidate.tid === hit.tid);
+	const span = await get<Span | null>(
+		"trigger",
+		{ hit: (trace.notes.hits as Hit[]).indexOf(hit) },
+		searches.next(),
+	);
+	const snapshot = snapshots().find((candidate) => candidate.from_ns <= from && from <= candidate.to_ns);
+	if (length) fit(from, from + length);
+	else show(snapshot?.from_ns ?? 0, snapshot?.to_ns ?? trace.duration_ns);
+	if (span) select(span);
+	else if (length) update({ selection: null, area: { from, to: from + length, threads: null } });
+	const row = span?.row ?? trace.tracks.find((track) => track.thread === thread)?.row;
+	if (row !== undefined) revealRow(row);
+}
+
+/** The places to step between: every trigger, and every snapshot that has none. */
+function stops(): { time: number; name: string; visit: () => Promise<void> | void }[] {
+	const bare = snapshots().filter(
+		({ from_ns, to_ns }, _, all) =>
+			all.length > 1 &&
+			!hits().some((hit) => hit.time_ns <= to_ns && hit.time_ns + (hit.duration_ns ?? 0) >= from_ns),
+	);
+	return [
+		...hits().map((hit) => ({ time: hit.time_ns, name: "Trigger", visit: () => showHit(hit) })),
+		...bare.map(({ from_ns, to_ns }) => ({
+			time: from_ns,
+			name: "Snapshot",
+			visit: () => show(from_ns, to_ns),
+		})),
+	].sort((a, b) => a.time - b.time);
+}
+
+let stop = 0;
+
+function labelStepper(): void {
+	const all = stops();
+	byId("stepper").hidden = !all.length;
+	byId("step-back").hidden = byId("step-on").hidden = all.length < 2;
+	if (all.length)
+		byId("step-here").textContent = all[stop].name + (all.length > 1 ? ` ${stop + 1} of ${all.length}` : "");
+}
+
+/** With 0, shows the current one again. */
+export async function stepSnapshot(by: number): Promise<void> {
+	const all = stops();
+	if (!all.length) return;
+	stop = (stop + by + all.length) % all.length;
+	labelStepper();
+	await Promise.resolve(all[stop].visit()).catch(report);
+}
+
+export function startStepper(): void {
+	byId("step-back").addEventListener("click", () => stepSnapshot(-1));
+	byId("step-here").addEventListener("click", () => stepSnapshot(0));
+	byId("step-on").addEventListener("click", () => stepSnapshot(1));
+	labelStepper();
+}

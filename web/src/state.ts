@@ -1,0 +1,129 @@
+// Everything that the user can change, and who hears of it. location.ts keeps it in the URL.
+import type { Parameters } from "./api";
+import { clamp } from "./dom";
+import { type Span, trace } from "./trace";
+
+export interface Stretch {
+	from: number;
+	to: number;
+}
+
+export interface State {
+	view: Stretch;
+	/** The selected range, and the threads that the drag touched (null for all). */
+	area: (Stretch & { threads: number[] | null }) | null;
+	selection: Span | null;
+	/** Those that M made. The temporary one gives way to the next. */
+	marks: (Stretch & { kept: boolean })[];
+	search: string;
+	filter: string;
+	pinned: number[];
+	/** Keys of the lanes that are folded or unfolded against their default. */
+	toggled: string[];
+	tab: string;
+	dark: boolean;
+}
+
+export const state: State = {
+	view: { from: 0, to: 1 },
+	area: null,
+	selection: null,
+	marks: [],
+	search: "",
+	filter: "",
+	pinned: [],
+	toggled: [],
+	tab: "functions",
+	dark: false,
+};
+
+const listeners: [(keyof State)[], () => void][] = [];
+
+export function watch(keys: (keyof State)[], listener: () => void): void {
+	listeners.push([keys, listener]);
+}
+
+export function update(changes: Partial<State>): void {
+	Object.assign(state, changes);
+	for (const [keys, listener] of listeners) if (keys.some((key) => key in changes)) listener();
+}
+
+export function flipped<T>(list: T[], item: T): T[] {
+	return list.includes(item) ? list.filter((other) => other !== item) : [...list, item];
+}
+
+const NARROWEST_NS = 10;
+
+export function traceEnd(): number {
+	return Math.max(trace.duration_ns, NARROWEST_NS);
+}
+
+export function show(start: number, end: number): void {
+	const width = clamp(end - start, NARROWEST_NS, traceEnd());
+	const from = clamp(start, 0, traceEnd() - width);
+	update({ view: { from, to: from + width } });
+}
+
+export function zoom(factor: number, around: number): void {
+	const { from, to } = state.view;
+	const scale = Math.max(factor, NARROWEST_NS / (to - from));
+	show(around - (around - from) * scale, around + (to - around) * scale);
+}
+
+export function pan(ns: number): void {
+	show(state.view.from + ns, state.view.to + ns);
+}
+
+/** Shows the stretch with some room on both sides. */
+export function fit(from: number, to: number): void {
+	const margin = Math.max((to - from) * 0.12, NARROWEST_NS);
+	show(from - margin, to + margin);
+}
+
+export function select(span: Span | null): void {
+	update(span ? { selection: span, area: null, tab: "selection" } : { selection: null, area: null });
+}
+
+export function selectedStretch(): Stretch | null {
+	return state.selection ? { from: state.selection.start_ns, to: state.selection.end_ns } : state.area;
+}
+
+/** Whether the filter lets a thread through. */
+export function threadFilter(): (thread: number) => boolean {
+	const terms = state.filter
+		.toLowerCase()
+		.split(",")
+		.map((term) => term.trim());
+	const wanted = terms.filter((term) => term && !term.startsWith("!"));
+	const unwanted = terms.filter((term) => /^!./.test(term)).map((term) => term.slice(1));
+	return (id) => {
+		const { name, process, pid, tid } = trace.threads[id];
+		const text = `${name}\n${process}`.toLowerCase();
+		const matches = (term: string): boolean =>
+			/^\d+$/.test(term) ? [pid, tid].includes(+term) : text.includes(term);
+		return (!wanted.length || wanted.some(matches)) && !unwanted.some(matches);
+	};
+}
+
+export function filteredThreads(): number[] | null {
+	return state.filter.trim() ? [...trace.threads.keys()].filter(threadFilter()) : null;
+}
+
+export function stretchParameters({ from, to }: Stretch): Parameters {
+	// The ends of the trace are left open, as `report` has them by default.
+	return {
+		from: from > 0 ? Math.floor(from) : undefined,
+		to: to < trace.duration_ns ? Math.ceil(to) : undefined,
+	};
+}
+
+/** What the panels sum up: the selected range, or else the visible one. */
+export function scope(): Stretch & { threads: number[] | null } {
+	const { from, to } = state.area ?? state.view;
+	return { from, to, threads: state.area?.threads ?? filteredThreads() };
+}
+
+export function scopeParameters(): Parameters {
+	const now = scope();
+	return { ...stretchParameters(now), threads: now.threads?.join(",") };
+}

@@ -1,0 +1,146 @@
+// The colours of the canvases. Those that the rest of the page shares come from app.css.
+import { byId } from "./dom";
+import { state, update, watch } from "./state";
+import { FUNCTION, STATE, type Track, trace } from "./trace";
+
+/** Red in the low byte, as image data has it, and no alpha. */
+export type Rgb = number;
+
+function hsl(hue: number, saturation: number, lightness: number): Rgb {
+	const reach = saturation * Math.min(lightness, 1 - lightness);
+	const channel = (offset: number): number => {
+		const k = (offset + hue / 30) % 12;
+		return Math.round(255 * (lightness - reach * Math.max(-1, Math.min(k - 3, 9 - k, 1))));
+	};
+	return channel(0) | (channel(8) << 8) | (channel(4) << 16);
+}
+
+export function css(colour: Rgb): string {
+	return `rgb(${colour & 255} ${(colour >> 8) & 255} ${colour >> 16})`;
+}
+
+// Hue, saturation and lightness for the light theme, chosen to look equally bright.
+const TINTS = [
+	[4, 0.78, 0.8],
+	[20, 0.88, 0.77],
+	[34, 0.9, 0.73],
+	[47, 0.78, 0.7],
+	[76, 0.48, 0.69],
+	[112, 0.4, 0.73],
+	[150, 0.44, 0.7],
+	[172, 0.48, 0.68],
+	[192, 0.62, 0.72],
+	[207, 0.78, 0.77],
+	[224, 0.8, 0.81],
+	[250, 0.7, 0.84],
+	[280, 0.52, 0.81],
+	[328, 0.62, 0.82],
+];
+
+function makeTheme() {
+	const style = getComputedStyle(document.documentElement);
+	const shared = (name: string): string => style.getPropertyValue(`--${name}`).trim();
+	const { dark } = state;
+	const sleeping = dark ? hsl(222, 0.12, 0.24) : hsl(220, 0.2, 0.9);
+	const tints = [0, 0.045].flatMap((shade) =>
+		TINTS.map(([hue, saturation, light]) =>
+			dark ? hsl(hue, saturation * 0.52, light * 0.72 - 0.13 - shade) : hsl(hue, saturation, light + shade),
+		),
+	);
+	return {
+		font: `11px ${shared("sans")}`,
+		surface: shared("surface"),
+		raised: shared("raised"),
+		line: shared("line"),
+		grid: shared("grid"),
+		text: shared("text"),
+		dim: shared("dim"),
+		accent: shared("accent"),
+		trigger: shared("trigger"),
+		label: dark ? "#f4f6fa" : "#1b2130",
+		tints,
+		faded: sleeping,
+		gap: hsl(2, 0.7, dark ? 0.5 : 0.72),
+		graph: hsl(226, 0.7, dark ? 0.66 : 0.68),
+		/** By enum thread_state. */
+		states: [
+			sleeping,
+			dark ? hsl(148, 0.48, 0.38) : hsl(148, 0.5, 0.56),
+			dark ? hsl(36, 0.8, 0.46) : hsl(38, 0.95, 0.6),
+			sleeping,
+			dark ? hsl(8, 0.6, 0.5) : hsl(8, 0.82, 0.68),
+			dark ? hsl(270, 0.4, 0.55) : hsl(270, 0.55, 0.74),
+		],
+	};
+}
+
+export let theme: ReturnType<typeof makeTheme>;
+
+function hash(text: string): number {
+	let value = 0x811c9dc5;
+	for (let i = 0; i < text.length; i++) value = Math.imul(value ^ text.charCodeAt(i), 0x01000193);
+	return (value ^ (value >>> 15)) >>> 0;
+}
+
+/** The same for one name in every trace. */
+export function tintOf(name: string): Rgb {
+	return theme.tints[hash(name) % theme.tints.length];
+}
+
+export function matchesSearch(name: string): boolean {
+	return name.toLowerCase().includes(state.search.toLowerCase());
+}
+
+/** Like tintOf(), but what the search does not match is faded. */
+export function searchTint(name: string): Rgb {
+	return !state.search || matchesSearch(name) ? tintOf(name) : theme.faded;
+}
+
+let functionTints: Int32Array;
+let threadTints: Int32Array;
+
+/** A track's colours as a table, and the bits of a tag that index it. */
+export function colourTable(track: Track): [ArrayLike<Rgb>, number] {
+	switch (track.kind) {
+		case "calls":
+		case "samples":
+			return [functionTints, FUNCTION];
+		case "states":
+			return [theme.states, STATE];
+		case "running":
+			return [threadTints, -1];
+		case "gaps":
+			return [[theme.gap], 0];
+		case "queue":
+			return [[theme.states[2]], 0];
+		case "counter":
+		case "instants":
+			return [[theme.graph], 0];
+	}
+}
+
+export function spanColour(track: Track, tag: number): string {
+	if (track.kind === "instants") return css(searchTint(trace.names[tag]));
+	const [table, mask] = colourTable(track);
+	return css(table[tag & mask]);
+}
+
+export function startTheme(): void {
+	watch(["dark", "search"], () => {
+		document.documentElement.dataset.theme = state.dark ? "dark" : "light";
+		theme = makeTheme();
+		functionTints = Int32Array.from(trace.functions, searchTint);
+		threadTints = Int32Array.from(trace.threads, (thread) => tintOf(`${thread.tid}`));
+	});
+	const system = matchMedia("(prefers-color-scheme: dark)");
+	const follow = (): void => {
+		const chosen = localStorage.getItem("theme");
+		update({ dark: chosen ? chosen === "dark" : system.matches });
+	};
+	system.addEventListener("change", follow);
+	byId("theme").addEventListener("click", () => {
+		localStorage.setItem("theme", state.dark ? "light" : "dark");
+		follow();
+	});
+	follow();
+}

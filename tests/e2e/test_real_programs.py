@@ -51,6 +51,7 @@ def test_sqlite_call_counts_equal_callgrinds(rv):
     # callgrind knows no function without a size, such as those of the start-up files.
     sized = re.findall(r"^\w+ \w+ [tT] (\S+)$", rv.command("nm", "-S", program).stdout, re.M)
     names = [name for name in sized if ".cold" not in name and (found[name] or expected[name])]
+    names.remove("_start")  # Nothing calls it, and it has no return address.
     assert len(names) > 500
     assert {name: found[name] for name in names} == {name: expected[name] for name in names}
 

@@ -58,6 +58,8 @@ static json_t *track_json(const struct trace *trace, const struct track *track)
 			  "rows", (json_int_t)track->row_count, "spans", spans);
 	if (key->kind == ROW_QUEUE || key->kind == ROW_COUNTER)
 		add_value_range(json, track->rows);
+	if (key->kind == ROW_GAPS)
+		json_object_set_new(json, "loss", json_boolean(gap_is_loss(key->id)));
 	return json;
 }
 

@@ -9,7 +9,7 @@ import { hits, trace } from "./trace";
 const overview = byId<HTMLCanvasElement>("overview");
 export const ruler = byId<HTMLCanvasElement>("ruler");
 
-/** Round times, about 130 pixels apart. */
+/** Round times, at least 110 pixels apart. */
 export function ticks({ from, to }: Stretch): { step: number; times: number[] } {
 	const least = Math.max(1, ((to - from) * 110) / stage.width);
 	const decade = 10 ** Math.floor(Math.log10(least));
@@ -33,6 +33,12 @@ function paintBadge(context: CanvasRenderingContext2D, text: string, centre: num
 	context.fillText(text, x + 6, 12.5);
 }
 
+/** Whether a badge would cover some of a label that begins at `x`. */
+function isUnderBadge(x: number, width: number, { from, to }: Stretch): boolean {
+	const centre = (clamp(xOf(from), 0, stage.width) + clamp(xOf(to), 0, stage.width)) / 2;
+	return to >= state.view.from && from <= state.view.to && x < centre + 34 && x + width > centre - 34;
+}
+
 function paintBracket(context: CanvasRenderingContext2D, { from, to }: Stretch, colour: string): void {
 	if (to < state.view.from || from > state.view.to) return;
 	const left = Math.max(-2, Math.round(xOf(from)));
@@ -45,13 +51,17 @@ function paintBracket(context: CanvasRenderingContext2D, { from, to }: Stretch, 
 export function paintRuler(): void {
 	const context = freshContext(ruler);
 	context.font = theme.font;
+	const selected = selectedStretch();
+	const brackets = selected ? [...state.marks, selected] : state.marks;
 	const { step, times } = ticks(state.view);
 	for (const time of times) {
 		const x = Math.round(xOf(time));
 		context.fillStyle = theme.line;
 		context.fillRect(x, 6, 1, 18);
 		context.fillStyle = theme.dim;
-		context.fillText(moment(time, step, state.view.to), x + 5, 13);
+		const label = moment(time, step, state.view.to);
+		const { width } = context.measureText(label);
+		if (!brackets.some((bracket) => isUnderBadge(x + 5, width, bracket))) context.fillText(label, x + 5, 13);
 	}
 	context.fillStyle = theme.trigger;
 	for (const hit of hits()) {
@@ -59,7 +69,6 @@ export function paintRuler(): void {
 		context.fill(new Path2D(`M${clamp(x, -9, stage.width + 9)} 24 l-5 -8 h10 z`));
 	}
 	for (const mark of state.marks) paintBracket(context, mark, theme.dim);
-	const selected = selectedStretch();
 	if (selected) paintBracket(context, selected, theme.accent);
 }
 

@@ -50,10 +50,11 @@ export function startSearch(): void {
 	const input = byId<HTMLInputElement>("search");
 	const output = byId("matches");
 	const go = (goal: "next" | "previous" | "slowest"): void => {
-		if (!state.search) return input.focus();
-		find({ text: state.search }, goal).then((match) => {
-			output.textContent = match ? `${count(match.rank)} of ${count(match.count)}` : "no match";
-		}, report);
+		if (!state.search) input.focus();
+		else
+			find({ text: state.search }, goal).then((match) => {
+				output.textContent = match ? `${count(match.rank)} of ${count(match.count)}` : "no match";
+			}, report);
 	};
 	input.addEventListener("input", () => update({ search: input.value }));
 	input.addEventListener("keydown", (event) => {

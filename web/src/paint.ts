@@ -73,7 +73,7 @@ function rasterize(line: Line, pixels: Uint32Array): void {
 const widths = new Map<string, number>();
 
 /** The text, cut to fit. Widths are remembered, since measuring is slow. */
-export function fitted(context: CanvasRenderingContext2D, text: string, room: number): string {
+function fitted(context: CanvasRenderingContext2D, text: string, room: number): string {
 	let width = widths.get(text);
 	if (width === undefined) {
 		width = context.measureText(text).width;
@@ -94,8 +94,10 @@ function paintLabels(context: CanvasRenderingContext2D, line: Line): void {
 		const left = Math.max(0, offset + floats[i] * scale);
 		const right = Math.min(stage.width, offset + floats[i + 1] * scale);
 		if (left >= stage.width) break;
+		const faded = colours[words[i + 2] & mask] === theme.faded;
+		if (faded && line.track.kind === "states") continue;
 		const text = fitted(context, spanName(line.track, words[i + 2]), right - left - 8);
-		context.fillStyle = colours[words[i + 2] & mask] === theme.faded ? theme.dim : theme.label;
+		context.fillStyle = faded ? theme.dim : theme.label;
 		context.fillText(text, Math.round(left) + 4, line.y + line.height / 2);
 	}
 }
@@ -144,7 +146,10 @@ function eachMark(line: Line, visit: (left: number, right: number, strip: Strip,
 function paintValues(context: CanvasRenderingContext2D, line: Line): void {
 	const { least = 0, most = 0, kind } = line.track;
 	const range = Math.max(most - least, kind === "queue" ? 3 : 0) || 1;
-	const yOf = (value: number): number => line.y + line.height - ((value - least) / range) * (line.height - 1);
+	// A queue is mostly short, and a few long ones should not flatten the rest.
+	const power = kind === "queue" ? 0.5 : 1;
+	const yOf = (value: number): number =>
+		line.y + line.height - ((value - least) / range) ** power * (line.height - 1);
 	const zero = Math.round(yOf(0));
 	context.fillStyle = css(colourTable(line.track)[0][0]);
 	eachMark(line, (left, right, strip, at) => {
@@ -186,23 +191,26 @@ export function paintLines(context: CanvasRenderingContext2D, lines: Line[]): vo
 	paintSpans(context, spans);
 }
 
-let hatching: CanvasPattern | null = null;
+const hatchings = new Map<string, CanvasPattern | null>();
 
-function makeHatching(context: CanvasRenderingContext2D): CanvasPattern | null {
+function makeHatching(context: CanvasRenderingContext2D, colour: string): CanvasPattern | null {
 	const tile = document.createElement("canvas");
 	tile.width = tile.height = 8;
 	const pen = tile.getContext("2d") as CanvasRenderingContext2D;
-	pen.fillStyle = "rgb(224 80 76 / 10%)";
-	pen.fillRect(0, 0, 8, 8);
-	pen.fillStyle = "rgb(224 80 76 / 45%)";
+	pen.fillStyle = colour;
 	for (let i = 0; i < 8; i++) pen.fillRect(i, 7 - i, 1, 1);
+	pen.globalAlpha = 0.2;
+	pen.fillRect(0, 0, 8, 8);
 	return context.createPattern(tile, "repeat");
 }
 
 export function paintGaps(context: CanvasRenderingContext2D, line: Line): void {
-	hatching ??= makeHatching(context);
+	const colour = spanColour(line.track, 0);
+	if (!hatchings.has(colour)) hatchings.set(colour, makeHatching(context, colour));
+	context.globalAlpha = 0.6;
 	eachMark(line, (left, right) => {
-		context.fillStyle = right - left > 4 && hatching ? hatching : "rgb(224 80 76 / 45%)";
+		context.fillStyle = (right - left > 4 && hatchings.get(colour)) || colour;
 		context.fillRect(left, line.y, right - left, line.height);
 	});
+	context.globalAlpha = 1;
 }

@@ -41,10 +41,10 @@ function makeTheme() {
 	const style = getComputedStyle(document.documentElement);
 	const shared = (name: string): string => style.getPropertyValue(`--${name}`).trim();
 	const { dark } = state;
-	const sleeping = dark ? hsl(222, 0.12, 0.24) : hsl(220, 0.2, 0.9);
+	const sleeping = dark ? hsl(222, 0.14, 0.2) : hsl(220, 0.22, 0.93);
 	const tints = [0, 0.045].flatMap((shade) =>
 		TINTS.map(([hue, saturation, light]) =>
-			dark ? hsl(hue, saturation * 0.52, light * 0.72 - 0.13 - shade) : hsl(hue, saturation, light + shade),
+			dark ? hsl(hue, saturation * 0.6, light * 0.9 - 0.25 - shade / 2) : hsl(hue, saturation, light + shade),
 		),
 	);
 	return {
@@ -60,7 +60,8 @@ function makeTheme() {
 		label: dark ? "#f4f6fa" : "#1b2130",
 		tints,
 		faded: sleeping,
-		gap: hsl(2, 0.7, dark ? 0.5 : 0.72),
+		loss: hsl(2, 0.75, dark ? 0.55 : 0.66),
+		gap: hsl(222, 0.14, dark ? 0.45 : 0.72),
 		graph: hsl(226, 0.7, dark ? 0.66 : 0.68),
 		/** By enum thread_state. */
 		states: [
@@ -110,7 +111,7 @@ export function colourTable(track: Track): [ArrayLike<Rgb>, number] {
 		case "running":
 			return [threadTints, -1];
 		case "gaps":
-			return [[theme.gap], 0];
+			return [[track.loss ? theme.loss : theme.gap], 0];
 		case "queue":
 			return [[theme.states[2]], 0];
 		case "counter":

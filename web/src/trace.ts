@@ -12,6 +12,8 @@ export interface Track {
 	row: number;
 	rows: number;
 	spans: number;
+	/** Of gaps: they stand for events that should have been recorded. */
+	loss?: boolean;
 	least?: number;
 	most?: number;
 }

@@ -25,9 +25,12 @@ function selectedThread(): number | null {
 	return track.kind === "running" ? state.selection.tag : track.thread;
 }
 
-/** With a selection, only those of its thread are drawn. */
+/** With a selection, only those of its thread and its time are drawn. */
 export function wantWakeups(loaded: () => void): void {
-	const parameters = { ...stretchParameters(state.view), threads: selectedThread() ?? undefined };
+	const { view, selection } = state;
+	const from = Math.max(view.from, selection?.start_ns ?? 0);
+	const to = Math.max(from, Math.min(view.to, selection?.end_ns ?? view.to));
+	const parameters = { ...stretchParameters({ from, to }), threads: selectedThread() ?? undefined };
 	const key = JSON.stringify(parameters);
 	if (key === asked || !trace.tracks.some((track) => track.kind === "states")) return;
 	asked = key;
@@ -46,13 +49,16 @@ export function paintWakeups(context: CanvasRenderingContext2D): void {
 	const yOf = (lane: Lane): number => topOf(lane) + 3 + (lane.bands[0]?.lineHeight ?? 0) / 2;
 	context.strokeStyle = context.fillStyle = theme.text;
 	context.lineWidth = 1;
-	context.globalAlpha = 0.7;
-	for (const wakeup of wakeups) {
+	for (const [i, wakeup] of wakeups.entries()) {
 		const [waker, woken] = [lanes.get(wakeup.waker), lanes.get(wakeup.thread)];
 		if (!waker || !woken) continue;
 		const x = Math.round(xOf(wakeup.time_ns)) + 0.5;
 		const [from, to] = [yOf(waker), yOf(woken)];
 		if ([from, to].every((y) => y < 0 || y > stage.height)) continue;
+		const crowded = [wakeups[i - 2], wakeups[i + 2]].some(
+			(other) => other && Math.abs(xOf(other.time_ns) - x) < PIXELS_PER_ARROW,
+		);
+		context.globalAlpha = crowded ? 0.12 : 0.75;
 		const head = Math.sign(to - from) * 7;
 		context.stroke(new Path2D(`M${x} ${from} V${to - head}`));
 		context.fill(new Path2D(`M${x} ${to} l-3.5 ${-head} h7 z M${x - 2.5} ${from} a2.5 2.5 0 1 0 0 -0.01 z`));

@@ -6,13 +6,12 @@ import { hits, noted, STATE_NAMES, trace } from "../trace";
 import { facts, type Panel } from "./parts";
 
 const MOST_LISTED = 100;
-const HARMLESS_GAPS = ["not recorded", "stopped by rearview", "throttled"];
 
 /** Whatever should make the reader doubt the picture. */
 export function cautions(): string[] {
 	const losses = new Map<string, number>();
-	for (const { kind, name, spans } of trace.tracks)
-		if (kind === "gaps" && !HARMLESS_GAPS.includes(name)) losses.set(name, (losses.get(name) ?? 0) + spans);
+	for (const { loss, name, spans } of trace.tracks)
+		if (loss) losses.set(name, (losses.get(name) ?? 0) + spans);
 	const dropped = noted<{ time_ns: number }>("dropped", "time_ns").length;
 	return [
 		...trace.warnings,
@@ -80,7 +79,8 @@ export const aboutPanel: Panel = {
 				...legend,
 				el("h2", "Marks"),
 				el("div", "A call that fades out was not seen to begin or end there."),
-				el("div", "Red hatching is a gap in the record. Orange lines are triggers."),
+				el("div", "Red hatching is lost events. Grey is time stopped, throttled or not recorded."),
+				el("div", "Orange lines are triggers. An arrow leads from a waker to the thread it woke."),
 				el("div", "Under each CPU, the orange graph counts the threads that wait for it."),
 			),
 		);

@@ -6,6 +6,7 @@
 
 // A stop costs a thread tens of microseconds.
 #define LEAST_PTRACE_PERIOD_NS (100 * NS_PER_US)
+#define SPIN_NS (60 * NS_PER_US)
 
 struct sampled_thread {
 	struct track *track;
@@ -19,6 +20,8 @@ struct ptrace_sampler {
 	struct sampling *sampling;
 	struct target *target;
 	uint64_t round_ns;
+	size_t stops_taken;
+	unsigned failed_spins; // In a row.
 };
 
 static struct ptrace_sampler *sampler_of(struct target_client *client)
@@ -105,6 +108,7 @@ static void on_halted(struct target_client *client, struct target_thread *thread
 	transfer_suspend(transfer, thread);
 	if (sampled && sampled->stop_asked) {
 		sampled->stop_asked = false;
+		sampler_of(client)->stops_taken++;
 		take_sample(sampler_of(client)->sampling, thread);
 	}
 	transfer_resume(transfer, thread, 0);
@@ -167,13 +171,27 @@ static GPtrArray *look_at_threads(struct ptrace_sampler *self)
 	return stopping;
 }
 
+// A thread on another CPU stops sooner than this one could go to sleep and wake again, and it
+// would stand still meanwhile. One on this CPU cannot stop until we sleep.
+static void spin_for_stops(struct ptrace_sampler *self, size_t count)
+{
+	if (!count || (self->failed_spins++ >= 3 && self->failed_spins % 16))
+		return;
+	self->stops_taken = 0;
+	for (uint64_t end = clock_now_ns() + SPIN_NS; self->stops_taken < count && clock_now_ns() < end;)
+		target_poll(self->target);
+	if (self->stops_taken)
+		self->failed_spins = 0;
+}
+
 static void ptrace_poll(struct sampler *sampler)
 {
 	struct ptrace_sampler *self = (struct ptrace_sampler *)sampler;
 	target_poll(self->target);
 	uint64_t now = clock_now_ns();
 	if (now >= self->round_ns) {
-		g_ptr_array_unref(look_at_threads(self));
+		g_autoptr(GPtrArray) stopping = look_at_threads(self);
+		spin_for_stops(self, stopping->len);
 		self->round_ns =
 			probe_next_round(self->round_ns, now, self->sampling->settings.period_ns);
 	}

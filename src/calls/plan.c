@@ -14,6 +14,7 @@ static const struct {
 	[REASON_TEXT_RELOCATIONS] = { PLAN_SKIPPED, "the loader rewrites the module's code" },
 	[REASON_VDSO] = { PLAN_EXCLUDED, "it is the kernel's code" },
 	[REASON_SELF_CHECK] = { PLAN_SKIPPED, "the program checks that this code is unchanged" },
+	[REASON_SELF_PATCH] = { PLAN_SKIPPED, "the module is built for XRay to patch" },
 	[REASON_NO_TEXT] = { PLAN_SKIPPED, "the module's code is missing, writable or over 1 GB" },
 	[REASON_LOADER] = { PLAN_EXCLUDED, "it is in the dynamic loader" },
 	[REASON_UNNAMED_IN_LIBC] = { PLAN_EXCLUDED, "it is in libc and has no name" },
@@ -31,6 +32,7 @@ static const struct {
 	[REASON_NO_ROOM_AT_EXIT] = { PLAN_ENTRY_ONLY, "an exit has no room for a jump" },
 	[REASON_COMPUTED_JUMP] = { PLAN_ENTRY_ONLY, "it computes addresses within itself" },
 	[REASON_UNREACHED] = { PLAN_ENTRY_ONLY, "no known path leads to one of its exits" },
+	[REASON_INNER_ENTRY] = { PLAN_ENTRY_ONLY, "other code calls into its middle" },
 	[REASON_SHARED_FRAME] = { PLAN_ENTRY_ONLY, "it leaves its frame to another function" },
 };
 

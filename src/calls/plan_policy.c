@@ -62,6 +62,9 @@ enum reason policy_refusal(struct module *module)
 		return REASON_GO;
 	if (info->is_vdso)
 		return REASON_VDSO;
+	struct module_section sleds;
+	if (module_section(module, "xray_instr_map", &sleds))
+		return REASON_SELF_PATCH;
 	return has_text_relocations(module) ? REASON_TEXT_RELOCATIONS : REASON_NONE;
 }
 
@@ -92,8 +95,6 @@ uint32_t policy_loader_function(struct module *module)
 
 static enum reason judge_name(const char *name)
 {
-	if (g_str_has_prefix(name, "Builtins_"))
-		return REASON_V8;
 	if (g_str_has_prefix(name, "_Z"))
 		return REASON_NONE;
 	const char *bare = name + strspn(name, "_");
@@ -176,11 +177,14 @@ void policy_judge(struct module *module, struct verdict *verdicts)
 	size_t count;
 	const struct module_function *functions = module_functions(module, &count);
 	bool loader = is_loader(module);
+	bool has_v8 = module_function_named(module, "Builtins_Abort");
 	uint64_t covered = 0;
 	for (size_t i = 0; i < count; i++) {
 		const struct module_function *function = &functions[i];
 		uint64_t end = function->address + function->size;
 		enum reason reason = judge_function(function, module_info(module)->entry);
+		if (has_v8 && function->symbol && g_str_has_prefix(function->symbol, "Builtins_"))
+			reason = REASON_V8;
 		if (loader && reason != REASON_PLT)
 			reason = REASON_LOADER;
 		if (!reason && (function->address < covered ||

@@ -194,7 +194,7 @@ static bool list_functions(const struct settings *settings, const struct survey 
 		return false;
 	}
 	print_listing(&listing);
-	return stdout_check(error);
+	return true;
 }
 
 static int run(char **words)

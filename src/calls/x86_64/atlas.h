@@ -45,7 +45,9 @@ enum piece_fact {
 	PIECE_LABEL_TABLE = 1 << 8, // One whose offsets count from a label.
 	PIECE_LOOSE_LABEL = 1 << 9, // Code takes an address within it that no data holds.
 	PIECE_USES_GS = 1 << 10,
-	PIECE_LENDS = 1 << 11, // It is understood well enough to be given windows for others' sake.
+	PIECE_FLAGS_IN = 1 << 11, // It reads flags before it sets them.
+	PIECE_FLAGS_BACK = 1 << 12, // It reads those that a callee has left.
+	PIECE_LENDS = 1 << 13, // It is understood well enough to be given windows for others' sake.
 };
 
 // One entry of the function table: a function or a cold part.
@@ -60,6 +62,7 @@ enum edge_kind {
 	EDGE_BRANCH,
 	EDGE_TABLE, // A guess: scanning may have run past the end of the table.
 	EDGE_CALL_FOR_FLAGS, // The caller reads flags afterwards.
+	EDGE_RETURN_FOR_FLAGS, // The same, to the place after the call.
 	EDGE_ADDRESS, // Any address that is taken. `to` may be outside the text.
 	EDGE_ACCESS,
 };
@@ -88,13 +91,15 @@ typedef struct atlas {
 	uint32_t batch_count;
 	int64_t arch_prctl; // The offset of libc's wrapper, or -1.
 	bool imports_arch_prctl;
+	// Some of the code passes flags into or out of a call, and who is in between is unknown.
+	bool passes_flags;
 
 	bitmap *starts; // Of instructions.
 	bitmap *branched; // A direct jump within the same piece leads here.
 	bitmap *pinned; // Control arrives here in some other way than that, or by running on.
 	bitmap *called;
 	bitmap *stored; // Data holds this address.
-	bitmap *taken; // Code takes this address.
+	bitmap *taken; // Code takes this address, or a table of its own function has it.
 	bitmap *spare; // Padding that never runs.
 } atlas_t;
 

@@ -1,5 +1,9 @@
 #include "calls/x86_64/body.h"
 
+enum {
+	OPCODE_HLT = 0xf4 // glibc aborts by looping around one.
+};
+
 void body_init(struct body *body, struct atlas *atlas)
 {
 	*body = (struct body){ .atlas = atlas,
@@ -105,7 +109,8 @@ static bool decode_piece(struct body *body, const struct piece *piece)
 				op.kind == OP_HALT ? offset : skip_padding(atlas, piece, offset);
 			step->padding = MIN(end - offset, UINT8_MAX);
 			offset = end;
-			reached = false;
+			reached &=
+				op.kind == OP_HALT && atlas->text->bytes[offset - 1] == OPCODE_HLT;
 		}
 	}
 	g_array_set_size(body->steps, count);

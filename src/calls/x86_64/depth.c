@@ -43,6 +43,7 @@ static int32_t apply(const struct text *text, const struct step *step, int32_t f
 		return moved(frame, -8);
 	case STACK_ADJUST:
 		return DEPTH_FRAMED;
+	case STACK_RELOAD:
 	case STACK_LOAD:
 		break;
 	}
@@ -102,6 +103,7 @@ static void follow_instructions(const struct body *body, struct step *first, str
 		for (struct step *step = first; step < end; step++) {
 			if (step->depth == DEPTH_UNKNOWN)
 				step->depth = depth;
+
 			if (step->op.stack == STACK_SAVE)
 				frame = step->depth;
 			struct step *target = instruction_is_direct_jump(step->op) ?
@@ -125,8 +127,10 @@ static bool is_odd(const struct step *step, bool trusted)
 		return true;
 	if (!is_counted(step->depth))
 		return false;
-	return step->depth < 0 || step->op.stack == STACK_LOAD ||
-	       (trusted && step->op.stack == STACK_RESTORE);
+	// GCC drops the arguments of a call by reloading a stack pointer that it had kept.
+	if (step->op.stack == STACK_RELOAD || step->op.stack == STACK_RESTORE)
+		return step->depth <= 0 || (!trusted && step->op.stack == STACK_RELOAD);
+	return step->depth < 0 || step->op.stack == STACK_LOAD;
 }
 
 enum reason depth_measure(struct body *body)

@@ -1,22 +1,18 @@
 #include "calls/x86_64/instruction.h"
 
 #include <Zydis/Zydis.h>
-#include <stdatomic.h>
 
 #include "calls/x86_64/emulate.h"
 
 enum {
-	MAX_NODES = 1 << 14,
-	MAX_SHAPES = 1 << 18,
-	LEAF = 1 << 30,
+
 	ALL_FLAGS = 0x3f,
 	FLAG_SEARCH_STEPS = 256,
 };
 
-// An edge is 0, a node's index, or LEAF with a shape's index. Pages are touched as they fill.
-static _Atomic uint32_t nodes[MAX_NODES][256];
-static struct instruction shapes[MAX_SHAPES];
+struct instruction_trie instruction_trie;
 static uint32_t node_count = 1, shape_count;
+static GHashTable *shape_set; // Of pointers into the trie's shapes.
 static GMutex growing;
 
 static const struct instruction invalid = { .length = 1, .traits = TRAIT_FIXED };
@@ -24,6 +20,14 @@ static const struct instruction invalid = { .length = 1, .traits = TRAIT_FIXED }
 static bool is_register(const ZydisDecodedOperand *operand, ZydisRegister name)
 {
 	return operand->type == ZYDIS_OPERAND_TYPE_REGISTER && operand->reg.value == name;
+}
+
+static bool is_preserved(const ZydisDecodedOperand *operand)
+{
+	return operand->type == ZYDIS_OPERAND_TYPE_REGISTER &&
+	       (operand->reg.value == ZYDIS_REGISTER_RBX ||
+		(operand->reg.value >= ZYDIS_REGISTER_R12 &&
+		 operand->reg.value <= ZYDIS_REGISTER_R15));
 }
 
 static enum instruction_kind kind_of(const ZydisDecodedInstruction *decoded)
@@ -83,7 +87,9 @@ static enum stack_effect stack_write(const ZydisDecodedInstruction *decoded,
 	case ZYDIS_MNEMONIC_AND:
 		return STACK_ADJUST;
 	case ZYDIS_MNEMONIC_MOV:
-		return is_register(source, ZYDIS_REGISTER_RBP) ? STACK_RESTORE : STACK_LOAD;
+		if (is_register(source, ZYDIS_REGISTER_RBP))
+			return STACK_RESTORE;
+		return is_preserved(source) ? STACK_RELOAD : STACK_LOAD;
 	case ZYDIS_MNEMONIC_LEA:
 		if (source->mem.base == ZYDIS_REGISTER_RSP)
 			return source->mem.index ? STACK_ADJUST : STACK_DISPLACE;
@@ -241,33 +247,58 @@ static struct instruction describe(const ZydisDecodedInstruction *decoded,
 	}
 	const ZydisAccessedFlags *flags = decoded->cpu_flags;
 	if (flags && kind != OP_SYSCALL && kind != OP_BREAKPOINT) {
-		op.flags_read = status_flags(flags->tested);
+		// A repeated comparison tests only what it has just set.
+		if (decoded->meta.category != ZYDIS_CATEGORY_STRINGOP)
+			op.flags_read = status_flags(flags->tested);
 		op.flags_written = status_flags(flags->modified | flags->set_0 | flags->set_1 |
 						flags->undefined);
 	}
 	return op;
 }
 
+static unsigned hash_shape(const void *shape)
+{
+	uint64_t words[2];
+	memcpy(words, shape, sizeof(words));
+	return (words[0] + words[1] * 31) * UINT64_C(0x9e3779b97f4a7c15) >> 32;
+}
+
+static int shapes_equal(const void *a, const void *b)
+{
+	return memcmp(a, b, sizeof(struct instruction)) == 0;
+}
+
+// Sharing shapes keeps them in the processor's cache.
+static uint16_t leaf_for(struct instruction op)
+{
+	if (!shape_set)
+		shape_set = g_hash_table_new(hash_shape, shapes_equal);
+	struct instruction *shape = g_hash_table_lookup(shape_set, &op);
+	if (!shape) {
+		shape = &instruction_trie.shapes[shape_count++];
+		*shape = op;
+		g_hash_table_add(shape_set, shape);
+	}
+	return TRIE_LEAF | (shape - instruction_trie.shapes);
+}
+
 static void remember(const uint8_t *key, size_t length, struct instruction op)
 {
 	g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&growing);
-	if (shape_count == MAX_SHAPES || node_count + length > MAX_NODES)
+	if (shape_count == TRIE_LEAF || node_count + length > TRIE_LEAF)
 		return;
-	_Atomic uint32_t *edge = &nodes[0][key[0]];
+	_Atomic uint16_t *edge = &instruction_trie.nodes[0][key[0]];
 	for (size_t i = 1; i < length; i++) {
-		if (*edge & LEAF)
+		if (*edge & TRIE_LEAF)
 			return;
 		if (!*edge)
 			*edge = node_count++;
-		edge = &nodes[*edge][key[i]];
+		edge = &instruction_trie.nodes[*edge][key[i]];
 	}
-	if (!*edge) {
-		shapes[shape_count] = op;
-		*edge = LEAF | shape_count++;
-	}
+	*edge = leaf_for(op);
 }
 
-static G_GNUC_NO_INLINE struct instruction decode_slowly(const uint8_t *bytes, size_t size)
+struct instruction instruction_learn(const uint8_t *bytes, size_t size)
 {
 	ZydisDecodedInstruction decoded;
 	ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
@@ -281,20 +312,6 @@ static G_GNUC_NO_INLINE struct instruction decode_slowly(const uint8_t *bytes, s
 		remember(bytes, decoded.length - numbers / 8, op);
 	}
 	return op;
-}
-
-struct instruction instruction_decode(const struct text *text, uint32_t offset, uint32_t end)
-{
-	uint32_t edge = 0;
-	for (uint32_t at = offset; at < end; at++) {
-		edge = atomic_load_explicit(&nodes[edge][text->bytes[at]], memory_order_acquire);
-		if (edge & LEAF)
-			return shapes[edge - LEAF].length <= end - offset ? shapes[edge - LEAF] :
-									    invalid;
-		if (!edge)
-			return decode_slowly(text->bytes + offset, end - offset);
-	}
-	return invalid;
 }
 
 uint32_t instruction_after_endbr(const struct text *text, uint32_t offset)

@@ -4,6 +4,8 @@
 // trie over those bytes, which all threads share, so most instructions cost a few loads.
 #pragma once
 
+#include <stdatomic.h>
+
 #include "calls/plan_text.h"
 
 enum instruction_kind {
@@ -35,6 +37,7 @@ enum stack_effect {
 	STACK_RESTORE, // From rbp, plus the displacement if there is one.
 	STACK_LEAVE,
 	STACK_ADJUST, // By an amount that is not known: alignment or alloca.
+	STACK_RELOAD, // From a register that calls preserve.
 	STACK_LOAD, // From elsewhere.
 };
 
@@ -66,10 +69,38 @@ struct instruction {
 	uint8_t immediate_at, immediate_size;
 	uint8_t first_register; // The number of the first operand, if that is a general register.
 	uint16_t traits;
+	uint32_t unused; // Sixteen bytes travel in two registers.
 };
 
+enum {
+	TRIE_LEAF = 1 << 15
+};
+
+// An edge is 0, a node's index, or TRIE_LEAF with a shape's index. Pages are touched as they fill.
+extern struct instruction_trie {
+	struct instruction shapes[TRIE_LEAF];
+	_Atomic uint16_t nodes[TRIE_LEAF][256];
+} instruction_trie;
+
+// Asks Zydis, and adds the answer to the trie.
+struct instruction instruction_learn(const uint8_t *bytes, size_t size);
+
 // Reads nothing at or after `end`. An invalid instruction has length 1.
-struct instruction instruction_decode(const struct text *text, uint32_t offset, uint32_t end);
+static inline struct instruction instruction_decode(const struct text *text, uint32_t offset,
+						    uint32_t end)
+{
+	const uint8_t *bytes = text->bytes + offset;
+	uint32_t size = offset < end ? end - offset : 0, edge = 0;
+	for (uint32_t i = 0; i < size; i++) {
+		edge = atomic_load_explicit(&instruction_trie.nodes[edge][bytes[i]],
+					    memory_order_acquire);
+		if (edge & TRIE_LEAF && instruction_trie.shapes[edge - TRIE_LEAF].length <= size)
+			return instruction_trie.shapes[edge - TRIE_LEAF];
+		if (edge & TRIE_LEAF || !edge)
+			break;
+	}
+	return instruction_learn(bytes, size);
+}
 
 // Where a probe for this place goes: an endbr64 stays in front of it.
 uint32_t instruction_after_endbr(const struct text *text, uint32_t offset);

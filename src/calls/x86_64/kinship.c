@@ -22,6 +22,26 @@ struct claim {
 	bool is_part;
 };
 
+// Whether flags are read before any jump's target. Any target may follow a call that never returns.
+static bool runs_into_reader(const struct atlas *atlas, uint32_t start)
+{
+	for (uint32_t offset = start;
+	     !bit_test(atlas->branched, offset) && !bit_test(atlas->taken, offset);) {
+		struct instruction op = instruction_decode(atlas->text, offset, atlas->text->size);
+		if (op.flags_read || op.kind != OP_PLAIN)
+			return op.flags_read;
+		offset += op.length;
+	}
+	return false;
+}
+
+static bool passes_flags(const struct atlas *atlas, const struct piece *piece)
+{
+	bool by_pointer =
+		bit_test(atlas->taken, piece->start) || bit_test(atlas->stored, piece->start);
+	return piece->facts & PIECE_FLAGS_BACK || (by_pointer && piece->facts & PIECE_FLAGS_IN);
+}
+
 static GArray *find_links(struct atlas *atlas)
 {
 	GArray *links = g_array_new(false, false, sizeof(struct link));
@@ -37,6 +57,9 @@ static GArray *find_links(struct atlas *atlas)
 			struct link link = { edge->from, to, edge->kind, edge->to > entry };
 			if (edge->kind == EDGE_CALL_FOR_FLAGS)
 				atlas->pieces[to].facts |= PIECE_FLAGS_OUT;
+			else if (edge->kind == EDGE_RETURN_FOR_FLAGS)
+				atlas->pieces[to].facts |=
+					runs_into_reader(atlas, edge->to) ? PIECE_FLAGS_BACK : 0;
 			else if (edge->from != NO_FUNCTION)
 				g_array_append_val(links, link);
 		}
@@ -124,7 +147,7 @@ static enum reason judge_facts(uint32_t facts)
 
 static void join_parts(struct atlas *atlas, const struct claim *claims)
 {
-	const uint32_t own_facts = PIECE_IN_FRAME;
+	const uint32_t own_facts = PIECE_IN_FRAME | PIECE_FLAGS_IN;
 	for (uint32_t i = atlas->piece_count; i-- > 0;) {
 		struct verdict *verdict = &atlas->verdicts[i];
 		uint32_t owner = claims[i].owner;
@@ -152,8 +175,8 @@ static void judge_functions(struct atlas *atlas)
 			verdict->reason = judge_facts(piece->facts);
 		if (!verdict->reason && piece->facts & PIECE_IN_FRAME)
 			verdict->reason = REASON_STACK;
-		uint32_t entry = instruction_after_endbr(atlas->text, piece->start);
-		verdict->side_entry = bit_any(atlas->called, entry + 1, piece->end);
+		if (!verdict->reason && passes_flags(atlas, piece))
+			atlas->passes_flags = true;
 	}
 }
 

@@ -1,8 +1,7 @@
 // Finds the places that control reaches by way of data: pointers, jump tables and landing pads.
-#include <dwarf.h>
-
 #include "base/cursor.h"
 #include "calls/x86_64/atlas.h"
+#include "symbols/landings.h"
 
 enum {
 	SLICE_BYTES = 1 << 20,
@@ -63,8 +62,11 @@ static bool add_target(struct atlas *atlas, struct batch *batch, uint32_t from, 
 	bit_set(atlas->pinned, target);
 	if (from == NO_FUNCTION)
 		return false;
-	if (target >= atlas->pieces[from].start && target < atlas->pieces[from].end)
+	if (target >= atlas->pieces[from].start && target < atlas->pieces[from].end) {
+
+		bit_set(atlas->taken, target);
 		return true;
+	}
 	struct edge edge = { .to = target, .from = from, .kind = EDGE_TABLE };
 	g_array_append_val(batch->transfers, edge);
 	return false;
@@ -162,51 +164,16 @@ static void follow_group(struct atlas *atlas, struct batch *batch, const struct 
 	}
 }
 
-static uint64_t read_encoded(struct cursor *c, uint8_t encoding)
-{
-	switch (encoding & 0x0f) {
-	case DW_EH_PE_uleb128:
-		return cursor_uleb(c);
-	case DW_EH_PE_sleb128:
-		return cursor_sleb(c);
-	case DW_EH_PE_udata2:
-		return cursor_u16(c);
-	case DW_EH_PE_sdata2:
-		return (int16_t)cursor_u16(c);
-	case DW_EH_PE_udata4:
-		return cursor_u32(c);
-	case DW_EH_PE_sdata4:
-		return (int32_t)cursor_u32(c);
-	default:
-		return cursor_u64(c);
-	}
-}
-
 static void scan_landing_pads(struct atlas *atlas, struct batch *batch, uint32_t index)
 {
-	const struct module_function *function = &atlas->functions[index];
-	struct cursor c = cursor_at(atlas, function->lsda);
-	uint64_t origin = function->address;
-	uint8_t encoding = cursor_u8(&c);
-	if (encoding != DW_EH_PE_omit) {
-		origin = (encoding & 0x70) == DW_EH_PE_pcrel ? function->lsda + c.at : 0;
-		origin += read_encoded(&c, encoding);
-	}
-	if (cursor_u8(&c) != DW_EH_PE_omit)
-		cursor_uleb(&c); // Where the types are.
-	encoding = cursor_u8(&c);
-	struct cursor calls = cursor_slice(&c, cursor_uleb(&c));
-	while (cursor_left(&calls)) {
-		read_encoded(&calls, encoding); // The start and length of the code that may throw.
-		read_encoded(&calls, encoding);
-		uint64_t pad = read_encoded(&calls, encoding);
-		cursor_uleb(&calls); // The action.
-		int64_t target = origin + pad - atlas->text->base;
-		if (pad && text_holds(atlas->text, target))
-			add_target(atlas, batch, index, target);
-	}
-	if (calls.overrun)
+	g_autoptr(GArray) landings = g_array_new(false, false, sizeof(struct landing));
+	if (!module_landings(atlas->module, &atlas->functions[index], landings))
 		atlas->pieces[index].facts |= PIECE_ODD_STACK;
+	for (size_t i = 0; i < landings->len; i++) {
+		int64_t pad = g_array_index(landings, struct landing, i).pad - atlas->text->base;
+		if (text_holds(atlas->text, pad))
+			add_target(atlas, batch, index, pad);
+	}
 }
 
 static void follow_batch(void *context, size_t index)

@@ -11,11 +11,15 @@ static void add_site(struct body *body, const struct step *step, enum site_kind 
 	g_array_append_val(body->sites, site);
 }
 
+static bool may_pass_flags(const struct body *body)
+{
+	return body->atlas->passes_flags || body->facts & PIECE_FLAGS_OUT;
+}
+
 // Between functions the ABI leaves flags and red zone dead, unless the code is seen to differ.
 static uint8_t care_towards(const struct body *body, int64_t target)
 {
-	bool flags =
-		body->facts & PIECE_FLAGS_OUT || instruction_needs_flags(body->atlas->text, target);
+	bool flags = may_pass_flags(body) || instruction_needs_flags(body->atlas->text, target);
 	return (flags ? CARE_FLAGS : 0) | (body->facts & PIECE_RED_ZONE ? CARE_RED_ZONE : 0);
 }
 
@@ -140,18 +144,33 @@ static bool runs_on(const struct body *body, const struct step *last)
 		step--;
 	if (step->op.kind != OP_PLAIN && step->op.kind != OP_BRANCH && step->op.kind != OP_NOP)
 		return false;
-	return depth_after(body, last) == 0 && !body_holds(body, last->offset + last->op.length);
+	return !has_frame(depth_after(body, last)) &&
+	       !body_holds(body, last->offset + last->op.length);
+}
+
+// Without a size, a function is taken to reach the next one that has a name.
+static bool holds_other_functions(const struct body *body)
+{
+	const struct atlas *atlas = body->atlas;
+	uint32_t start = body_step(body, body->entry)->offset + 1,
+		 end = atlas->pieces[body->function].end;
+	if (bit_any(atlas->called, start, end))
+		return true;
+	return atlas->functions[body->function].flags & FUNCTION_UNSIZED &&
+	       bit_any(atlas->stored, start, end);
 }
 
 enum reason sites_add_exits(struct body *body)
 {
+	if (holds_other_functions(body))
+		return REASON_INNER_ENTRY;
 	if ((body->facts & (PIECE_LOOSE_LABEL | PIECE_LABEL_TABLE)) == PIECE_LOOSE_LABEL)
 		return REASON_COMPUTED_JUMP;
 	enum reason reason = REASON_NONE;
 	for (size_t i = 0; i < body->steps->len && !reason; i++) {
 		const struct step *step = body_step(body, i);
 		if (step->op.kind == OP_RETURN) {
-			bool flags = body->facts & PIECE_FLAGS_OUT || returns_flags(step);
+			bool flags = may_pass_flags(body) || returns_flags(step);
 			add_site(body, step, SITE_AT_EXIT, flags ? CARE_FLAGS : 0);
 		} else if (step->op.kind == OP_JUMP_INDIRECT) {
 			reason = add_indirect_jump(body, step);

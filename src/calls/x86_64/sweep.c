@@ -52,6 +52,9 @@ static void note_call(struct sweep *sweep, uint32_t offset, struct instruction o
 	struct atlas *atlas = sweep->atlas;
 	uint32_t next = offset + op.length;
 	bit_set(atlas->pinned, next);
+	bool reads_flags = next < sweep->end && instruction_needs_flags(atlas->text, next);
+	if (reads_flags)
+		add_edge(sweep, sweep->batch->transfers, EDGE_RETURN_FOR_FLAGS, next);
 	int64_t target = instruction_target(atlas->text, offset, op);
 	if (op.kind != OP_CALL || !text_holds(atlas->text, target))
 		return;
@@ -61,7 +64,7 @@ static void note_call(struct sweep *sweep, uint32_t offset, struct instruction o
 	// As in a retpoline: its `ret` is no exit.
 	if (is_own(sweep, target) && target != sweep->start)
 		sweep->facts |= PIECE_ODD_STACK;
-	if (next < sweep->end && instruction_needs_flags(atlas->text, next))
+	if (reads_flags)
 		add_edge(sweep, sweep->batch->transfers, EDGE_CALL_FOR_FLAGS, target);
 }
 
@@ -176,6 +179,8 @@ static void sweep_piece(struct sweep *sweep, uint32_t index)
 		sweep->facts |= PIECE_USES_GS;
 	if (sweep->facts & PIECE_BROKEN) // Then it may be data.
 		sweep->facts &= ~PIECE_USES_GS;
+	if (instruction_needs_flags(atlas->text, piece->start))
+		sweep->facts |= PIECE_FLAGS_IN;
 	struct first_row first = { .address = function->address };
 	if (function->fde)
 		cfi_each_row(atlas->module, function->fde, check_first_row, &first);

@@ -43,7 +43,8 @@ static void add_hits(const char *folder, struct findings *findings, struct trace
 
 static bool read_magic_trace(struct input *input, struct emitter *out, GError **error)
 {
-	g_autoptr(perf_data_t) data = perf_data_new(out->trace, input_extra(input), NULL, error);
+	g_autoptr(perf_data_t) data =
+		perf_data_new(out->trace, input_extra(input), input_search(input), error);
 	if (!data)
 		return false;
 	g_autoptr(GPtrArray) names = list_recordings(input_path(input));

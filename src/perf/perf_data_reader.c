@@ -14,7 +14,8 @@ static bool add_input(struct perf_data *data, struct input *input, GError **erro
 
 static bool read_perf_data(struct input *input, struct emitter *out, GError **error)
 {
-	g_autoptr(perf_data_t) data = perf_data_new(out->trace, input_extra(input), NULL, error);
+	g_autoptr(perf_data_t) data =
+		perf_data_new(out->trace, input_extra(input), input_search(input), error);
 	return data && add_input(data, input, error) &&
 	       perf_data_decode(data, input_file(input), error) &&
 	       findings_emit(perf_data_findings(data), NULL, out, error);

@@ -298,7 +298,7 @@ static bool read_script(struct input *input, struct emitter *out, GError **error
 	g_auto(script_t) script = {
 		.trace = out->trace,
 		.findings = findings_new(out->trace, options),
-		.binaries = binaries_new(input_extra(input), NULL, error),
+		.binaries = binaries_new(input_extra(input), input_search(input), error),
 		.places = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free),
 		.key = g_string_new(""),
 		.threads = g_array_new(false, true, sizeof(struct script_thread)),

@@ -61,15 +61,10 @@ static bool load_perf_maps(struct binaries *binaries, const char *list, GError *
 struct binaries *binaries_new(const json_t *extra, const struct module_search *search,
 			      GError **error)
 {
-	const char *folders = json_string_value(json_object_get(extra, "debug-dir"));
 	g_autoptr(binaries_t) binaries = g_new(struct binaries, 1);
 	*binaries = (struct binaries){
-		.search.debug_dirs = search  ? g_strdupv(search->debug_dirs) :
-				     folders ? g_strsplit(folders, ",", 0) :
-					       NULL,
-		.search.symfs =
-			g_strdup(search ? search->symfs :
-					  json_string_value(json_object_get(extra, "symfs"))),
+		.search.debug_dirs = search ? g_strdupv(search->debug_dirs) : NULL,
+		.search.symfs = g_strdup(search ? search->symfs : NULL),
 		.perf_maps = g_array_new(false, false, sizeof(struct perf_map)),
 		.build_ids = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free),
 		.saved = g_hash_table_new_full(g_str_hash, g_str_equal, g_free,

@@ -7,8 +7,8 @@
 
 typedef struct binaries binaries_t;
 
-// `extra` may hold "executable" and "perf-map-file", and stands in for a NULL `search` with
-// "symfs" and "debug-dir". Fails if a file that the user named cannot be read.
+// `extra` may hold "executable" and "perf-map-file", and `search` may be NULL.
+// Fails if a file that the user named cannot be read.
 struct binaries *binaries_new(const json_t *extra, const struct module_search *search,
 			      GError **error);
 void binaries_free(struct binaries *binaries);

@@ -72,6 +72,13 @@ static void on_watch_event(struct source_host *host, const struct watch_event *e
 	matcher_event(((struct crew *)host)->matcher, event);
 }
 
+static size_t on_watch_calls(struct source_host *host, uint32_t watch, pid_t tid, uint32_t stack,
+			     const uint64_t *durations_ns, size_t count)
+{
+	return matcher_calls(((struct crew *)host)->matcher, watch, tid, stack, durations_ns,
+			     count);
+}
+
 static void on_watch_reset(struct source_host *host, pid_t tid, uint64_t lost)
 {
 	matcher_reset(((struct crew *)host)->matcher, tid, lost);
@@ -124,7 +131,8 @@ struct crew *crew_new(const struct recording_options *options, const struct sour
 {
 	g_autoptr(crew_t) crew = g_new(struct crew, 1);
 	*crew = (struct crew){
-		{ on_notice, on_watch_event, on_watch_reset, on_signal, on_unsupported },
+		{ on_notice, on_watch_event, on_watch_calls, on_watch_reset, on_signal,
+		  on_unsupported },
 		options,
 		*sources,
 		*sources,

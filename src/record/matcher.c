@@ -6,17 +6,22 @@
 
 #include "trace/histogram.h"
 
-#define STUCK_CHECK_NS (50 * NS_PER_MS)
+#define IDLE_CHECK_NS (50 * NS_PER_MS)
 
 enum {
 	MOST_OPEN_CALLS = 1 << 16, // In one thread. Beyond it the older half is forgotten.
 	MOST_OPEN_KEYS = 1 << 18, // Of one trigger; the same.
+	MOST_CHECKED = 16,
 	ABANDONED_REACH = 4, // How far below the top a call's frame is checked for reuse.
 };
 
 struct open_call {
 	struct watch_event entry;
 	struct hit *hit; // If it has fired already.
+	// It is known to have been too slow, and in progress, at this time; or 0. So it can fire
+	// even if its exit is lost or skipped.
+	uint64_t proved_ns;
+	bool gone; // Its frame has been left. The exit may still be on its way.
 };
 
 struct thread {
@@ -47,11 +52,11 @@ struct matcher {
 	GHashTable *threads;
 	struct thread *last;
 	struct tally *tallies; // For each trigger.
+	int *sole_triggers; // For each watch: the one trigger that uses it, or -1.
 	GArray *waiting;
 	bool waiting_unsorted;
 	bool has_slow;
 	uint64_t lost;
-	uint64_t stuck_check_ns;
 };
 
 static void thread_free(void *data)
@@ -78,6 +83,20 @@ static int key_equal(const void *left, const void *right)
 	return key_of(a) == key_of(b) && a->pid == b->pid;
 }
 
+static int sole_trigger(const struct triggers *triggers, uint32_t watch)
+{
+	int found = -1;
+	for (size_t i = 0; i < triggers->count; i++) {
+		const struct trigger *trigger = &triggers->list[i];
+		if (trigger->begin != watch && trigger->end != watch)
+			continue;
+		if (found >= 0 || trigger->kind == TRIGGER_INTERVAL)
+			return -1;
+		found = (int)i;
+	}
+	return found;
+}
+
 struct matcher *matcher_new(struct hits *hits, call_check *is_open, void *data)
 {
 	struct matcher *matcher = g_new(struct matcher, 1);
@@ -97,6 +116,9 @@ struct matcher *matcher_new(struct hits *hits, call_check *is_open, void *data)
 			matcher->tallies[i].open_keys =
 				g_hash_table_new_full(key_hash, key_equal, g_free, NULL);
 	}
+	matcher->sole_triggers = g_new(int, triggers->watches->len);
+	for (uint32_t watch = 0; watch < triggers->watches->len; watch++)
+		matcher->sole_triggers[watch] = sole_trigger(triggers, watch);
 	return matcher;
 }
 
@@ -109,6 +131,7 @@ void matcher_free(struct matcher *matcher)
 		g_clear_pointer(&matcher->tallies[i].open_keys, g_hash_table_unref);
 	}
 	g_free(matcher->tallies);
+	g_free(matcher->sole_triggers);
 	g_hash_table_unref(matcher->threads);
 	g_array_unref(matcher->waiting);
 	g_free(matcher);
@@ -258,30 +281,63 @@ static void remove_calls(struct thread *thread, size_t from, size_t count)
 			(thread->count - from) * sizeof(*thread->calls));
 }
 
-// The innermost of the top `reach` calls that has the event's frame. Coroutines return out of turn.
-static struct open_call *find_call(struct thread *thread, const struct watch_event *event,
+// The innermost of the top `reach` calls that has this frame. Coroutines return out of turn.
+static struct open_call *find_call(struct thread *thread, uint32_t watch, uint32_t stack,
 				   size_t reach)
 {
 	for (size_t i = thread->count; i && reach; i--, reach--) {
 		struct open_call *call = &thread->calls[i - 1];
-		if (call->entry.stack == event->stack && call->entry.watch == event->watch)
+		if (call->entry.stack == stack && call->entry.watch == watch)
 			return call;
 	}
 	return NULL;
 }
 
-static void open_call(struct thread *thread, const struct watch_event *event, struct hit *hit)
+static const struct trigger *exceeded_trigger(const struct matcher *matcher,
+					      const struct watch_event *entry, uint64_t by_ns)
 {
-	struct open_call *abandoned = find_call(thread, event, ABANDONED_REACH);
-	if (abandoned)
+	for (size_t i = 0; i < matcher->triggers->count && by_ns > entry->time_ns; i++) {
+		const struct trigger *trigger = &matcher->triggers->list[i];
+		if (trigger->kind == TRIGGER_SLOW && trigger->begin == entry->watch &&
+		    by_ns - entry->time_ns > trigger->threshold_ns)
+			return trigger;
+	}
+	return NULL;
+}
+
+static void fire_unfinished(struct matcher *matcher, struct open_call *call, enum hit_kind kind)
+{
+	struct hit hit = hit_of(kind, exceeded_trigger(matcher, &call->entry, call->proved_ns),
+				&call->entry, call->proved_ns);
+	hit.at_least = true;
+	struct hit *kept = hits_add(matcher->hits, &hit);
+	call->hit = matcher->triggers->slowest ? NULL : kept;
+	call->proved_ns = 0;
+}
+
+// The call's exit will never be seen.
+static void give_up_call(struct matcher *matcher, struct open_call *call)
+{
+	if (call->proved_ns)
+		fire_unfinished(matcher, call, HIT_SLOW);
+}
+
+static void open_call(struct matcher *matcher, struct thread *thread,
+		      const struct watch_event *event, struct hit *hit)
+{
+	struct open_call *abandoned =
+		find_call(thread, event->watch, event->stack, ABANDONED_REACH);
+	if (abandoned) {
+		give_up_call(matcher, abandoned);
 		remove_calls(thread, abandoned - thread->calls, 1);
+	}
 	if (G_UNLIKELY(thread->count == MOST_OPEN_CALLS))
 		remove_calls(thread, 0, MOST_OPEN_CALLS / 2);
 	if (G_UNLIKELY(thread->count == thread->capacity)) {
 		thread->capacity = MAX(4, 2 * thread->capacity);
 		thread->calls = g_renew(struct open_call, thread->calls, thread->capacity);
 	}
-	thread->calls[thread->count++] = (struct open_call){ *event, hit };
+	thread->calls[thread->count++] = (struct open_call){ *event, .hit = hit };
 }
 
 static void enter(struct matcher *matcher, struct thread *thread, const struct watch_event *event)
@@ -304,12 +360,12 @@ static void enter(struct matcher *matcher, struct thread *thread, const struct w
 		}
 	}
 	if (watch->exits)
-		open_call(thread, event, kept);
+		open_call(matcher, thread, event, kept);
 }
 
 static void leave(struct matcher *matcher, struct thread *thread, const struct watch_event *event)
 {
-	struct open_call *call = find_call(thread, event, SIZE_MAX);
+	struct open_call *call = find_call(thread, event->watch, event->stack, SIZE_MAX);
 	if (!call)
 		return;
 	uint64_t end_ns = MAX(event->time_ns, call->entry.time_ns);
@@ -340,8 +396,31 @@ void matcher_event(struct matcher *matcher, const struct watch_event *event)
 		enter(matcher, thread, event);
 }
 
+size_t matcher_calls(struct matcher *matcher, uint32_t watch, pid_t tid, uint32_t stack,
+		     const uint64_t *durations_ns, size_t count)
+{
+	int index = matcher->sole_triggers[watch];
+	if (index < 0 || find_call(thread_of(matcher, tid), watch, stack, ABANDONED_REACH))
+		return 0;
+	const struct trigger *trigger = &matcher->triggers->list[index];
+	if (trigger->kind == TRIGGER_CALL && hits_has_room(matcher->hits))
+		return 0;
+	uint64_t limit = trigger->kind == TRIGGER_CALL ?
+				 UINT64_MAX :
+				 MAX(trigger->threshold_ns, matcher->hits->floor_ns);
+	struct tally *tally = &matcher->tallies[index];
+	size_t taken = 0;
+	for (; taken < count && durations_ns[taken] <= limit; taken++)
+		histogram_add(&tally->durations, durations_ns[taken]);
+	tally->begun += taken;
+	return taken;
+}
+
 void matcher_reset(struct matcher *matcher, pid_t tid, uint64_t lost)
 {
+	struct thread *thread = thread_of(matcher, tid);
+	for (size_t i = thread->count; i--;)
+		give_up_call(matcher, &thread->calls[i]);
 	g_hash_table_remove(matcher->threads, GINT_TO_POINTER(tid));
 	matcher->last = NULL;
 	matcher->lost += lost;
@@ -370,40 +449,43 @@ void matcher_signal(struct matcher *matcher, pid_t pid, pid_t tid, int number, u
 	}
 }
 
-static const struct trigger *exceeded_trigger(const struct matcher *matcher,
-					      const struct watch_event *entry, uint64_t by_ns)
+// Looking at a thread's frames takes time, so a slow call gets a look whenever its age has doubled.
+static void check_call(struct matcher *matcher, struct open_call *call, uint64_t now_ns, bool last)
 {
-	for (size_t i = 0; i < matcher->triggers->count && by_ns > entry->time_ns; i++) {
-		const struct trigger *trigger = &matcher->triggers->list[i];
-		if (trigger->kind == TRIGGER_SLOW && trigger->begin == entry->watch &&
-		    by_ns - entry->time_ns > trigger->threshold_ns)
-			return trigger;
+	const struct watch_event *entry = &call->entry;
+	if (call->gone) {
+		give_up_call(matcher, call); // Its exit would have come by now.
+		return;
 	}
-	return NULL;
+	const struct trigger *trigger = call->hit ? NULL : exceeded_trigger(matcher, entry, now_ns);
+	uint64_t age = now_ns - entry->time_ns;
+	// The slowest calls are ranked by their whole length, so they may take all the time there
+	// is.
+	bool ranked = matcher->triggers->slowest;
+	if (!trigger || (ranked ? age <= matcher->hits->floor_ns : !hits_has_room(matcher->hits)))
+		return;
+	bool stuck = last || (!ranked && age - trigger->threshold_ns > STUCK_GRACE_NS);
+	if (!stuck && call->proved_ns && age < 2 * (call->proved_ns - entry->time_ns))
+		return;
+	call->gone = !matcher->is_open(matcher->data, entry->tid, entry->stack, entry->time_ns);
+	if (!call->gone)
+		call->proved_ns = now_ns;
+	if (!call->gone && stuck)
+		fire_unfinished(matcher, call, HIT_STUCK);
+	else if (last)
+		give_up_call(matcher, call);
 }
 
-static void find_stuck(struct matcher *matcher, uint64_t now_ns, uint64_t grace_ns)
+static void check_calls(struct matcher *matcher, uint64_t now_ns, bool last)
 {
 	GHashTableIter iter;
 	g_hash_table_iter_init(&iter, matcher->threads);
-	for (void *value; g_hash_table_iter_next(&iter, NULL, &value);) {
+	for (void *value; matcher->has_slow && g_hash_table_iter_next(&iter, NULL, &value);) {
 		struct thread *thread = value;
-		for (size_t i = thread->count; i--;) {
-			struct open_call *call = &thread->calls[i];
-			const struct watch_event *entry = &call->entry;
-			const struct trigger *trigger =
-				exceeded_trigger(matcher, entry, now_ns - MIN(now_ns, grace_ns));
-			if (!trigger || call->hit)
-				continue;
-			if (!matcher->is_open(matcher->data, entry->tid, entry->stack,
-					      entry->time_ns)) {
-				remove_calls(thread, i, 1);
-				continue;
-			}
-			struct hit hit = hit_of(HIT_STUCK, trigger, entry, now_ns);
-			hit.at_least = true;
-			struct hit *kept = hits_add(matcher->hits, &hit);
-			call->hit = matcher->triggers->slowest ? NULL : kept;
+		// Of deep recursion only the outermost calls are looked at: they are the slowest.
+		for (size_t i = 0, looked = 0; i < thread->count && looked < MOST_CHECKED; i++) {
+			looked += !thread->calls[i].gone;
+			check_call(matcher, &thread->calls[i], now_ns, last);
 		}
 	}
 }
@@ -411,21 +493,16 @@ static void find_stuck(struct matcher *matcher, uint64_t now_ns, uint64_t grace_
 uint64_t matcher_advance(struct matcher *matcher, uint64_t now_ns)
 {
 	settle_keys(matcher, now_ns);
-	// The slowest calls are ranked by their whole length, so they may take all the time there
-	// is.
-	if (!matcher->has_slow || matcher->triggers->slowest)
-		return matcher->waiting->len ? now_ns + NS_PER_MS : UINT64_MAX;
-	if (now_ns >= matcher->stuck_check_ns) {
-		find_stuck(matcher, now_ns, STUCK_GRACE_NS);
-		matcher->stuck_check_ns = now_ns + STUCK_CHECK_NS;
-	}
-	return matcher->waiting->len ? now_ns + NS_PER_MS : matcher->stuck_check_ns;
+	check_calls(matcher, now_ns, false);
+	if (matcher->waiting->len)
+		return now_ns + NS_PER_MS;
+	return matcher->has_slow ? now_ns + IDLE_CHECK_NS : UINT64_MAX;
 }
 
 void matcher_finish(struct matcher *matcher, uint64_t now_ns)
 {
 	settle_keys(matcher, UINT64_MAX);
-	find_stuck(matcher, now_ns, 0);
+	check_calls(matcher, now_ns, true);
 }
 
 static json_t *trigger_statistics(const struct matcher *matcher, size_t index)

@@ -22,6 +22,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(matcher_t, matcher_free)
 
 // As in struct source_host.
 void matcher_event(struct matcher *matcher, const struct watch_event *event);
+size_t matcher_calls(struct matcher *matcher, uint32_t watch, pid_t tid, uint32_t stack,
+		     const uint64_t *durations_ns, size_t count);
 void matcher_reset(struct matcher *matcher, pid_t tid, uint64_t lost);
 void matcher_signal(struct matcher *matcher, pid_t pid, pid_t tid, int number, uint64_t time_ns);
 

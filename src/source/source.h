@@ -34,6 +34,10 @@ struct source_host {
 	// In time order for each thread. When poll() returns, all that happened before it was
 	// called has been reported.
 	void (*watch_event)(struct source_host *host, const struct watch_event *event);
+	// A cheaper way to report calls from one frame, each an entry with its exit directly after.
+	// Returns how many it took: the next one matters, and needs its two events. May be NULL.
+	size_t (*watch_calls)(struct source_host *host, uint32_t watch, pid_t tid, uint32_t stack,
+			      const uint64_t *durations_ns, size_t count);
 	// Some of a thread's watch events were lost, or with a count of 0, the thread ended or
 	// ran exec. Either way its calls in progress will not be seen to return.
 	void (*watch_reset)(struct source_host *host, pid_t tid, uint64_t lost);

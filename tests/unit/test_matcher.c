@@ -153,6 +153,42 @@ static void lost_events_make_no_false_hit(void **state)
 	assert_hits(keyed, "");
 }
 
+static void a_call_seen_to_be_slow_fires_though_its_exit_is_lost(void **state)
+{
+	g_autoptr(rig_t) rig = rig_new("f>100us", many);
+	enter(rig, 0, 1, 10, 64, 1);
+	matcher_advance(rig->matcher, 160 * NS_PER_US);
+	assert_hits(rig, "");
+	matcher_reset(rig->matcher, 1, 2);
+	assert_hits(rig, "1:150+");
+}
+
+static void an_exit_that_is_on_its_way_still_counts(void **state)
+{
+	g_autoptr(rig_t) rig = rig_new("f>100us", many);
+	enter(rig, 0, 1, 10, 64, 1);
+	matcher_advance(rig->matcher, 160 * NS_PER_US);
+	rig->frames_are_gone = true;
+	matcher_advance(rig->matcher, 400 * NS_PER_US);
+	leave(rig, 1, 410, 64);
+	matcher_finish(rig->matcher, NS_PER_S);
+	assert_hits(rig, "1:400");
+}
+
+static void only_calls_of_no_consequence_take_the_short_way(void **state)
+{
+	g_autoptr(rig_t) rig = rig_new("f>100us", many);
+	const uint64_t durations[] = { 5, 100000, 100001, 5 };
+	assert_int_equal(matcher_calls(rig->matcher, 0, 1, 64, durations, 4), 2);
+	enter(rig, 0, 1, 10, 64, 1);
+	assert_int_equal(matcher_calls(rig->matcher, 0, 1, 64, durations, 1), 0);
+	assert_int_equal(matcher_calls(rig->matcher, 0, 1, 32, durations, 1), 1);
+	assert_int_equal(statistic(rig, "calls"), 4);
+	assert_int_equal(statistic(rig, "max_ns"), 100000);
+	g_autoptr(rig_t) call = rig_new("f", once);
+	assert_int_equal(matcher_calls(call->matcher, 0, 1, 64, durations, 1), 0);
+}
+
 static void intervals_pair_within_a_thread(void **state)
 {
 	g_autoptr(rig_t) rig = rig_new("a..b>100us", many);
@@ -222,6 +258,9 @@ int main(void)
 		cmocka_unit_test(a_stuck_call_fires_once),
 		cmocka_unit_test(a_call_left_by_an_exception_is_neither_stuck_nor_slow),
 		cmocka_unit_test(lost_events_make_no_false_hit),
+		cmocka_unit_test(a_call_seen_to_be_slow_fires_though_its_exit_is_lost),
+		cmocka_unit_test(an_exit_that_is_on_its_way_still_counts),
+		cmocka_unit_test(only_calls_of_no_consequence_take_the_short_way),
 		cmocka_unit_test(intervals_pair_within_a_thread),
 		cmocka_unit_test(keys_pair_across_threads_in_any_order),
 		cmocka_unit_test(open_keys_are_bounded_and_the_newest_stay),

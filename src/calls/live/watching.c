@@ -36,6 +36,33 @@ static void report(const struct lane *lane, const struct watch_slot *slot, bool 
 	}
 }
 
+// Reports a run of entries and exits of one frame as durations, as far as the host needs no more.
+// Returns how many slots that took.
+static size_t report_calls(const struct lane *lane, const struct watch_slot *slots, size_t count)
+{
+	struct engine *engine = lane->space->engine;
+	uint32_t site = slots->slot.site, stack = slots->slot.stack;
+	struct watchers watchers = catalog_watchers(engine->catalog, site >> 1);
+	uint64_t bit = watchers.exits;
+	if ((site & SITE_EXIT) || !bit || bit != watchers.entries || (bit & (bit - 1)) ||
+	    !engine->host->watch_calls)
+		return 0;
+	const struct clock_scale span = { .ns_per_tick = engine->scale.ns_per_tick };
+	uint64_t durations[STEP_SLOTS / 2];
+	size_t calls = 0;
+	for (; calls < count / 2; calls++) {
+		const struct ring_slot *entry = &slots[2 * calls].slot,
+				       *exit = &slots[2 * calls + 1].slot;
+		if (entry->site != site || exit->site != site + SITE_EXIT ||
+		    entry->stack != stack || exit->stack != stack || exit->ticks < entry->ticks)
+			break;
+		durations[calls] = clock_scale_ns(&span, exit->ticks - entry->ticks);
+	}
+	return calls ? 2 * engine->host->watch_calls(engine->host, __builtin_ctzll(bit),
+						     lane->about.tid, stack, durations, calls) :
+		       0;
+}
+
 // The scale is exact only between its two readings, so the later one is taken anew.
 static void update_scale(struct engine *engine)
 {
@@ -79,8 +106,12 @@ void watching_read(struct lane *lane)
 						  (lane->watch_position - at) / sizeof(*copy));
 			continue;
 		}
-		for (size_t i = 0; i < bytes / sizeof(*copy); i++)
-			report(lane, &copy[i], false);
+		for (size_t i = 0, count = bytes / sizeof(*copy); i < count;) {
+			size_t taken = report_calls(lane, &copy[i], count - i);
+			if (!taken)
+				report(lane, &copy[i], false);
+			i += MAX(taken, 1);
+		}
 		lane->watch_position += bytes;
 	}
 }

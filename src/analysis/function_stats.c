@@ -1,7 +1,6 @@
 #include "analysis/function_stats.h"
 
-#include <string.h>
-
+#include "analysis/open_calls.h"
 #include "trace/gap.h"
 #include "trace/json_fields.h"
 
@@ -14,8 +13,7 @@ struct frame {
 struct lane {
 	struct frame *frames; // Frame 0 is a floor.
 	size_t top, capacity;
-	uint32_t *open; // By function: how many of its calls are on the stack.
-	size_t open_count;
+	struct open_calls open;
 };
 
 struct stack_weight {
@@ -44,7 +42,7 @@ static void lane_clear(void *data)
 {
 	struct lane *lane = data;
 	g_free(lane->frames);
-	g_free(lane->open);
+	g_free(lane->open.counts);
 	*lane = (struct lane){ 0 };
 }
 
@@ -62,14 +60,6 @@ static struct lane *lane_of(struct function_stats *stats, uint32_t thread, size_
 	return lane;
 }
 
-static void lane_admit(struct lane *lane, uint32_t function)
-{
-	size_t count = function + function / 2 + 16;
-	lane->open = g_renew(uint32_t, lane->open, count);
-	memset(lane->open + lane->open_count, 0, (count - lane->open_count) * sizeof(uint32_t));
-	lane->open_count = count;
-}
-
 // Takes the spans of one thread that `event` begins with, and returns the first other event.
 static const struct event *take_spans(struct function_stats *stats, const struct event *event,
 				      const struct event *end)
@@ -80,9 +70,7 @@ static const struct event *take_spans(struct function_stats *stats, const struct
 	struct frame *const floor = lane->frames, *frame = floor + lane->top;
 	for (; event < end && event->thread == thread; event++) {
 		if (event->kind == EVENT_BEGIN) {
-			if (G_UNLIKELY(event->id >= lane->open_count))
-				lane_admit(lane, event->id);
-			lane->open[event->id]++;
+			open_calls_enter(&lane->open, event->id);
 			*++frame = (struct frame){ event->time_ns, 0, event->flags };
 			continue;
 		}
@@ -92,7 +80,7 @@ static const struct event *take_spans(struct function_stats *stats, const struct
 		struct function_totals *totals = &functions[event->id];
 		uint64_t duration_ns = event->time_ns - frame->start_ns;
 		totals->self_ns += duration_ns - frame->children_ns;
-		totals->total_ns += --lane->open[event->id] ? 0 : duration_ns;
+		totals->total_ns += open_calls_leave(&lane->open, event->id) ? duration_ns : 0;
 		if (G_UNLIKELY(frame->flags | event->flags)) {
 			totals->resumed += !!(frame->flags & EVENT_CONTINUED);
 			totals->inferred += !!((frame->flags | event->flags) &

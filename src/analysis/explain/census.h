@@ -1,0 +1,38 @@
+// For each function: how long its calls take, its slowest calls, and a fair draw of the others.
+// Of a recursive function only the outermost calls count.
+#pragma once
+
+#include "trace/histogram.h"
+#include "trace/range.h"
+
+struct call {
+	uint64_t start_ns, duration_ns;
+	uint32_t thread, function;
+	bool start_unseen, end_unseen;
+	bool unfinished;
+	bool idle; // Much of it was a wait for something to do, as in epoll_wait().
+	bool sampled; // No call, but a run of samples that have the function on their stack.
+};
+
+struct function_census {
+	struct histogram durations; // Of the calls that were seen whole.
+	GArray *drawn; // Some of those, as struct call; or NULL.
+	GArray *slowest; // Of all in the range, slowest first; or NULL.
+	uint64_t bar_ns; // What it takes to be among them.
+};
+
+typedef struct census census_t;
+
+struct census *census_new(const struct trace *trace, const struct range *range,
+			  size_t most_slowest);
+void census_free(struct census *census);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(census_t, census_free)
+
+// A thread that has a sample is taken to have its spans from samples.
+void census_feed(struct census *census, const struct event *events, size_t count);
+
+const struct function_census *census_of(const struct census *census, uint32_t function);
+uint64_t census_last_ns(const struct census *census);
+// The thread with the most samples in the range, or NO_THREAD.
+uint32_t census_most_sampled(const struct census *census);
+bool census_has_calls(const struct census *census);

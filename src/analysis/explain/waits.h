@@ -1,0 +1,10 @@
+// What the C library's functions are for, as far as their names tell.
+#pragma once
+
+enum wait_role {
+	WAIT_NONE,
+	WAIT_FOR_WORK, // However long it takes, nothing is late: epoll_wait(), accept().
+	WAIT_ON_PURPOSE, // Slow only as a part of something else: sleep(), pthread_cond_wait().
+};
+
+enum wait_role wait_role_of(const char *function_name);

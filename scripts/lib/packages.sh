@@ -66,9 +66,20 @@ install_sanitizer_packages() {
 	install_packages required clang:clang libclang-rt-dev llvm:llvm-symbolizer libcmocka-dev
 }
 
+# The tools that check the viewer's page need a newer Node than some releases have.
+install_web_tools() {
+	if ! command -v npm >/dev/null || (($(node -p 'parseInt(process.versions.node)') < 20)); then
+		echo "There is no Node 20 with npm; the checks in a browser will be skipped." >&2
+	elif [[ web/package-lock.json -nt web/node_modules/.package-lock.json ]]; then
+		(cd web && npm ci --silent --ignore-scripts --no-audit --no-fund) ||
+			echo "npm ci failed in web/; the checks in a browser will be skipped." >&2
+	fi
+}
+
 install_lint_packages() {
 	install_packages required git:git clang-format:clang-format clang-tidy:clang-tidy flake8 mypy \
 		shellcheck:shellcheck node-typescript:tsc libcmocka-dev libsqlite3-dev g++
+	install_web_tools
 }
 
 # The packages of redis and nginx would set up a system service, and the tests want only the
@@ -93,7 +104,9 @@ install_test_packages() {
 	install_packages optional clang:clang lld:ld.lld rustc:rustc cargo:cargo golang-go:go \
 		nodejs:node git:git valgrind:valgrind linux-perf:perf trace-cmd:trace-cmd \
 		uftrace:uftrace strace:strace gdb:gdb fzf:fzf zstd:zstd redis-tools:redis-benchmark \
-		wrk:wrk chromium:chromium libsqlite3-dev "lib$python-testsuite" "lib$python-dev" \
+		wrk:wrk libsqlite3-dev "lib$python-testsuite" "lib$python-dev" \
 		dpkg-dev:dpkg-shlibdeps file:file man-db:man zsh:zsh
 	unpack_servers
+	install_web_tools
+	[[ ! -d web/node_modules ]] || install_packages optional chromium:chromium
 }

@@ -14,7 +14,7 @@ static TRACED long identity(long value)
 
 static TRACED void nothing(void)
 {
-	EFFECT();
+	SMALLEST_BODY();
 }
 
 static TRACED long opens_with_branch(long value)
@@ -269,7 +269,7 @@ SCENARIO(ifunc)
 
 static TRACED void prepare(void)
 {
-	EFFECT();
+	SMALLEST_BODY();
 }
 
 static TRACED __attribute__((constructor)) void before_main(void)

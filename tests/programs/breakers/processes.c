@@ -163,7 +163,7 @@ static void fork_a_child(void)
 
 static TRACED void afterwards(void)
 {
-	EFFECT();
+	SMALLEST_BODY();
 }
 
 // In these two the child may go unrecorded, since its limits leave no way to make a ring.

@@ -11,6 +11,10 @@
 
 #include "traced.h"
 
+// With its return this makes two bytes, the least that a jump needs. shapes.S has a function of
+// one.
+#define SMALLEST_BODY() __asm__ volatile("nop")
+
 #define CHECK(condition) check(condition, #condition)
 
 static inline void check(bool holds, const char *condition)

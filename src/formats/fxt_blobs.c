@@ -127,11 +127,12 @@ struct blob_parser {
 	struct trace *trace;
 	GArray *functions, *threads, *stacks, *names; // The trace's id, by the file's.
 	GArray *args;
+	bool has_notes;
 };
 
 struct blob_parser *blob_parser_new(struct trace *trace)
 {
-	struct blob_parser *parser = g_new(struct blob_parser, 1);
+	struct blob_parser *parser = g_new0(struct blob_parser, 1);
 	parser->trace = trace;
 	parser->functions = g_array_new(false, false, sizeof(uint32_t));
 	parser->threads = g_array_new(false, false, sizeof(uint32_t));
@@ -216,10 +217,13 @@ static void parse_stacks(struct blob_parser *parser, struct cursor *blob)
 static void parse_notes(struct blob_parser *parser, struct cursor *blob)
 {
 	g_autoptr(json_t) notes = json_loadb((const char *)blob->data, blob->size, 0, NULL);
-	if (json_is_object(notes))
+	blob->overrun |= !json_is_object(notes);
+	// The first ones are a draft, and a second reading already has better.
+	if (parser->has_notes)
 		json_object_update(trace_notes(parser->trace), notes);
 	else
-		blob->overrun = true;
+		json_object_update_missing(trace_notes(parser->trace), notes);
+	parser->has_notes = true;
 }
 
 void blob_parse_table(struct blob_parser *parser, enum fxt_name name, struct cursor *blob)

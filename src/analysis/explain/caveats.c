@@ -70,9 +70,10 @@ static void add_on_comparison(json_t *notes, const struct subject *subject)
 			    "The trace holds no other call to compare with (a larger --snapshot-size would)");
 }
 
-static void add_on_dropped(json_t *notes, const struct trace *trace, const json_t *explanation)
+static void add_on_dropped(json_t *notes, const struct evidence *evidence,
+			   const json_t *explanation)
 {
-	size_t dropped = json_array_size(json_object_get(trace_notes(trace), "dropped"));
+	size_t dropped = json_array_size(json_object_get(evidence->notes, "dropped"));
 	if (dropped && has_notable(explanation, TIME_CPU))
 		add(notes,
 		    "To keep to the budget, %s short functions were not traced; their time counts as their callers'. --budget none traces them all.",
@@ -88,6 +89,6 @@ json_t *caveats_of(const struct evidence *evidence, const struct subject *subjec
 	add_on_extent(notes, subject);
 	add_on_comparison(notes, subject);
 	add_on_states(notes, evidence->activity, explanation);
-	add_on_dropped(notes, evidence->trace, explanation);
+	add_on_dropped(notes, evidence, explanation);
 	return notes;
 }

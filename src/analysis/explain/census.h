@@ -14,6 +14,19 @@ struct call {
 	bool sampled; // No call, but a run of samples that have the function on their stack.
 };
 
+static inline uint64_t call_end_ns(const struct call *call)
+{
+	return call->start_ns + call->duration_ns;
+}
+
+// How long both were in progress, on whatever threads.
+static inline uint64_t calls_common_ns(const struct call *a, const struct call *b)
+{
+	uint64_t from_ns = MAX(a->start_ns, b->start_ns),
+		 to_ns = MIN(call_end_ns(a), call_end_ns(b));
+	return to_ns - MIN(from_ns, to_ns);
+}
+
 struct function_census {
 	struct histogram durations; // Of the calls that were seen whole.
 	GArray *drawn; // Some of those, as struct call; or NULL.

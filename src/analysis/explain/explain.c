@@ -15,6 +15,7 @@ typedef struct inquiry {
 	const struct explain_options *options;
 	struct census *census;
 	struct activity *activity;
+	json_t *notes;
 	struct evidence evidence;
 	struct subject subject;
 	struct call_tree *tree;
@@ -33,6 +34,7 @@ static void inquiry_clear(struct inquiry *inquiry)
 	subject_clear(&inquiry->subject);
 	activity_free(inquiry->activity);
 	census_free(inquiry->census);
+	json_decref(inquiry->notes);
 }
 
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(inquiry_t, inquiry_clear)
@@ -48,11 +50,12 @@ static bool pick_subject(struct inquiry *inquiry, GError **error)
 {
 	if (!pass_run(inquiry->trace, inquiry->feed, &RANGE_ALL, take_for_census, inquiry, error))
 		return false;
-	uint64_t end_ns = MAX(census_last_ns(inquiry->census),
-			      field_count(trace_notes(inquiry->trace), "duration_ns"));
+	inquiry->notes = json_deep_copy(trace_notes(inquiry->trace));
+	uint64_t end_ns =
+		MAX(census_last_ns(inquiry->census), field_count(inquiry->notes, "duration_ns"));
 	activity_finish(inquiry->activity, end_ns);
-	inquiry->evidence =
-		(struct evidence){ inquiry->trace, inquiry->census, inquiry->activity, end_ns };
+	inquiry->evidence = (struct evidence){ inquiry->trace, inquiry->notes, inquiry->census,
+					       inquiry->activity, end_ns };
 	return subject_choose(&inquiry->evidence, inquiry->options, &inquiry->subject, error);
 }
 
@@ -165,8 +168,7 @@ static GArray *compare(struct inquiry *inquiry, json_t *result, GError **error)
 				&inquiry->typical);
 	if (!measure(inquiry, error))
 		return NULL;
-	double cost_ns =
-		json_number_value(json_object_get(trace_notes(inquiry->trace), "call_cost_ns"));
+	double cost_ns = json_number_value(json_object_get(inquiry->notes, "call_cost_ns"));
 	struct comparison comparison = { inquiry->trace, &inquiry->slow, &inquiry->typical,
 					 subject->typical->len,
 					 subject->call.sampled ? 0 : MAX(cost_ns, 0) };
@@ -209,8 +211,7 @@ static const char *find_last_moment(const struct inquiry *inquiry, uint64_t *tim
 				    uint32_t *thread)
 {
 	const struct subject *subject = &inquiry->subject;
-	const json_t *notes = trace_notes(inquiry->trace),
-		     *ending = json_object_get(notes, "ending");
+	const json_t *ending = json_object_get(inquiry->notes, "ending");
 	const char *kind = field_text(ending, "kind");
 	*time_ns = MIN(inquiry->options->range.to_ns, inquiry->evidence.end_ns);
 	*thread = NO_THREAD;
@@ -218,6 +219,7 @@ static const char *find_last_moment(const struct inquiry *inquiry, uint64_t *tim
 		return NULL;
 	if (g_str_equal(kind, "signal") && *time_ns == inquiry->evidence.end_ns) {
 		*time_ns = UINT64_MAX;
+		*thread = thread_with_id(inquiry->trace, field_count(ending, "tid"));
 		return field_text(ending, "text");
 	}
 	if (subject->kind && subject->call.unfinished && !g_str_equal(kind, "exit")) {
@@ -240,6 +242,7 @@ static bool add_stacks(struct inquiry *inquiry, json_t *result, GError **error)
 	if (!measure(inquiry, error))
 		return false;
 	field_set_text(result, "ending", reason);
+	json_object_set_new(result, "crashed", json_boolean(range.to_ns == UINT64_MAX));
 	json_object_set_new(
 		result, "stacks",
 		last_moments_json(inquiry->moments, inquiry->trace, inquiry->activity, thread));

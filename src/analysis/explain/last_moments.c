@@ -101,7 +101,8 @@ static void add_state(json_t *object, const GArray *stretches, uint64_t from_ns,
 	enum time_kind most = TIME_UNKNOWN;
 	for (size_t i = 0; i < parts->len; i++) {
 		const struct stretch *part = &g_array_index(parts, struct stretch, i);
-		sums[part->kind] += part->state == STATE_DEAD ? 0 : part->to_ns - part->from_ns;
+		if (part->state != STATE_DEAD && part->kind != TIME_TRACER)
+			sums[part->kind] += part->to_ns - part->from_ns;
 		if (sums[part->kind] > sums[most])
 			most = part->kind;
 	}

@@ -22,9 +22,7 @@ static int slowest_first(const void *a, const void *b)
 
 static uint64_t overlap_ns(const struct call *a, const struct call *b)
 {
-	uint64_t from_ns = MAX(a->start_ns, b->start_ns);
-	uint64_t to_ns = MIN(a->start_ns + a->duration_ns, b->start_ns + b->duration_ns);
-	return a->thread == b->thread && to_ns > from_ns ? to_ns - from_ns : 0;
+	return a->thread == b->thread ? calls_common_ns(a, b) : 0;
 }
 
 // The middle half of the calls that were drawn.
@@ -85,7 +83,7 @@ static GArray *slowest_named(const struct evidence *evidence, const char *name, 
 	return calls;
 }
 
-static uint32_t thread_with_id(const struct trace *trace, uint64_t tid)
+uint32_t thread_with_id(const struct trace *trace, uint64_t tid)
 {
 	for (uint32_t id = 0; id < trace_thread_count(trace); id++) {
 		if ((uint64_t)trace_thread(trace, id)->tid == tid)
@@ -114,13 +112,13 @@ static int longest_hit_first(const void *a, const void *b)
 	return (left < right) - (left > right);
 }
 
-static GPtrArray *timed_hits(const struct trace *trace, const struct range *range)
+static GPtrArray *timed_hits(const struct evidence *evidence, const struct range *range)
 {
 	GPtrArray *hits = g_ptr_array_new();
 	size_t i;
 	json_t *hit;
-	json_array_foreach(json_object_get(trace_notes(trace), "hits"), i, hit) {
-		struct call call = call_of_hit(trace, hit);
+	json_array_foreach(json_object_get(evidence->notes, "hits"), i, hit) {
+		struct call call = call_of_hit(evidence->trace, hit);
 		uint64_t end_ns = call.start_ns + call.duration_ns;
 		if (call.duration_ns && call.thread != NO_THREAD &&
 		    range_has_thread(range, call.thread) && call.start_ns < range->to_ns &&
@@ -131,11 +129,11 @@ static GPtrArray *timed_hits(const struct trace *trace, const struct range *rang
 	return hits;
 }
 
-static const json_t *watched_of(const struct trace *trace, const json_t *hit)
+static const json_t *watched_of(const struct evidence *evidence, const json_t *hit)
 {
 	size_t i;
 	json_t *watched;
-	json_array_foreach(json_object_get(trace_notes(trace), "watched"), i, watched) {
+	json_array_foreach(json_object_get(evidence->notes, "watched"), i, watched) {
 		if (g_str_equal(field_text(watched, "trigger"), field_text(hit, "trigger")))
 			return watched;
 	}
@@ -165,7 +163,7 @@ static void find_hit_call(const struct evidence *evidence, struct subject *subje
 
 static void take_hit(const struct evidence *evidence, const json_t *hit, struct subject *subject)
 {
-	const json_t *watched = watched_of(evidence->trace, hit);
+	const json_t *watched = watched_of(evidence, hit);
 	bool is_interval = g_str_equal(field_text(hit, "kind"), "interval");
 	subject->hit = hit;
 	subject->kind = is_interval ? "interval" : "call";
@@ -197,7 +195,7 @@ static bool choose_named(const struct evidence *evidence, const struct explain_o
 		return false;
 	const struct call *call = &g_array_index(calls, struct call, rank - 1);
 	// A trigger knows what samples and a short ring cannot tell: when the call began.
-	g_autoptr(GPtrArray) hits = timed_hits(evidence->trace, &options->range);
+	g_autoptr(GPtrArray) hits = timed_hits(evidence, &options->range);
 	const char *name = trace_function(evidence->trace, call->function)->name;
 	for (size_t i = 0; i < hits->len; i++) {
 		struct call timed = call_of_hit(evidence->trace, hits->pdata[i]);
@@ -305,7 +303,7 @@ bool subject_choose(const struct evidence *evidence, const struct explain_option
 		subject->chosen_by = "function";
 		return choose_named(evidence, options, rank, subject, error);
 	}
-	g_autoptr(GPtrArray) hits = timed_hits(evidence->trace, &options->range);
+	g_autoptr(GPtrArray) hits = timed_hits(evidence, &options->range);
 	subject->chosen_by = hits->len ? "trigger" : "unusual";
 	if (!hits->len)
 		return choose_unusual(evidence, &options->range, rank, subject, error);

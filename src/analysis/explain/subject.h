@@ -16,7 +16,7 @@ typedef struct subject {
 	// "call", "interval", "samples", "thread" or "wait"; NULL if there is nothing to explain.
 	const char *kind;
 	const char *chosen_by; // "selection", "function", "trigger" or "unusual".
-	const char *name; // Belongs to the trace.
+	const char *name; // Belongs to the evidence.
 	struct call call; // The time explained. `function` may be NO_FUNCTION.
 	uint64_t missed_ns; // How long before that it began.
 	bool stands_out;
@@ -33,10 +33,14 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(subject_t, subject_clear)
 // What the first reading gave.
 struct evidence {
 	const struct trace *trace;
+	const json_t *notes; // A copy, since each reading replaces those of the trace.
 	const struct census *census;
 	const struct activity *activity;
 	uint64_t end_ns;
 };
+
+// NO_THREAD if the trace has none.
+uint32_t thread_with_id(const struct trace *trace, uint64_t tid);
 
 bool subject_choose(const struct evidence *evidence, const struct explain_options *options,
 		    struct subject *subject, GError **error);

@@ -67,7 +67,7 @@ static int largest_excess_first(const void *a, const void *b)
 static GArray *find_candidates(const struct evidence *evidence)
 {
 	// A program that exits leaves its other threads wherever they were waiting.
-	const json_t *ending = json_object_get(trace_notes(evidence->trace), "ending");
+	const json_t *ending = json_object_get(evidence->notes, "ending");
 	bool exited = g_str_equal(field_text(ending, "kind"), "exit");
 	GArray *candidates = g_array_new(false, false, sizeof(struct candidate));
 	for (uint32_t id = 0; id < trace_function_count(evidence->trace); id++) {
@@ -91,7 +91,7 @@ static GArray *find_candidates(const struct evidence *evidence)
 static bool holds(const struct call *outer, const struct call *inner)
 {
 	return outer->thread == inner->thread && outer->start_ns <= inner->start_ns &&
-	       outer->start_ns + outer->duration_ns >= inner->start_ns + inner->duration_ns;
+	       call_end_ns(outer) >= call_end_ns(inner);
 }
 
 // Whether the call is, or is a part of, a wait that the program asked for.
@@ -120,26 +120,41 @@ static GArray *deliberate_waits(const struct trace *trace)
 	return waits;
 }
 
+// Of the calls that were slow together, the last to end: a call ends after those inside it, and
+// a thread in a chain of waits after those that it waited for.
+static struct call last_of_group(const struct candidate *first, const struct candidate *end)
+{
+	struct call call = first->call;
+	for (const struct candidate *other = first + 1; other < end; other++) {
+		bool follows = other->excess_ns > first->excess_ns / 2 &&
+			       calls_common_ns(&other->call, &first->call) > first->excess_ns / 2 &&
+			       call_end_ns(&other->call) > call_end_ns(&call);
+		if (follows)
+			call = other->call;
+	}
+	for (const struct candidate *other = first; other < end; other++) {
+		if (other->excess_ns && holds(&other->call, &call))
+			call = other->call;
+	}
+	return call;
+}
+
 GArray *unusual_calls(const struct evidence *evidence, size_t most)
 {
 	g_autoptr(GArray) found = find_candidates(evidence);
 	g_autoptr(GArray) waits = deliberate_waits(evidence->trace);
 	struct candidate *candidates = (struct candidate *)found->data;
 	GArray *calls = g_array_new(false, false, sizeof(struct call));
-	for (size_t i = 0; i < found->len && calls->len < most; i++) {
-		if (!candidates[i].excess_ns)
-			continue;
-		struct call call = candidates[i].call;
-		for (size_t k = i + 1; k < found->len; k++) {
-			if (candidates[k].excess_ns && holds(&candidates[k].call, &call))
-				call = candidates[k].call;
+	for (size_t i = 0; i < found->len; i++) {
+		while (candidates[i].excess_ns && calls->len < most) {
+			struct call call = last_of_group(candidates + i, candidates + found->len);
+			for (size_t k = i; k < found->len; k++) {
+				if (holds(&call, &candidates[k].call))
+					candidates[k].excess_ns = 0;
+			}
+			if (!is_deliberate(evidence, waits, &call))
+				g_array_append_val(calls, call);
 		}
-		for (size_t k = i + 1; k < found->len; k++) {
-			if (holds(&call, &candidates[k].call))
-				candidates[k].excess_ns = 0;
-		}
-		if (!is_deliberate(evidence, waits, &call))
-			g_array_append_val(calls, call);
 	}
 	return calls;
 }

@@ -189,7 +189,8 @@ static void append_cause(GString *out, const json_t *explanation, const json_t *
 			g_string_append(out, ", for longer than is typical");
 	}
 	append_culprits(out, by, true);
-	append_reason(out, cause);
+	if (!json_is_object(by))
+		append_reason(out, cause);
 }
 
 static void append_amount(GString *out, uint64_t ns, uint64_t whole_ns)
@@ -280,10 +281,28 @@ static void append_frames(GString *out, const json_t *thread)
 				       count_text(field_count(thread, "depth") - shown).text);
 }
 
+static void append_last_calls(GString *out, const json_t *calls)
+{
+	size_t count = json_array_size(calls);
+	for (size_t i = 0, repeats; i < count; i += repeats) {
+		const char *name = field_text(json_array_get(calls, i), "name");
+		for (repeats = 1;
+		     i + repeats < count && is(json_array_get(calls, i + repeats), "name", name);)
+			repeats++;
+		append_name(
+			g_string_append(out, i ? ", " : "  last calls to return, oldest first: "),
+			name);
+		if (repeats > 1)
+			g_string_append_printf(out, " (%zu times)", repeats);
+	}
+	if (count)
+		g_string_append_c(out, '\n');
+}
+
 static void append_stacks(GString *out, const json_t *explanation)
 {
 	const json_t *stacks = json_object_get(explanation, "stacks");
-	size_t count = json_array_size(stacks), i;
+	size_t count = json_array_size(stacks);
 	if (count) {
 		append_name(g_string_append(out, out->len ? "\nWhere each thread was when " :
 							    "Where each thread was when "),
@@ -291,18 +310,13 @@ static void append_stacks(GString *out, const json_t *explanation)
 		g_string_append(out, ":\n");
 	}
 	for (size_t k = 0; k < MIN(count, MOST_THREADS); k++) {
-		const json_t *thread = json_array_get(stacks, k), *call;
+		const json_t *thread = json_array_get(stacks, k);
 		append_thread(g_string_append_c(out, '\n'), thread, "name");
 		if (!is(thread, "state", "unknown"))
 			g_string_append_printf(out, ", %s for %s", kind_words(thread, "state"),
 					       time_of(thread, "state_ns").text);
 		append_frames(g_string_append_c(out, '\n'), thread);
-		const json_t *last = json_object_get(thread, "last_calls");
-		json_array_foreach(last, i, call) {
-			append_name(g_string_append(out, i ? ", " : "  last calls to return: "),
-				    field_text(call, "name"));
-			g_string_append(out, i + 1 == json_array_size(last) ? "\n" : "");
-		}
+		append_last_calls(out, json_object_get(thread, "last_calls"));
 	}
 	if (count > MOST_THREADS)
 		g_string_append_printf(
@@ -325,13 +339,18 @@ static void append_subject(GString *out, const json_t *explanation)
 char *explanation_text(const json_t *explanation)
 {
 	GString *out = g_string_new(NULL);
+	bool crashed = flag(explanation, "crashed") &&
+		       json_array_size(json_object_get(explanation, "stacks"));
+	if (crashed)
+		append_stacks(out, explanation);
 	if (*field_text(explanation, "subject"))
-		append_subject(out, explanation);
-	else
+		append_subject(g_string_append(out, crashed ? "\n" : ""), explanation);
+	else if (!crashed)
 		g_string_append(
 			out,
 			"nothing stands out: no call took much longer than its function usually does\n"
 			"--function NAME explains that function's slowest call, and `rearview report` shows where the time went.\n");
-	append_stacks(out, explanation);
+	if (!crashed)
+		append_stacks(out, explanation);
 	return g_string_free(out, false);
 }

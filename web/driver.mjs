@@ -1,6 +1,6 @@
 // Lets the tests and benchmarks, which are Python, drive Chromium. Each line of standard input is
 // [method of a Playwright page, arguments...], and gets one line of JSON in answer. The browser
-// reaches only the origins that a test has opened; every other request is aborted and noted.
+// reaches only the origin that a test has opened; every other request is aborted and noted.
 import { createInterface } from "node:readline";
 import { chromium } from "playwright-core";
 
@@ -19,6 +19,7 @@ const browser = await chromium.launch({
 let context;
 let page;
 let problems = [];
+let allowed = "";
 
 const own = {
 	/** A fresh profile with one tab. `options` are those of a browser context. */
@@ -27,9 +28,8 @@ const own = {
 		problems = [];
 		context = await browser.newContext({ serviceWorkers: "block", ...options });
 		context.setDefaultTimeout(60_000);
-		const { origin } = new URL(url);
 		await context.route(
-			(target) => target.origin !== origin,
+			(target) => target.origin !== allowed,
 			(route) => {
 				problems.push(`asked for ${route.request().url()}`);
 				return route.abort();
@@ -39,6 +39,10 @@ const own = {
 		page = await context.newPage();
 		page.on("pageerror", (error) => problems.push(error.stack));
 		page.on("console", (message) => message.type() === "error" && problems.push(message.text()));
+		await own.visit(url);
+	},
+	async visit(url) {
+		allowed = new URL(url).origin;
 		await page.goto(url);
 	},
 	/** Clicks, and goes on in the tab that this opens. */

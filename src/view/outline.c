@@ -56,7 +56,7 @@ static json_t *track_json(const struct trace *trace, const struct track *track)
 			  key->cpu == NO_CPU ? json_null() : json_integer(key->cpu), "name",
 			  text_json(track_name(trace, key)), "row", (json_int_t)track->first_row,
 			  "rows", (json_int_t)track->row_count, "spans", spans);
-	if (key->kind == ROW_QUEUE || key->kind == ROW_COUNTER)
+	if (row_has_values(track->rows))
 		add_value_range(json, track->rows);
 	if (key->kind == ROW_GAPS)
 		json_object_set_new(json, "loss", json_boolean(gap_is_loss(key->id)));

@@ -54,6 +54,21 @@ static inline bool is_callee(const struct row *row, const struct span *span,
 	       (!(span->tag & SPAN_WITH_CALLER) || span->start_ns == caller->next->start_ns);
 }
 
+// emit(), but filled in place: an event that is put together and then copied stalls the CPU.
+static inline void emit_edge(struct emitter *out, const struct event *blank, enum event_kind kind,
+			     uint64_t time_ns, uint32_t tag)
+{
+	struct event *event = &out->events[out->count++];
+	*event = *blank;
+	event->time_ns = time_ns;
+	event->id = tag & SPAN_FUNCTION;
+	event->kind = kind;
+	if (G_UNLIKELY(tag & ~(SPAN_FUNCTION | SPAN_WITH_CALLER)))
+		event->flags = kind == EVENT_BEGIN ? span_begin_flags(tag) : span_end_flags(tag);
+	if (G_UNLIKELY(out->count == EMITTER_BATCH))
+		emitter_flush(out, NULL);
+}
+
 static void playback_calls(const struct playback *playback, const struct track *track,
 			   struct pending *pending, struct emitter *out)
 {
@@ -66,30 +81,23 @@ static void playback_calls(const struct playback *playback, const struct track *
 			levels[i].end = row->spans + part.end;
 		}
 	}
+	const struct event blank = { .thread = track->key.thread };
 	for (uint32_t depth = 0;;) {
 		struct level *level = &levels[depth];
 		const struct span *span = level->next;
-		struct event event = { .thread = track->key.thread };
-		if (span < level->end && !out->error &&
-		    (!depth || is_callee(&track->rows[depth], span, level - 1))) {
-			level->open_until_ns = row_end_ns(&track->rows[depth++], span);
-			event.kind = EVENT_BEGIN;
-			event.time_ns = span->start_ns;
-			if (G_UNLIKELY(span->tag > SPAN_FUNCTION))
-				event.flags = span_begin_flags(span->tag);
-			pending_emit(pending, event.time_ns + 1, out);
+		const struct row *row = &track->rows[depth];
+		if (span < level->end && !out->error && (!depth || is_callee(row, span, level - 1))) {
+			level->open_until_ns = row_end_ns(row, span);
+			depth++;
+			pending_emit(pending, span->start_ns + 1, out);
+			emit_edge(out, &blank, EVENT_BEGIN, span->start_ns, span->tag);
 		} else if (depth) {
-			span = levels[--depth].next++;
-			event.kind = EVENT_END;
-			event.time_ns = levels[depth].open_until_ns;
-			if (G_UNLIKELY(span->tag > SPAN_FUNCTION))
-				event.flags = span_end_flags(span->tag);
-			pending_emit(pending, event.time_ns, out);
+			level--, depth--;
+			pending_emit(pending, level->open_until_ns, out);
+			emit_edge(out, &blank, EVENT_END, level->open_until_ns, level->next++->tag);
 		} else {
 			return;
 		}
-		event.id = span->tag & SPAN_FUNCTION;
-		emit(out, event);
 	}
 }
 

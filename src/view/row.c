@@ -90,11 +90,11 @@ static inline struct node span_node(const struct row *row, uint32_t index)
 	const struct span *span = &row->spans[index];
 	uint64_t end_ns = row_end_ns(row, span);
 	float length = (float)(int64_t)(end_ns - span->start_ns);
-	bool valued = row->kind == ROW_QUEUE || row->kind == ROW_COUNTER;
+	
 	return (struct node){ .start_ns = span->start_ns,
 			      .end_ns = end_ns,
 			      .busy_ns = length,
-			      .weight = valued ? tag_value(span->tag) : length,
+			      .weight = row_has_values(row) ? tag_value(span->tag) : length,
 			      .tag = span->tag,
 			      .best = index };
 }
@@ -112,8 +112,21 @@ static inline void node_absorb(struct node *node, const struct node *later)
 
 static struct node sum_spans(const struct row *row, size_t first)
 {
-	struct node sum = span_node(row, first);
 	size_t end = MIN(first + LEAF_SPANS, row->count);
+	// Nearly always lengths decide, and none is long: that needs no branch that may go either way.
+	uint64_t busy_ns = 0, longest = 0; // A length, and below it the index reversed.
+	for (size_t i = first; i < end; i++) {
+		busy_ns += row->spans[i].length;
+		longest = MAX(longest, (uint64_t)row->spans[i].length << 32 | (uint32_t)~i);
+	}
+	if (!row_has_values(row) && !(longest >> 32 & SPAN_IS_LONG)) {
+		struct node sum = span_node(row, ~(uint32_t)longest);
+		sum.start_ns = row->spans[first].start_ns;
+		sum.end_ns = row_end_ns(row, &row->spans[end - 1]);
+		sum.busy_ns = (float)(int64_t)busy_ns;
+		return sum;
+	}
+	struct node sum = span_node(row, first);
 	for (size_t i = first + 1; i < end; i++) {
 		struct node next = span_node(row, i);
 		node_absorb(&sum, &next);

@@ -50,6 +50,11 @@ static inline bool row_has_frames(const struct row *row)
 	return row->kind == ROW_CALLS || row->kind == ROW_SAMPLES;
 }
 
+static inline bool row_has_values(const struct row *row)
+{
+	return row->kind == ROW_QUEUE || row->kind == ROW_COUNTER;
+}
+
 // For row_append() alone.
 void row_grow(struct row *row);
 uint32_t row_add_long_end(struct row *row, uint64_t end_ns);

@@ -51,12 +51,8 @@ static json_t *extra_options(const struct settings *settings, GError **error)
 {
 	json_t *extra = hardware_options_json(&settings->hardware, error);
 	g_autofree char *maps = settings->perf_maps ? g_strjoinv(",", settings->perf_maps) : NULL;
-	char **debug_dirs = settings->search.debug_dirs;
-	g_autofree char *folders = debug_dirs ? g_strjoinv(",", debug_dirs) : NULL;
 	set_path(extra, "executable", settings->executable);
 	set_path(extra, "perf-map-file", maps);
-	set_path(extra, "symfs", settings->search.symfs);
-	set_path(extra, "debug-dir", folders);
 	return extra;
 }
 
@@ -68,6 +64,7 @@ static bool produce_replay(void *replay, struct trace *trace, struct sink *sink,
 static bool decode_ours(const char *path, const struct settings *settings, const json_t *extra,
 			struct result *result, GError **error)
 {
+	result->counts_progress = true;
 	g_auto(workdir_t) workdir = { 0 };
 	g_autoptr(json_t) manifest = workdir_load(&workdir, path, error);
 	// A moved program is sought by its build id in the folder that now holds it.
@@ -90,10 +87,17 @@ static bool produce_input(void *input, struct trace *trace, struct sink *sink, G
 	return input_read(input, trace, sink, error);
 }
 
+static void show_progress(struct progress *progress, uint64_t done, uint64_t total)
+{
+	ui_progress("Decoding", done, total);
+}
+
 static bool decode_other(const char *path, const struct settings *settings, const json_t *extra,
 			 struct result *result, GError **error)
 {
-	struct input_options options = { extra, .repeat = settings->result.filter };
+	struct progress progress = { show_progress };
+	struct input_options options = { extra, &settings->search, settings->result.filter,
+					 &progress };
 	g_autoptr(input_t) input = input_open(path, &options, error);
 	return input && filter_run(settings->result.filter, produce_input, input, result->trace,
 				   &result->sink, error);
@@ -117,7 +121,6 @@ static int run(char **words)
 	g_autoptr(result_t) result = extra ? result_open(&settings.result, &error) : NULL;
 	if (!result)
 		return ui_fail(error);
-	result->counts_progress = true;
 	bool done = (workdir_is_ours(path) ? decode_ours : decode_other)(path, &settings, extra,
 									 result, &error) &&
 		    result_finish(result, &error) && result_serve(result, &error);

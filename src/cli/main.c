@@ -59,10 +59,9 @@ int main(int argc, char **argv)
 	int status = dispatch(argv + (argc > 0));
 	ui_progress_end();
 	// Results that never arrived are a failure, unless the reader had heard enough.
-	if ((fflush(stdout) == 0 && !ferror(stdout)) || errno == EPIPE)
+	if (status || (fflush(stdout) == 0 && !ferror(stdout)) || errno == EPIPE)
 		return status;
 	g_autoptr(GError) error = NULL;
 	error_set_errno(&error, "cannot write the results");
-	int failure = ui_fail(error);
-	return status ? status : failure;
+	return ui_fail(error);
 }

@@ -121,5 +121,5 @@ bool result_serve(const struct result *result, GError **error)
 {
 	const struct result_options *options = result->options;
 	return !wants_serve(options) ||
-	       fail_with(error, ERROR_UNSUPPORTED, "this build has no viewer");
+	       serve_trace(options->output, (int)options->serve_port, error);
 }

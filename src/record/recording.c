@@ -165,6 +165,8 @@ bool recording_decode(struct recording *recording, struct trace *trace, struct s
 	if (recording->stream_origin_ns && !decode_stream(recording, trace, sink, error))
 		return false;
 	await_end(recording);
+	if (!recording->inbox.manifest && recording->stream_origin_ns)
+		return true; // The calls have come, and the rest is a mishap.
 	if (!recording->inbox.manifest) {
 		g_propagate_error(error, g_steal_pointer(&recording->inbox.failure));
 		return false;

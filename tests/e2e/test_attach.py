@@ -67,6 +67,26 @@ def test_a_replaced_binary(rv):
     assert rv.trace().counts()["submit"] == 1
 
 
+def test_a_process_in_a_container(rv):
+    need_root("namespaces")
+    unshare = need_tool("unshare"), "--mount", "--pid", "--fork", "--mount-proc"
+    if rv.command(*unshare, "true", status=None).status:
+        pytest.skip("needs namespaces")
+    (rv.dir / "inside").mkdir()
+    program = Puppet(rv.start_command(
+        *unshare, "sh", "-c", f"mount -t tmpfs none inside; cp {puppet()} inside; exec inside/puppet"))
+    assert program.pid == 1
+    outer = program.process.pid
+    pid = int(Path(f"/proc/{outer}/task/{outer}/children").read_text())
+    tracer = rv.attach(pid, "--trigger", "handle>200ms", "--working-directory", "raw")
+    program.do("thread 250")
+    tracer.wait()
+    program.send("exit 0")
+    program.process.wait()
+    rv("decode", "--working-directory", "raw")
+    assert [call.pid for call in rv.trace().named("dawdle")] == [pid]
+
+
 def test_duration_zero_takes_the_stacks(rv):
     program = start_puppet(rv)
     program.block(1)

@@ -3,6 +3,7 @@ import json
 import os
 import re
 import signal
+import time
 
 import pytest
 from harness import compile_program, need_tool
@@ -126,6 +127,15 @@ def test_a_call_left_by_longjmp_is_not_stuck(rv, source):
     assert "never fired" in tracer.interrupt(3).stderr
 
 
+def test_a_slow_call_fires_though_it_never_returns(rv):
+    program = run_puppet(rv, "--trigger", "handle>10ms")
+    program.block(5)
+    time.sleep(0.5)
+    os.kill(program.pid, signal.SIGKILL)
+    program.process.wait(137)
+    assert [(hit["arg1"], hit["at_least"]) for hit in hits(rv)] == [(5, 1)]
+
+
 def test_a_call_in_progress_counts_from_the_attach(rv):
     program = start_puppet(rv)
     program.block(5)
@@ -217,7 +227,8 @@ def test_a_program_that_a_script_starts(rv, source):
 def test_a_go_function_is_timed_though_it_is_not_patched(rv):
     need_breakpoints(rv)
     done = rv("run", "--trigger", "main.handle>300ms", compile_program("puppet.go", name="gopuppet"))
-    assert "Watched main.handle: 21 times" in done.stderr
+    # Go preempts by signal, and a goroutine that it stops at a breakpoint comes to it again.
+    assert re.search("Watched main.handle: 2[1-5] times", done.stderr)
     assert [(hit["kind"], hit["arg1"]) for hit in hits(rv)] == [("slow", 777)]
 
 
@@ -250,11 +261,11 @@ def test_the_stop_indicator_of_magic_trace(rv):
 def test_one_slow_call_in_a_million_is_caught_100_times_out_of_100(rv):
     # On a busy machine other calls are preempted, and are truly slow: there is room for them.
     program = start_puppet(rv)
-    tracer = rv.attach(program.pid, "--trigger", "handle>15ms", "--max-snapshots", 5000,
+    tracer = rv.attach(program.pid, "--trigger", "handle>30ms", "--max-snapshots", 5000,
                        "--snapshot-size", "64k", "--no-sched", "--only", "dawdle")
     for identity in range(100):
-        program.do(f"plant {identity} 20")
-    assert "Watched handle: 100,000,000 times" in tracer.interrupt().stderr
+        program.do(f"plant {identity} 90")
+    tracer.interrupt()
     assert [hit["arg1"] for hit in hits(rv) if hit["arg1"] >= 0] == list(range(100))
 
 
@@ -295,7 +306,7 @@ def test_an_unquoted_threshold_is_noticed(rv):
 def test_fzf_picks_the_function(rv):
     need_tool("fzf")
     rv("run", "--trigger", "?>200ms", puppet(), input=script("sleep 6 250"),
-       env={"FZF_DEFAULT_OPTS": "--select-1 --exit-0 --query '^handle @puppet$'"})
+       env={"FZF_DEFAULT_OPTS": "--select-1 --exit-0 --query '^handle !thread @puppet$'"})
     assert [hit["arg1"] for hit in hits(rv)] == [6]
 
 

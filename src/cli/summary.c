@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/units.h"
+#include "cli/explanation.h"
 #include "cli/ui.h"
 #include "record/hits.h"
 #include "trace/json_fields.h"
@@ -116,6 +117,7 @@ void summary_print(const struct trace *trace, const char *path, uint64_t events,
 	print_hits(json_object_get(notes, "hits"));
 	if (!readable)
 		return;
+	explain_after_trigger(trace, path);
 	g_autofree char *quoted = g_shell_quote(path);
 	g_autofree char *file =
 		strcmp(path, "trace.fxt") == 0 ? g_strdup("") : g_strconcat(" ", quoted, NULL);

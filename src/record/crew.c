@@ -1,5 +1,6 @@
 #include "record/crew.h"
 
+#include <signal.h>
 #include <string.h>
 
 #include "record/source_types.h"
@@ -14,6 +15,9 @@ struct crew {
 	const char *names[ROLE_COUNT]; // Of those that ever started.
 	bool given_up[ROLE_COUNT];
 	bool main_recorded; // A snapshot of the main source covered some time.
+	struct {
+		pid_t pid, tid;
+	} last_receivers[NSIG];
 };
 
 static const char *role_source(const struct crew *crew, enum role role)
@@ -86,7 +90,12 @@ static void on_watch_reset(struct source_host *host, pid_t tid, uint64_t lost)
 
 static void on_signal(struct source_host *host, pid_t pid, pid_t tid, int number, uint64_t time_ns)
 {
-	matcher_signal(((struct crew *)host)->matcher, pid, tid, number, time_ns);
+	struct crew *crew = (struct crew *)host;
+	if (number > 0 && number < NSIG) {
+		crew->last_receivers[number].pid = pid;
+		crew->last_receivers[number].tid = tid;
+	}
+	matcher_signal(crew->matcher, pid, tid, number, time_ns);
 }
 
 static bool add_breakpoints(struct crew *crew, pid_t pid, bool before_exec, GError **error)
@@ -212,6 +221,12 @@ bool crew_call_is_open(struct crew *crew, pid_t tid, uint32_t stack, uint64_t en
 			return false;
 	}
 	return true;
+}
+
+pid_t crew_last_receiver(const struct crew *crew, pid_t pid, int number)
+{
+	bool known = number > 0 && number < NSIG && crew->last_receivers[number].pid == pid;
+	return known ? crew->last_receivers[number].tid : 0;
 }
 
 // The time that either covers.

@@ -32,6 +32,8 @@ uint64_t crew_prepare_wait(const struct crew *crew, struct pollfd fds[static ROL
 bool crew_poll(struct crew *crew, const struct pollfd *fds, GError **error);
 // Whether no process is being recorded any more.
 bool crew_is_finished(const struct crew *crew);
+// The thread of the process that last got the signal, or 0 if that is not known.
+pid_t crew_last_receiver(const struct crew *crew, pid_t pid, int number);
 // A call_check.
 bool crew_call_is_open(struct crew *crew, pid_t tid, uint32_t stack, uint64_t entry_ns);
 

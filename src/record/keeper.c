@@ -18,6 +18,7 @@
 #include "record/subjects.h"
 #include "record/survey.h"
 #include "target/proc.h"
+#include "trace/json_fields.h"
 
 #define PROMPT_NICE (-10)
 #define PROMPT_SLICE_NS (500 * NS_PER_US)
@@ -265,6 +266,10 @@ static json_t *ending_of(struct keeper *keeper, enum end end)
 static void conclude(struct keeper *keeper, enum end end, GError **error)
 {
 	json_t *ending = ending_of(keeper, end);
+	pid_t receiver = crew_last_receiver(keeper->crew, (pid_t)field_count(ending, "pid"),
+					    (int)field_count(ending, "signal"));
+	if (receiver)
+		field_set_count(ending, "tid", receiver);
 	json_object_set_new(keeper->manifest, "ending", ending);
 	uint64_t now = clock_now_ns();
 	if (end != END_TRIGGER && !*error && crew_poll(keeper->crew, NULL, error))
@@ -274,8 +279,7 @@ static void conclude(struct keeper *keeper, enum end end, GError **error)
 	bool wanted =
 		!keeper->album.entries->len || hits_due_ns(&keeper->hits) != UINT64_MAX || crashed;
 	if (wanted && !(keeper->front_gone && keeper->brief->workdir->temporary))
-		album_take(&keeper->album, keeper->crew, &keeper->hits,
-			   json_string_value(json_object_get(ending, "text")),
+		album_take(&keeper->album, keeper->crew, &keeper->hits, field_text(ending, "text"),
 			   *error ? NULL : error);
 	crew_describe(keeper->crew, keeper->manifest);
 	g_clear_pointer(&keeper->crew, crew_free);

@@ -136,5 +136,8 @@ struct block *blocks_link(struct blocks *blocks, struct block *block, bool taken
 	// What lies outside the region may change while this block stays.
 	if (address < block->region->start || address >= block->region->end)
 		return blocks_at(blocks, address);
-	return block->next[taken] = block_in(blocks, block->region, address);
+	struct block *next = block->next[taken] = block_in(blocks, block->region, address);
+	if (next && block->kind == BLOCK_CONDITIONAL && next->place == block->place)
+		block->inner[taken] = next;
+	return next;
 }

@@ -20,6 +20,7 @@ enum block_kind {
 };
 
 struct block {
+	struct block *inner[2]; // As `next`, but only after a condition and in the same function.
 	struct block *next[2]; // At `end` and at `target`; NULL until they are linked.
 	struct place *place;
 	uint8_t kind;

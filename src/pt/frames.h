@@ -63,7 +63,14 @@ static inline void frames_push(struct frames *frames, struct frame frame, uint8_
 {
 	if (G_UNLIKELY(frames->depth == frames->capacity))
 		frames_grow(frames);
-	frames->open[frames->depth++] = frame;
+	// Field by field: a copy of the whole would go by way of the stack, and stall.
+	struct frame *top = &frames->open[frames->depth++];
+	top->return_address = frame.return_address;
+	top->setjmp_address = frame.setjmp_address;
+	top->function = frame.function;
+	top->kind = frame.kind;
+	top->role = frame.role;
+	top->in_kernel = frame.in_kernel;
 	if (frame.function != NO_FUNCTION)
 		timeline_add(&frames->timeline, STEP_BEGIN, frame.function, flags);
 }

@@ -147,9 +147,9 @@ static void emit_roots(struct replay *replay, const struct step *birth, struct e
 	}
 }
 
-static void emit_rare(struct replay *replay, const struct step *step, struct event event)
+static void emit_rare(struct replay *replay, const struct step *step, uint64_t time_ns)
 {
-	event.flags = 0;
+	struct event event = { .time_ns = time_ns, .thread = replay->thread, .id = step->id };
 	if (step->kind == STEP_BIRTH) {
 		end_gap(replay, event.time_ns);
 		emit_roots(replay, step, event);
@@ -173,17 +173,21 @@ static void emit_rare(struct replay *replay, const struct step *step, struct eve
 static void emit_steps(struct replay *replay, const struct step *steps, size_t count)
 {
 	for (const struct step *step = steps; step < steps + count; step++) {
-		struct event event = {
-			.time_ns = trace_time_of(&replay->scale, step->time_ns),
+		uint64_t time_ns = trace_time_of(&replay->scale, step->time_ns);
+		if (G_UNLIKELY(step->kind > STEP_END)) {
+			emit_rare(replay, step, time_ns);
+			continue;
+		}
+		struct emitter *out = replay->out;
+		out->events[out->count++] = (struct event){
+			.time_ns = time_ns,
 			.thread = replay->thread,
 			.id = step->id,
 			.kind = step->kind,
 			.flags = step->flags,
 		};
-		if (G_LIKELY(step->kind <= STEP_END))
-			emit(replay->out, event);
-		else
-			emit_rare(replay, step, event);
+		if (out->count == EMITTER_BATCH)
+			emitter_flush(out, NULL);
 	}
 }
 

@@ -38,23 +38,12 @@ void timing_align(struct timing *timing, struct pt_packet_tma tma)
 	if (!settings->tsc_per_crystal[0] || !settings->tsc_per_crystal[1])
 		return;
 	unsigned past_edge = tma.ctc & ((1 << settings->mtc_shift) - 1);
-	timing->crystal_tsc = timing->base_tsc - tma.fc - crystal_to_tsc(settings, past_edge);
-	timing->crystal_ticks = 0;
+	timing->edge_tsc = timing->base_tsc - tma.fc - crystal_to_tsc(settings, past_edge);
+	timing->periods = 0;
+	timing->tsc_per_period =
+		crystal_to_tsc(settings, UINT64_C(1) << (16 + settings->mtc_shift));
 	timing->mtc = tma.ctc >> settings->mtc_shift;
 	timing->mtc_known = (1 << (TMA_BITS - settings->mtc_shift)) - 1;
-}
-
-void timing_tick(struct timing *timing, uint8_t mtc)
-{
-	if (!timing->mtc_known)
-		return;
-	uint64_t periods = (mtc - timing->mtc) & timing->mtc_known;
-	timing->crystal_ticks += periods << timing->settings->mtc_shift;
-	timing->mtc = mtc;
-	timing->mtc_known = UINT8_MAX;
-	timing->base_tsc =
-		timing->crystal_tsc + crystal_to_tsc(timing->settings, timing->crystal_ticks);
-	timing->cycles = 0;
 }
 
 void timing_set_ratio(struct timing *timing, uint8_t core_ratio)

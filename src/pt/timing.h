@@ -34,7 +34,8 @@ struct timing {
 	uint64_t cycles; // Since then.
 	uint64_t tsc_per_cycle; // With 16 bits of fraction.
 	uint64_t megahertz; // 0 until a CBR packet.
-	uint64_t crystal_tsc, crystal_ticks; // An edge of the crystal clock, and the ticks since.
+	uint64_t tsc_per_period; // From one MTC to the next, with 16 bits of fraction.
+	uint64_t edge_tsc, periods; // The start of one such period, and how many have passed since.
 	uint8_t mtc, mtc_known; // The last MTC value, and a mask of the bits of it that are known.
 };
 
@@ -45,5 +46,15 @@ static inline uint64_t timing_now_tsc(const struct timing *timing)
 
 void timing_set_tsc(struct timing *timing, uint64_t tsc);
 void timing_align(struct timing *timing, struct pt_packet_tma tma);
-void timing_tick(struct timing *timing, uint8_t mtc);
 void timing_set_ratio(struct timing *timing, uint8_t core_ratio);
+
+static inline void timing_tick(struct timing *timing, uint8_t mtc)
+{
+	if (!timing->mtc_known)
+		return;
+	timing->periods += (mtc - timing->mtc) & timing->mtc_known;
+	timing->mtc = mtc;
+	timing->mtc_known = UINT8_MAX;
+	timing->base_tsc = timing->edge_tsc + (timing->periods * timing->tsc_per_period >> 16);
+	timing->cycles = 0;
+}

@@ -39,7 +39,9 @@ struct walk {
 	uint64_t time_ns;
 	bool timed; // `time_ns` is that of the branch in hand.
 	bool counted; // Cycles were counted up to the packet in hand.
-	uint64_t tick_tsc; // The first MTC since the last branch packet, or 0.
+	uint64_t tick_ns; // Of the first MTC since the last branch packet, if there was one.
+	uint32_t *next_reading; // Of the last branch while its time lasts; then `unwanted`.
+	uint32_t unwanted;
 	struct timing timing;
 	const struct stream *stream;
 	const struct segment *segment;
@@ -60,6 +62,7 @@ static inline struct branch *add(struct walk *walk, enum branch_kind kind)
 	}
 	struct branch *branch = &list->branches[list->count++];
 	*branch = (struct branch){ .time_ns = walk->time_ns, .kind = kind, .timed = walk->timed };
+	walk->next_reading = &branch->next_reading_ns;
 	return branch;
 }
 
@@ -149,27 +152,24 @@ static void reach_address(struct walk *walk, uint64_t address)
 	}
 }
 
+static inline uint64_t clock_ns(const struct walk *walk)
+{
+	return timing_ns(walk->timing.settings,
+			 MIN(timing_now_tsc(&walk->timing), walk->segment->end_tsc));
+}
+
 // Moves the time to that of the packet in hand.
 static inline void read_clock(struct walk *walk)
 {
-	const struct timing_settings *settings = walk->timing.settings;
-	uint64_t tsc = MIN(timing_now_tsc(&walk->timing), walk->segment->end_tsc);
-	uint64_t time_ns = timing_ns(settings, tsc);
-	if (time_ns > walk->time_ns) {
-		struct branch_list *list = walk->list;
-		struct branch *last = list->count ? &list->branches[list->count - 1] : NULL;
-		if (last && last->time_ns == walk->time_ns) {
-			uint64_t next_ns =
-				walk->tick_tsc ? timing_ns(settings, walk->tick_tsc) : time_ns;
-			last->next_reading_ns = next_ns > walk->time_ns ?
-							MIN(next_ns - walk->time_ns, UINT32_MAX) :
-							1;
-		}
-		walk->time_ns = time_ns;
-	}
+	uint64_t before_ns = walk->time_ns, now_ns = clock_ns(walk);
+	uint64_t next_ns = MIN(walk->tick_ns, now_ns);
+	bool later = now_ns > before_ns;
+	*walk->next_reading = later ? MIN(MAX(next_ns, before_ns + 1) - before_ns, UINT32_MAX) : 0;
+	walk->next_reading = later ? &walk->unwanted : walk->next_reading;
+	walk->time_ns = MAX(before_ns, now_ns);
 	walk->timed = walk->counted;
 	walk->counted = false;
-	walk->tick_tsc = 0;
+	walk->tick_ns = UINT64_MAX;
 }
 
 // `may_switch` says that another thread may have the CPU by now.
@@ -211,29 +211,49 @@ static void arrive(struct walk *walk, enum branch_kind kind, uint64_t address)
 	}
 }
 
+static inline void use_bit(struct walk *walk)
+{
+	struct block *at = walk->at;
+	bool taken = walk->bits >> --walk->bit_count & 1;
+	if (at->kind == BLOCK_CONDITIONAL) {
+		jump(walk, BRANCH_JUMP, blocks_next(walk->blocks, at, taken));
+	} else if (G_UNLIKELY(!taken)) {
+		fail(walk, MISMATCH);
+	} else {
+		struct block *caller = pop_call(walk);
+		if (G_LIKELY(caller))
+			move(walk, BRANCH_RETURN, blocks_next(walk->blocks, caller, false), 0);
+		else
+			give_up(walk, SEEKING, BRANCH_ERROR, "a return whose call was not seen");
+	}
+	walk->timed = false;
+}
+
+// Uses up the conditions that only lead from one to the next within a function, as most do.
+static inline void pass_conditions(struct walk *walk)
+{
+	struct block *at = walk->at;
+	unsigned count = walk->bit_count;
+	for (struct block *next; count && (next = at->inner[walk->bits >> (count - 1) & 1]);
+	     count--)
+		at = next;
+	walk->timed &= count == walk->bit_count;
+	walk->at = at;
+	walk->bit_count = count;
+}
+
 static inline void use_bits(struct walk *walk)
 {
-	for (bool first = true; walk->bit_count && reach_decision(walk); first = false) {
-		struct block *at = walk->at;
-		if (at->kind > BLOCK_RETURN)
-			return; // The hardware may hold a TIP back until after later conditions.
-		if (first)
-			read_clock(walk);
-		bool taken = walk->bits >> --walk->bit_count & 1;
-		if (at->kind == BLOCK_CONDITIONAL) {
-			jump(walk, BRANCH_JUMP, blocks_next(walk->blocks, at, taken));
-		} else if (G_UNLIKELY(!taken)) {
-			fail(walk, MISMATCH);
-		} else {
-			struct block *caller = pop_call(walk);
-			if (G_LIKELY(caller))
-				move(walk, BRANCH_RETURN, blocks_next(walk->blocks, caller, false),
-				     0);
-			else
-				give_up(walk, SEEKING, BRANCH_ERROR,
-					"a return whose call was not seen");
-		}
-		walk->timed = false;
+	// The hardware may hold a TIP back until after later conditions.
+	if (!reach_decision(walk) || walk->at->kind > BLOCK_RETURN)
+		return;
+	read_clock(walk);
+	for (pass_conditions(walk); walk->bit_count; pass_conditions(walk)) {
+		if (!reach_decision(walk) || walk->at->kind > BLOCK_RETURN)
+			return;
+		use_bit(walk);
+		if (!walk->at)
+			return;
 	}
 }
 
@@ -384,6 +404,10 @@ static void follow_rare(struct walk *walk, const struct pt_packet *packet)
 		if (packet->type == ppt_ptw ? packet->payload.ptw.ip : packet->payload.exstop.ip)
 			walk->fup = FUP_NOTHING;
 		break;
+	case ppt_cyc:
+		walk->timing.cycles += packet->payload.cyc.value;
+		walk->counted = true;
+		break;
 	case ppt_tsc:
 		follow_tsc(walk, packet->payload.tsc.tsc);
 		break;
@@ -421,6 +445,9 @@ static void follow_header(struct walk *walk, struct packets *packets)
 static void follow_packets(struct walk *walk, struct packets *packets)
 {
 	while (walk->state != STOPPED) {
+		uint64_t cycles = packets_take_cycles(packets);
+		walk->timing.cycles += cycles;
+		walk->counted |= cycles > 0;
 		struct pt_packet packet;
 		int status = packets_next(packets, &packet);
 		if (G_UNLIKELY(status)) {
@@ -428,13 +455,10 @@ static void follow_packets(struct walk *walk, struct packets *packets)
 				fail(walk, DAMAGED);
 			return;
 		}
-		if (packet.type == ppt_cyc) {
-			walk->timing.cycles += packet.payload.cyc.value;
-			walk->counted = true;
-		} else if (packet.type == ppt_tnt_8 || packet.type == ppt_tnt_64) {
+		if (packet.type == ppt_tnt_8 || packet.type == ppt_tnt_64) {
 			if (G_UNLIKELY(walk->bit_count || walk->interrupted_at)) {
 				fail(walk, MISMATCH);
-			} else if (G_LIKELY(walk->at)) {
+			} else if (G_LIKELY(walk->at && packet.payload.tnt.bit_size)) {
 				walk->bits = packet.payload.tnt.payload;
 				walk->bit_count = packet.payload.tnt.bit_size;
 				use_bits(walk);
@@ -443,11 +467,10 @@ static void follow_packets(struct walk *walk, struct packets *packets)
 			follow_tip(walk, packet.payload.ip.ip);
 		} else if (packet.type == ppt_mtc) {
 			timing_tick(&walk->timing, packet.payload.mtc.ctc);
-			walk->tick_tsc = walk->tick_tsc ?: timing_now_tsc(&walk->timing);
+			walk->tick_ns = MIN(walk->tick_ns, clock_ns(walk));
 			walk->counted = false;
 		} else if (packet.type != ppt_pad) {
-			struct pt_packet copy = packet; // Lets `packet` stay in registers.
-			follow_rare(walk, &copy);
+			follow_rare(walk, &packet);
 		}
 	}
 }
@@ -460,6 +483,8 @@ void walk_segment(const struct stream *stream, const struct segment *segment,
 		.blocks = blocks,
 		.list = list,
 		.time_ns = timing_ns(settings, segment->tsc),
+		.tick_ns = UINT64_MAX,
+		.next_reading = &walk.unwanted,
 		.timing = { .settings = settings, .base_tsc = segment->tsc },
 		.stream = stream,
 		.segment = segment,

@@ -231,14 +231,15 @@ static uint32_t name_in_file(struct namer *namer, const struct frame *frame)
 static uint32_t name_frame(struct namer *namer, const struct frame *frame,
 			   const struct address_names *names)
 {
+	static const char *const marks[] = { [MARK_TRUNCATED] = "[truncated]",
+					     [MARK_UNKNOWN] = "[unknown]",
+					     [MARK_EXEC] = "[exec]" };
 	const struct address_name *found = names ? address_names_find(names, frame->address) : NULL;
 	if (found)
 		return save_function(namer, found, found->name, NULL, found->module);
 	switch (frame->place->kind) {
 	case PLACE_MARK:
-		return save_function(namer, NULL,
-				     frame->address == MARK_TRUNCATED ? "[truncated]" : "[unknown]",
-				     NULL, "");
+		return save_function(namer, NULL, marks[frame->address], NULL, "");
 	case PLACE_KERNEL:
 		return save_function(namer, frame->place, "[kernel]", NULL, "[kernel]");
 	case PLACE_GENERATED:

@@ -44,6 +44,7 @@ enum place_kind {
 enum frame_mark {
 	MARK_TRUNCATED, // Stands for the outer frames that could not be found.
 	MARK_UNKNOWN,
+	MARK_EXEC, // The kernel is loading the program, which has no stack yet.
 };
 
 static inline void layout_number(GString *bytes, uint64_t number)

@@ -23,6 +23,7 @@ struct process {
 	pid_t pid;
 	int pidfd;
 	uint64_t ended_ns; // When it was seen to have ended; 0 until then.
+	bool in_exec; // No sample has been in the new program yet.
 	struct space *space;
 	GHashTable *threads;
 };
@@ -110,8 +111,9 @@ static void process_learn(struct perf_sampler *self, struct process *process)
 	}
 }
 
-static const struct stack *stack_of_sample(struct perf_sampler *self, struct space *space)
+static const struct stack *stack_of_sample(struct perf_sampler *self, struct process *process)
 {
+	struct space *space = process->space;
 	const struct perf_sample *sample = &self->sample;
 	struct walker *walker = self->sampling->walker;
 	enum callgraph_mode mode = self->sampling->settings.callgraph;
@@ -124,6 +126,10 @@ static const struct stack *stack_of_sample(struct perf_sampler *self, struct spa
 				       mode == CALLGRAPH_FRAME_POINTER &&
 					       sample->kernel_count + sample->user_count <
 						       KERNEL_CHAIN_LIMIT);
+	process->in_exec &= stack->depth == 1 &&
+			    stack->frames[0] == frames_mark(self->sampling->frames, MARK_UNKNOWN);
+	if (process->in_exec)
+		stack->frames[0] = frames_mark(self->sampling->frames, MARK_EXEC);
 	if (self->sampling->settings.kernel == KERNEL_ONLY && sample->kernel_count)
 		stack->depth = 0;
 	walk_kernel(walker, sample->kernel, sample->kernel_count);
@@ -143,8 +149,7 @@ static void take_sample(struct perf_sampler *self, struct process *process,
 		return;
 	thread->sampled_ns = record->time_ns;
 	if (perf_sample_parse(&record->body, self->attr.sample_type, &self->sample))
-		track_add(thread->track, record->time_ns, stack_of_sample(self, process->space), 1,
-			  false);
+		track_add(thread->track, record->time_ns, stack_of_sample(self, process), 1, false);
 	else
 		track_lose(thread->track, record->time_ns, 1);
 }
@@ -169,6 +174,7 @@ static void take_name(struct perf_sampler *self, struct process *process,
 	cursor_u32(&record->body);
 	pid_t tid = (pid_t)cursor_u32(&record->body);
 	if (record->misc & PERF_RECORD_MISC_COMM_EXEC) {
+		process->in_exec = true;
 		space_clear(process->space);
 		g_hash_table_remove_all(process->threads);
 	}

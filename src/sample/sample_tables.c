@@ -140,6 +140,8 @@ bool sample_tables_is_mark(const struct sample_tables *tables, uint64_t number)
 {
 	if (number >= tables->frames->len)
 		return false;
-	uint32_t place = g_array_index(tables->frames, struct saved_frame, number).place;
-	return g_array_index(tables->places, struct saved_place, place).kind == PLACE_MARK;
+	const struct saved_frame *frame =
+		&g_array_index(tables->frames, struct saved_frame, number);
+	return g_array_index(tables->places, struct saved_place, frame->place).kind == PLACE_MARK &&
+	       frame->address != MARK_EXEC;
 }

@@ -26,7 +26,7 @@ static Dwarf *dwarf_of(struct elf_file *file)
 	    !(elf_file_section(file, ".debug_info") || elf_file_section(file, ".zdebug_info") ||
 	      elf_file_section(file, ".debug_str")))
 		return NULL;
-	Elf *elf = elf_file_handle(file);
+	Elf *elf = elf_file_dwarf_handle(file);
 	return elf ? dwarf_begin_elf(elf, DWARF_C_READ, NULL) : NULL;
 }
 

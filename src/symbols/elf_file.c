@@ -1,10 +1,10 @@
 #include "symbols/elf_file.h"
 
-#include <gelf.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 
 #include "base/io.h"
+#include "symbols/compressed.h"
 
 // Up to this size a file is copied, which keeps it safe from being overwritten in place.
 enum {
@@ -204,9 +204,7 @@ struct elf_file *elf_file_read(int fd, const char *name, bool loadable, GError *
 			munmap(image, size);
 		return NULL;
 	}
-	struct elf_file bytes = {
-		.image = image, .size = size, .mapped = true, .scratch = scratch
-	};
+	struct elf_file bytes = { .image = image, .size = size, .scratch = scratch };
 	return elf_file_parse(bytes, name, loadable, error);
 }
 
@@ -215,13 +213,13 @@ void elf_file_free(struct elf_file *file)
 	if (!file)
 		return;
 	elf_end(file->elf);
-	if (file->mapped) {
+	if (file->scratch) {
 		munmap((void *)file->image, file->size);
 		munmap(file->scratch, file->size);
 	} else {
 		g_free((void *)file->image);
-		g_free(file->scratch);
 	}
+	g_free(file->copy);
 	g_array_unref(file->sections);
 	g_free(file->segments);
 	g_free(file->build_id);
@@ -323,34 +321,15 @@ struct elf_symbols elf_file_symbols(const struct elf_file *file, uint32_t type)
 	};
 }
 
-Elf *elf_file_handle(struct elf_file *file)
+Elf *elf_file_dwarf_handle(struct elf_file *file)
 {
-	if (!file->scratch)
-		file->scratch = g_memdup2(file->image, file->size);
-	if (!file->elf) {
-		elf_version(EV_CURRENT);
-		file->elf = elf_memory(file->scratch, file->size);
+	size_t size;
+	file->copy = compressed_dwarf_image(file, &size);
+	if (!file->copy) {
+		size = file->size;
+		file->copy = file->scratch ? NULL : g_memdup2(file->image, size);
 	}
+	elf_version(EV_CURRENT);
+	file->elf = elf_memory(file->copy ? file->copy : file->scratch, size);
 	return file->elf;
-}
-
-struct cursor elf_file_debug_section(struct elf_file *file, const char *name)
-{
-	g_autofree char *old_name = g_strconcat(".z", name + 1, NULL);
-	const struct elf_section *old_style = elf_file_section(file, old_name);
-	const struct elf_section *section = old_style ? old_style : elf_file_section(file, name);
-	if (!section)
-		return cursor_over(NULL, 0, name);
-	if (!old_style && !(section->flags & SHF_COMPRESSED))
-		return section_cursor(section);
-	Elf_Scn *handle = elf_getscn(elf_file_handle(file),
-				     section - (const struct elf_section *)file->sections->data);
-	// These fail harmlessly if libdw has already done it.
-	if (old_style)
-		elf_compress_gnu(handle, 0, 0);
-	else
-		elf_compress(handle, 0, 0);
-	Elf_Data *data = elf_getdata(handle, NULL);
-	return data && data->d_buf ? cursor_over(data->d_buf, data->d_size, name) :
-				     cursor_over(NULL, 0, name);
 }

@@ -20,8 +20,8 @@ typedef struct elf_file {
 	GArray *sections; // Empty if their table is missing or damaged.
 	char *build_id;
 
-	bool mapped;
-	char *scratch; // A second copy, as libelf writes to what it is given.
+	// libelf writes to what it is given: a second mapping if the file is mapped, or a copy.
+	char *scratch, *copy;
 	Elf *elf;
 } elf_file_t;
 
@@ -55,7 +55,5 @@ static inline bool elf_symbols_next(struct elf_symbols *symbols, Elf64_Sym *symb
 	return !symbols->entries.overrun;
 }
 
-// Made at the first call, which must not race with another.
-Elf *elf_file_handle(struct elf_file *file);
-// A section's bytes, decompressed if need be, by way of the handle.
-struct cursor elf_file_debug_section(struct elf_file *file, const char *name);
+// What libdw reads the DWARF through. Call it only once; the file owns the result.
+Elf *elf_file_dwarf_handle(struct elf_file *file);

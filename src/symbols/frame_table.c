@@ -3,6 +3,7 @@
 #include <dwarf.h>
 
 #include "symbols/address_table.h"
+#include "symbols/compressed.h"
 #include "symbols/debug_file.h"
 
 static uint64_t read_number(struct cursor *c, uint8_t encoding)
@@ -134,7 +135,8 @@ static struct frame_table *frame_table_new(struct cursor section, uint64_t addre
 {
 	struct frame_table *table = g_new(struct frame_table, 1);
 	*table = (struct frame_table){ section, address, is_eh_frame,
-				       g_array_new(false, false, sizeof(struct frame_entry)) };
+				       .entries = g_array_new(false, false,
+							      sizeof(struct frame_entry)) };
 	struct frame_record record = { 0 };
 	struct record_head head;
 	for (uint64_t at = 0; at <= UINT32_MAX && read_head(table, at, &head);
@@ -153,6 +155,7 @@ static struct frame_table *frame_table_new(struct cursor section, uint64_t addre
 static void frame_table_free(void *table)
 {
 	g_array_unref(((struct frame_table *)table)->entries);
+	g_free(((struct frame_table *)table)->unpacked);
 	g_free(table);
 }
 
@@ -175,12 +178,13 @@ static void *eh_frame_load(struct module *module)
 
 static void *debug_frame_load(struct module *module)
 {
-	struct elf_file *debug = module_debug_file(module);
-	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&module->library_lock);
-	struct cursor section = elf_file_debug_section(module->file, ".debug_frame");
-	if (!section.size && debug)
-		section = elf_file_debug_section(debug, ".debug_frame");
-	return frame_table_new(section, 0, false);
+	void *unpacked = NULL;
+	struct cursor section = compressed_section(module->file, ".debug_frame", &unpacked);
+	if (!section.size && module_debug_file(module))
+		section = compressed_section(module_debug_file(module), ".debug_frame", &unpacked);
+	struct frame_table *table = frame_table_new(section, 0, false);
+	table->unpacked = unpacked;
+	return table;
 }
 
 const struct frame_table *module_eh_frame(struct module *module)

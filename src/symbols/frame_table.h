@@ -16,6 +16,7 @@ struct frame_table {
 	uint64_t address; // Of the section.
 	bool is_eh_frame;
 	GArray *entries; // In address order.
+	void *unpacked; // Holds the section if it was compressed.
 };
 
 // Never NULL, but often empty.

@@ -12,6 +12,7 @@ struct symbol {
 	const char *name;
 	uint32_t size;
 	uint8_t type, binding;
+	bool is_cold;
 };
 
 struct code_range {
@@ -59,42 +60,67 @@ static const struct code_range *code_at(const GArray *code, uint64_t address)
 	return &g_array_index(code, struct code_range, rank - 1);
 }
 
-static void add_symbols(GArray *symbols, struct elf_symbols table)
+static bool is_cold_name(const char *name)
+{
+	const char *mark = strstr(name, ".cold");
+	return mark && (mark[5] == '\0' || mark[5] == '.');
+}
+
+// Names are looked at here, in the order of the string table: later each would miss the cache.
+static void add_symbols(struct module *module, GArray *symbols, struct elf_symbols table)
 {
 	for (Elf64_Sym entry; elf_symbols_next(&table, &entry);) {
 		uint8_t type = ELF64_ST_TYPE(entry.st_info);
 		if ((type != STT_FUNC && type != STT_GNU_IFUNC && type != STT_NOTYPE) ||
-		    entry.st_shndx == SHN_UNDEF || entry.st_shndx == SHN_ABS || !entry.st_name)
+		    entry.st_shndx == SHN_UNDEF || entry.st_shndx == SHN_ABS)
 			continue;
-		struct symbol symbol = { entry.st_value, elf_string(table.strings, entry.st_name),
-					 MIN(entry.st_size, UINT32_MAX), type,
-					 ELF64_ST_BIND(entry.st_info) };
-		g_array_append_val(symbols, symbol);
+		const char *name = elf_string(table.strings, entry.st_name);
+		const char *version = strchr(name, '@');
+		if (version) {
+			g_autofree char *bare = g_strndup(name, version - name);
+			name = module_keep(module, bare);
+		}
+		struct symbol symbol = { entry.st_value,
+					 name,
+					 MIN(entry.st_size, UINT32_MAX),
+					 type,
+					 ELF64_ST_BIND(entry.st_info),
+					 is_cold_name(name) };
+		if (*name)
+			g_array_append_val(symbols, symbol);
 	}
 }
 
 static void add_go_function(uint64_t address, uint32_t size, const char *name, void *symbols)
 {
-	struct symbol symbol = { address, name, size, STT_FUNC, STB_GLOBAL };
-	g_array_append_val(symbols, symbol);
+	struct symbol symbol = { address, name, size, STT_FUNC, STB_GLOBAL, false };
+	if (*name)
+		g_array_append_val(symbols, symbol);
 }
 
 static GArray *list_symbols(struct module *module)
 {
-	GArray *symbols = g_array_new(false, false, sizeof(struct symbol));
-
-	add_symbols(symbols, elf_file_symbols(module->file, SHT_SYMTAB));
+	struct elf_symbols full = elf_file_symbols(module->file, SHT_SYMTAB);
+	struct elf_symbols separate = elf_file_symbols(module_debug_file(module), SHT_SYMTAB);
+	struct elf_symbols dynamic = elf_file_symbols(module->file, SHT_DYNSYM);
+	if (separate.entries.size > full.entries.size)
+		full = separate;
+	GArray *symbols = g_array_sized_new(false, false, sizeof(struct symbol),
+					    full.entries.size / sizeof(Elf64_Sym));
+	add_symbols(module, symbols, full);
 	if (!symbols->len)
 		go_table_each(module->file, add_go_function, symbols);
-	add_symbols(symbols, elf_file_symbols(module->file, SHT_DYNSYM));
-	add_symbols(symbols, elf_file_symbols(module_debug_file(module), SHT_SYMTAB));
+	// The full table repeats the dynamic one, unless it was stripped in part.
+	if (full.entries.size <= dynamic.entries.size)
+		add_symbols(module, symbols, dynamic);
 	address_table_sort(symbols);
 	return symbols;
 }
 
 // Lower is better: `free` before `cfree`, `__libc_free` and `__GI___libc_free`.
-static uint64_t name_rank(const struct symbol *symbol, const char *name)
+static uint64_t name_rank(const struct symbol *symbol)
 {
+	const char *name = symbol->name;
 	uint64_t underscores = strspn(name, "_");
 	return (uint64_t)(symbol->type == STT_NOTYPE) << 43 |
 	       (uint64_t)(symbol->binding == STB_LOCAL) << 42 | MIN(underscores, 3) << 40 |
@@ -111,20 +137,15 @@ static bool has_name(const GPtrArray *names, size_t first, const char *name)
 }
 
 // Adds the names of the symbols at one address, the best first.
-static void add_names(struct module *module, GPtrArray *names, const struct symbol *symbols,
-		      size_t count)
+static void add_names(GPtrArray *names, const struct symbol *symbols, size_t count)
 {
 	size_t first = names->len, best = first;
 	uint64_t best_rank = UINT64_MAX;
 	for (const struct symbol *symbol = symbols; symbol < symbols + count; symbol++) {
-		const char *name = symbol->name, *version = strchr(name, '@');
-		if (version) {
-			g_autofree char *bare = g_strndup(name, version - name);
-			name = module_keep(module, bare);
-		}
-		if (!*name || has_name(names, first, name))
+		const char *name = symbol->name;
+		if (has_name(names, first, name))
 			continue;
-		uint64_t rank = count > 1 ? name_rank(symbol, name) : 0;
+		uint64_t rank = count > 1 ? name_rank(symbol) : 0;
 		if (rank < best_rank) {
 			best_rank = rank;
 			best = names->len;
@@ -140,19 +161,12 @@ static void add_names(struct module *module, GPtrArray *names, const struct symb
 
 // Walks the symbols and the unwind records side by side.
 struct merge {
-	struct module *module;
 	struct function_table *table;
 	const struct frame_table *frames;
 	const GArray *code;
 	const struct frame_entry *frame; // The last that starts at or before the current address.
 	uint64_t covered_to; // The furthest end of a function so far.
 };
-
-static bool is_cold_name(const char *name)
-{
-	const char *mark = name ? strstr(name, ".cold") : NULL;
-	return mark && (mark[5] == '\0' || mark[5] == '.');
-}
 
 static void add_function(struct merge *merge, uint64_t address, const struct symbol *symbols,
 			 size_t count)
@@ -166,6 +180,7 @@ static void add_function(struct merge *merge, uint64_t address, const struct sym
 	for (size_t i = 0; i < count; i++) {
 		function.size = MAX(function.size, symbols[i].size);
 		function.flags |= symbols[i].type == STT_GNU_IFUNC ? FUNCTION_IFUNC : 0;
+		function.flags |= symbols[i].is_cold ? FUNCTION_COLD : 0;
 		typed |= symbols[i].type != STT_NOTYPE;
 	}
 	// A bare label may mark data, and a second record within a function is no new function.
@@ -185,10 +200,9 @@ static void add_function(struct merge *merge, uint64_t address, const struct sym
 
 	struct function_table *table = merge->table;
 	uint32_t first = table->names->len;
-	add_names(merge->module, table->names, symbols, count);
+	add_names(table->names, symbols, count);
 	function.symbol = table->names->len > first ? table->names->pdata[first] : NULL;
-	function.flags |= (inner ? FUNCTION_INNER : 0) | (code->is_plt ? FUNCTION_PLT : 0) |
-			  (is_cold_name(function.symbol) ? FUNCTION_COLD : 0);
+	function.flags |= (inner ? FUNCTION_INNER : 0) | (code->is_plt ? FUNCTION_PLT : 0);
 	g_array_append_val(table->functions, function);
 	g_array_append_val(table->first_name, first);
 }
@@ -239,9 +253,7 @@ static void *function_table_load(struct module *module)
 		g_array_sized_new(false, false, sizeof(struct module_function), symbols->len);
 	table->names = g_ptr_array_sized_new(symbols->len + 1);
 	table->first_name = g_array_sized_new(false, false, sizeof(uint32_t), symbols->len);
-	struct merge merge = {
-		.module = module, .table = table, .frames = module_eh_frame(module), .code = code
-	};
+	struct merge merge = { .table = table, .frames = module_eh_frame(module), .code = code };
 	merge_all(&merge, symbols);
 	g_array_append_val(table->first_name, table->names->len);
 	size_the_unsized(table->functions, code);

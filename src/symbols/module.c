@@ -135,12 +135,6 @@ const struct module_info *module_info(const struct module *module)
 	return &module->info;
 }
 
-Elf *module_elf(const struct module *module)
-{
-	g_autoptr(GMutexLocker) locker = g_mutex_locker_new((GMutex *)&module->library_lock);
-	return elf_file_handle(module->file);
-}
-
 void module_add_alias(struct module *module, const char *alias)
 {
 	if (!*alias || strcmp(alias, module->info.name) == 0)

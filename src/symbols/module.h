@@ -4,10 +4,10 @@
 // only the headers; the function table, debug files and DWARF each load at their first use.
 // Everything returned lasts as long as the module.
 //
-// Every call is thread-safe. Only the libelf handle is not.
+// Every call is thread-safe.
 #pragma once
 
-#include <libelf.h>
+#include <elf.h>
 
 #include "symbols/maps.h"
 #include "trace/trace.h"
@@ -69,8 +69,6 @@ struct module_info {
 };
 
 const struct module_info *module_info(const struct module *module);
-// The caller's own use of it must not overlap with another thread's.
-Elf *module_elf(const struct module *module);
 
 // Another name that the user may call it by, such as the last part of argv[0].
 void module_add_alias(struct module *module, const char *alias);

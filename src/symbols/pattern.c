@@ -160,6 +160,18 @@ static bool cut_closure(char *path)
 	return false;
 }
 
+// glibc's `strlen` only chooses among `__strlen_sse2`, `__strlen_avx2` and so on.
+static bool is_variant(const struct pattern *pattern, const char *symbol)
+{
+	static const char *const marks[] = { "_sse", "_ssse", "_avx", "_evex", "_erms", "_fma" };
+	if (!g_str_has_prefix(symbol, "__") || !g_str_has_prefix(symbol + 2, pattern->name))
+		return false;
+	for (size_t i = 0; i < G_N_ELEMENTS(marks); i++)
+		if (g_str_has_prefix(symbol + 2 + strlen(pattern->name), marks[i]))
+			return true;
+	return false;
+}
+
 // `name` is the demangled form if the caller has it; the two are one for a plain name.
 static enum match_kind symbol_match(const struct pattern *pattern, const char *symbol,
 				    const char *name)
@@ -173,6 +185,8 @@ static enum match_kind symbol_match(const struct pattern *pattern, const char *s
 		return kind == MATCH_COLD ? MATCH_COLD : MATCH_EXACT;
 	if (text_matches(pattern, symbol) || text_matches(pattern, bare))
 		return kind;
+	if (is_variant(pattern, symbol))
+		return MAX(kind, MATCH_CLONE);
 
 	g_autofree char *demangled = name ? NULL : demangle(symbol);
 	if (demangled)

@@ -1,0 +1,38 @@
+// The file of samples in a snapshot, and the records of the perf sampler.
+#include "fuzz.h"
+
+#include <glib/gstdio.h>
+
+#include "sample/layout.h"
+#include "sample/perf_event.h"
+#include "sample/sample_decode.h"
+
+static void parse_records(const uint8_t *data, size_t size)
+{
+	static struct perf_sample sample;
+	struct cursor body = cursor_over(data, size, "input");
+	perf_sample_parse(&body, size % 2 ? PERF_SAMPLE_STACK_USER : PERF_SAMPLE_BRANCH_STACK,
+			  &sample);
+	struct mapping mapping;
+	body = cursor_over(data, size, "input");
+	if (perf_mapping_parse(&body, &mapping))
+		g_free(mapping.path);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	parse_records(data, size);
+	g_autofree char *folder = g_dir_make_tmp("rearview-XXXXXX", NULL);
+	g_autofree char *path = g_build_filename(folder, LAYOUT_FILE, NULL);
+	g_file_set_contents_full(path, (const char *)data, (gssize)size, 0, 0600, NULL);
+	g_autoptr(trace_t) trace = trace_new();
+	g_autoptr(emitter_t) out = emitter_new(trace, fuzz_sink(trace));
+	// Without this the input could name any file of the machine as a module.
+	g_autoptr(json_t) extra = json_pack("{s:b}", "no-inline", true);
+	struct snapshot snapshot = { folder, .to_ns = INT64_MAX / 4 };
+	sample_decode(&(struct decode_job){ folder, &snapshot, 1, -1, .extra = extra, .out = out },
+		      NULL);
+	g_remove(path);
+	g_rmdir(folder);
+	return 0;
+}

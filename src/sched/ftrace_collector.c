@@ -146,12 +146,15 @@ static bool open_taps(struct ftrace_collector *collector, GError **error)
 	if (pipe2(collector->tools.pipe, O_CLOEXEC) != 0)
 		return fail_errno(error, "cannot make a pipe");
 	fcntl(collector->tools.pipe[0], F_SETPIPE_SZ, PIPE_BYTES);
-	for (size_t i = 0; i < json_array_size(collector->topology); i++) {
-		const json_t *cpu = json_object_get(json_array_get(collector->topology, i), "cpu");
+	// Those that are offline too, in case they come online.
+	g_autoptr(GDir) listing = tracefs_list(collector->instance.folder, "per_cpu");
+	for (const char *name; listing && (name = g_dir_read_name(listing));) {
+		int32_t cpu = numbered_name(name, "cpu");
+		if (cpu < 0)
+			continue;
 		g_autoptr(GError) problem = NULL;
 		struct cpu_tap tap;
-		if (cpu_tap_open(&tap, collector->instance.folder, json_integer_value(cpu),
-				 &problem)) {
+		if (cpu_tap_open(&tap, collector->instance.folder, cpu, &problem)) {
 			g_array_append_val(collector->taps, tap);
 			continue;
 		}
@@ -228,10 +231,15 @@ bool ftrace_collector_stop(struct ftrace_collector *collector, struct collected 
 	read_pids(collector);
 	*result = (struct collected){ capture,
 				      { collector->texts, collector->topology, NULL },
-				      .cpu_count = collector->taps->len };
+				      .cpu_count = 0 };
 	for (size_t i = 0; i < collector->taps->len; i++) {
 		struct cpu_tap *tap = &g_array_index(collector->taps, struct cpu_tap, i);
 		done = done && (collector->broken || cpu_tap_empty(tap, &collector->tools, error));
+		fd_close(&tap->pages);
+		fd_close(&tap->stats);
+		if (!tap->spooled && !topology_has(collector->topology, tap->cpu))
+			continue;
+		result->cpu_count++;
 		if (!done || collector->broken)
 			capture_add_loss(capture, tap->cpu,
 					 (struct capture_loss){ capture->end, 0 });
@@ -242,8 +250,6 @@ bool ftrace_collector_stop(struct ftrace_collector *collector, struct collected 
 		result->totals.read += tap->counted.read;
 		result->totals.dropped += tap->counted.dropped;
 		result->totals.overwritten += tap->counted.overwritten;
-		fd_close(&tap->pages);
-		fd_close(&tap->stats);
 	}
 	instance_remove(&collector->instance);
 	return done;

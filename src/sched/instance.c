@@ -13,8 +13,7 @@
 // That holds across pid namespaces, where a pid would tell nothing.
 static void sweep(int instances)
 {
-	g_autofree char *path = g_strdup_printf("/proc/self/fd/%d", instances);
-	g_autoptr(GDir) listing = g_dir_open(path, 0, NULL);
+	g_autoptr(GDir) listing = tracefs_list(instances, ".");
 	g_autoptr(GPtrArray) ours = g_ptr_array_new_with_free_func(g_free);
 	for (const char *name; listing && (name = g_dir_read_name(listing));)
 		if (g_regex_match_simple("^rearview-[0-9]+-[0-9a-f]{8}$", name, 0, 0))

@@ -1,9 +1,11 @@
 #include "sched/topology.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 
 #include "base/io.h"
 #include "sched/capture.h"
+#include "trace/json_fields.h"
 
 const char *const topology_file_names[] = { "core_id", "physical_package_id",
 					    "thread_siblings_list", NULL };
@@ -18,27 +20,33 @@ int32_t numbered_name(const char *name, const char *prefix)
 		       -1;
 }
 
-static json_int_t number_of(const json_t *entry, const char *key)
-{
-	return json_integer_value(json_object_get(entry, key));
-}
-
-static json_t *entry_of(json_t *topology, uint32_t node, uint32_t cpu)
+// The index of the first entry whose CPU is not below `cpu`.
+static size_t place_of(const json_t *topology, uint32_t cpu)
 {
 	size_t low = 0, high = json_array_size(topology);
 	while (low < high) {
 		size_t middle = (low + high) / 2;
-		json_int_t found = number_of(json_array_get(topology, middle), "cpu");
-		if (found == cpu)
-			return json_array_get(topology, middle);
-		if (found < cpu)
+		if (field_count(json_array_get(topology, middle), "cpu") < cpu)
 			low = middle + 1;
 		else
 			high = middle;
 	}
+	return low;
+}
+
+bool topology_has(const json_t *topology, uint32_t cpu)
+{
+	const json_t *entry = json_array_get(topology, place_of(topology, cpu));
+	return entry && field_count(entry, "cpu") == cpu;
+}
+
+static json_t *entry_of(json_t *topology, uint32_t node, uint32_t cpu)
+{
+	if (topology_has(topology, cpu))
+		return json_array_get(topology, place_of(topology, cpu));
 	json_t *entry = json_pack("{si si si si si}", "cpu", cpu, "node", node, "package", node,
 				  "core", cpu, "thread", 0);
-	json_array_insert_new(topology, low, entry);
+	json_array_insert_new(topology, place_of(topology, cpu), entry);
 	return entry;
 }
 
@@ -76,15 +84,15 @@ char *topology_file_text(const json_t *topology, const json_t *entry, const char
 {
 	if (!g_str_equal(name, "thread_siblings_list"))
 		return g_strdup_printf(
-			"%lld\n",
-			number_of(entry, g_str_equal(name, "core_id") ? "core" : "package"));
+			"%" PRIu64 "\n",
+			field_count(entry, g_str_equal(name, "core_id") ? "core" : "package"));
 	GString *list = g_string_new(NULL);
 	for (size_t i = 0; i < json_array_size(topology); i++) {
 		const json_t *other = json_array_get(topology, i);
-		if (number_of(other, "core") == number_of(entry, "core") &&
-		    number_of(other, "package") == number_of(entry, "package"))
-			g_string_append_printf(list, "%s%lld", list->len ? "," : "",
-					       number_of(other, "cpu"));
+		if (field_count(other, "core") == field_count(entry, "core") &&
+		    field_count(other, "package") == field_count(entry, "package"))
+			g_string_append_printf(list, "%s%" PRIu64, list->len ? "," : "",
+					       field_count(other, "cpu"));
 	}
 	return g_string_free(g_string_append_c(list, '\n'), false);
 }

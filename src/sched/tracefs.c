@@ -78,6 +78,12 @@ char *tracefs_text(int folder, const char *path_format, ...)
 	return text ? g_strconcat(text, "\n", NULL) : NULL;
 }
 
+GDir *tracefs_list(int folder, const char *path)
+{
+	g_autofree char *whole = g_strdup_printf("/proc/self/fd/%d/%s", folder, path);
+	return g_dir_open(whole, 0, NULL);
+}
+
 bool tracefs_set(int folder, const char *path, const char *text, GError **error)
 {
 	g_auto(scoped_fd) fd = openat(folder, path, O_WRONLY | O_CLOEXEC);

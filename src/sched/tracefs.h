@@ -10,6 +10,7 @@ int tracefs_open(const char *path, GError **error);
 
 // The text of a file below `folder`. NULL, with errno set, if it cannot be read.
 char *tracefs_text(int folder, const char *path_format, ...) G_GNUC_PRINTF(2, 3);
+GDir *tracefs_list(int folder, const char *path); // NULL if it cannot be read.
 bool tracefs_set(int folder, const char *path, const char *text, GError **error);
 
 // Adds to `events` the "system/event" names that the pattern stands for and that it lacks. A

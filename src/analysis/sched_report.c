@@ -2,8 +2,8 @@
 
 #include "analysis/antagonists.h"
 #include "analysis/cpu_load.h"
+#include "analysis/event_counts.h"
 #include "analysis/wakeups.h"
-#include "trace/gap.h"
 
 enum figure {
 	RUN,
@@ -41,14 +41,6 @@ struct cpu_totals {
 	bool seen;
 };
 
-enum counted {
-	SWITCHES,
-	PLAIN_WAKEUPS,
-	FIRST_WAKEUPS,
-	MOVES,
-	COUNTED_KINDS
-};
-
 struct sched_report {
 	struct states_listener listener;
 	struct sink sink;
@@ -59,10 +51,9 @@ struct sched_report {
 	struct wakeups *wakeups;
 	struct antagonists *antagonists;
 	uint32_t victim, threads_searched;
-	GArray *threads, *cpus, *instant_counts;
-	uint64_t counts[COUNTED_KINDS];
-	uint64_t end_ns, lost_events, losses;
-	bool has_states, partial;
+	GArray *threads, *cpus;
+	struct event_counts counts;
+	uint64_t end_ns;
 };
 
 static inline void *slot_of(GArray *array, size_t size, size_t index)
@@ -121,7 +112,8 @@ static void take_thread_span(struct states_listener *listener, const struct stat
 		figures[span->woken ? WAKEUP_WAIT : PREEMPTED] += ns;
 		if (span->cpu != NO_CPU)
 			cpu_of(report, span->cpu)->wait_ns += ns;
-		if (span->woken && span->next == STATE_RUNNING && ends_here && !report->partial)
+		if (span->woken && span->next == STATE_RUNNING && ends_here &&
+		    !report->counts.partial)
 			wakeups_add_latency(report->wakeups, span);
 	} else if (span->state == STATE_UNKNOWN) {
 		figures[UNKNOWN] += ns;
@@ -130,7 +122,7 @@ static void take_thread_span(struct states_listener *listener, const struct stat
 		if (span->state != STATE_SLEEPING)
 			figures[UNINTERRUPTIBLE + span->state - STATE_UNINTERRUPTIBLE] += ns;
 		figures[WAKEUPS] += ends_here && (span->woken || span->next == STATE_RUNNING);
-		if (span->woken && ends_here && !report->partial)
+		if (span->woken && ends_here && !report->counts.partial)
 			wakeups_add(report->wakeups, span);
 	}
 	if (G_UNLIKELY(span->thread == report->victim))
@@ -160,46 +152,11 @@ static void find_victim(struct sched_report *report)
 			report->victim = report->threads_searched;
 }
 
-static inline void count_event(struct sched_report *report, const struct event *event)
-{
-	bool inside = sched_range_has(report->range, event->time_ns);
-	if (event->kind == EVENT_SWITCH) {
-		report->has_states = true;
-		report->partial |=
-			(event->flags & EVENT_PARTIAL) && !(event->flags & EVENT_INFERRED);
-		report->counts[SWITCHES] += inside && !(event->flags & EVENT_INFERRED);
-	} else if (event->kind == EVENT_WAKEUP) {
-		report->has_states = true;
-		// An estimated one stands for a sched_waking, which counts as an instant.
-		report->counts[event->flags & EVENT_NEW_THREAD ? FIRST_WAKEUPS : PLAIN_WAKEUPS] +=
-			inside && !(event->flags & EVENT_ESTIMATED);
-	} else if (event->kind == EVENT_MIGRATION) {
-		report->counts[MOVES] += inside;
-	} else if (event->kind == EVENT_INSTANT) {
-		*(uint64_t *)slot_of(report->instant_counts, sizeof(uint64_t), event->id) += inside;
-	} else if (event->kind == EVENT_GAP && event->id == GAP_LOST_SCHED &&
-		   !gap_is_lead_in(event) && event->time_ns <= report->range.to_ns &&
-		   event->time_ns + event->duration_ns >= report->range.from_ns) {
-		report->lost_events += event->lost;
-		report->losses++;
-	}
-}
-
 static bool consume(struct sink *sink, const struct event *events, size_t count, GError **error)
 {
 	struct sched_report *report =
 		(struct sched_report *)((char *)sink - offsetof(struct sched_report, sink));
-	uint64_t end_ns = report->end_ns;
-	bool only_calls = true;
-	for (const struct event *event = events; event < events + count; event++) {
-		end_ns = MAX(end_ns, event->time_ns);
-		if (event->kind >= EVENT_SWITCH) {
-			count_event(report, event);
-			only_calls = false;
-		}
-	}
-	report->end_ns = end_ns;
-	if (!only_calls) {
+	if (event_counts_add(&report->counts, events, count)) {
 		find_victim(report);
 		states_feed(report->states, events, count);
 	}
@@ -230,7 +187,7 @@ struct sched_report *sched_report_new(const struct trace *trace,
 	report->threads = g_array_new(false, true, sizeof(struct thread_totals));
 	g_array_set_clear_func(report->threads, thread_totals_clear);
 	report->cpus = g_array_new(false, true, sizeof(struct cpu_totals));
-	report->instant_counts = g_array_new(false, true, sizeof(uint64_t));
+	event_counts_init(&report->counts, report->range, options->wants_thread);
 	return report;
 }
 
@@ -244,7 +201,7 @@ void sched_report_free(struct sched_report *report)
 	antagonists_free(report->antagonists);
 	g_array_unref(report->threads);
 	g_array_unref(report->cpus);
-	g_array_unref(report->instant_counts);
+	event_counts_clear(&report->counts);
 	g_free(report);
 }
 
@@ -285,7 +242,7 @@ static json_t *describe_threads(struct sched_report *report, const bool *chosen,
 		json_array_append_new(rows, row);
 		for (size_t i = 0; i < FIGURE_COUNT; i++)
 			field_set_count(row, figure_keys[i], thread->figures[i]);
-		if (!report->has_states)
+		if (!report->counts.has_states)
 			continue;
 		json_t *cpus = json_array();
 		for (size_t i = 0; thread->cpus && i < thread->cpus->len; i++)
@@ -293,7 +250,7 @@ static json_t *describe_threads(struct sched_report *report, const bool *chosen,
 				cpus, json_integer(g_array_index(thread->cpus, uint16_t, i)));
 		json_object_set_new(row, "cpus", cpus);
 		json_object_set_new(row, "priority",
-				    report->partial || !thread->has_states ?
+				    report->counts.partial || !thread->has_states ?
 					    json_null() :
 					    json_integer(thread->priority));
 		json_object_set_new(row, "wakeup_latency", wakeups_latency_of(report->wakeups, id));
@@ -343,7 +300,7 @@ static void describe_cpus(struct sched_report *report, json_t *result)
 	json_t *rows = json_array();
 	json_object_set_new(result, "cpus", rows);
 	json_object_set_new(result, "utilisation", json_null());
-	if (report->partial)
+	if (report->counts.partial)
 		return;
 	uint64_t known_ns = 0;
 	for (size_t id = 0; id < report->cpus->len; id++) {
@@ -368,31 +325,13 @@ static void describe_cpus(struct sched_report *report, json_t *result)
 				      "idle_while_overloaded", overload));
 }
 
-static json_t *describe_events(const struct sched_report *report)
-{
-	static const char *const names[COUNTED_KINDS] = { "sched_switch", "sched_wakeup",
-							  "sched_wakeup_new",
-							  "sched_migrate_task" };
-	json_t *counts = json_object();
-	for (size_t i = 0; i < COUNTED_KINDS; i++)
-		if (report->counts[i])
-			add_to(counts, names[i], report->counts[i]);
-	for (size_t id = 0; id < report->instant_counts->len; id++) {
-		uint64_t count = g_array_index(report->instant_counts, uint64_t, id);
-		g_autofree char *name = text_valid(trace_name(report->trace, id));
-		if (count)
-			add_to(counts, name, count);
-	}
-	return counts;
-}
-
 static json_t *describe_record(const struct sched_report *report)
 {
-	json_t *object = json_pack("{sb}", "partial", report->partial);
+	json_t *object = json_pack("{sb}", "partial", report->counts.partial);
 	field_set_count(object, "from_ns", MIN(report->range.from_ns, report->end_ns));
 	field_set_count(object, "to_ns", MIN(report->range.to_ns, report->end_ns));
-	field_set_count(object, "lost_events", report->lost_events);
-	field_set_count(object, "losses", report->losses);
+	field_set_count(object, "lost_events", report->counts.lost_events);
+	field_set_count(object, "losses", report->counts.losses);
 	field_set_count(object, "broken_links", states_broken_links(report->states));
 	return object;
 }
@@ -407,15 +346,15 @@ json_t *sched_report_finish(struct sched_report *report, GError **error)
 		return NULL;
 	}
 	report->end_ns =
-		MAX(report->end_ns, field_count(trace_notes(report->trace), "duration_ns"));
+		MAX(report->counts.last_ns, field_count(trace_notes(report->trace), "duration_ns"));
 	states_finish(report->states, report->end_ns);
 
 	g_autofree bool *chosen = choose_threads(report);
 	uint64_t length_ns = sched_range_overlap(report->range, 0, report->end_ns);
 	json_t *result =
 		json_pack("{so so}", "threads", describe_threads(report, chosen, length_ns),
-			  "events", describe_events(report));
-	if (report->has_states) {
+			  "events", event_counts_describe(&report->counts, report->trace, chosen));
+	if (report->counts.has_states) {
 		json_object_set_new(result, "scheduler", describe_record(report));
 		json_object_set_new(result, "processes", describe_processes(report, chosen));
 		describe_cpus(report, result);

@@ -6,7 +6,8 @@
 // chain of switches leave in doubt is STATE_UNKNOWN. Memory grows with threads and CPUs only.
 //
 // A switch marked EVENT_INFERRED is no switch: it states what `thread` or `id` was already doing
-// where a record begins. A GAP_LOST_SCHED so marked is no loss, but the time before it begins.
+// where a record begins. A GAP_LOST_SCHED so marked is no loss of its own: it is the time before
+// a record begins, or prolongs another.
 #pragma once
 
 #include "trace/event.h"

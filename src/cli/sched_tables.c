@@ -185,7 +185,7 @@ static void print_doubts(const json_t *record, FILE *file)
 			"Recorded without privilege: sleep includes the wait for a CPU after it, and wakers and other programs are not seen.\n");
 	if (field_count(record, "lost_events"))
 		ui_print(file, UI_YELLOW,
-			 "%s scheduler events were lost; that time counts as unknown.\n",
+			 "Scheduler events lost: %s. That time counts as unknown.\n",
 			 count_text(field_count(record, "lost_events")).text);
 	else if (field_count(record, "losses"))
 		ui_print(
@@ -194,7 +194,7 @@ static void print_doubts(const json_t *record, FILE *file)
 	if (field_count(record, "broken_links"))
 		ui_print(
 			file, UI_YELLOW,
-			"The kernel left out switches in %s places; the time around them counts as unknown.\n",
+			"Places where switches are missing: %s. The time around them counts as unknown.\n",
 			count_text(field_count(record, "broken_links")).text);
 }
 

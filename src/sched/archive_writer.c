@@ -292,7 +292,7 @@ static bool finish(struct writer *base, GError **error)
 	if (writer->left_out)
 		trace_warn(
 			writer->trace,
-			"a SchedViz archive holds only switches, wakeups and migrations; %s other events were left out",
+			"a SchedViz archive holds only switches, wakeups and migrations; other events left out: %s",
 			count_text(writer->left_out).text);
 	if (writer->capture->partial)
 		trace_warn(

@@ -43,12 +43,13 @@ static inline uint64_t trace_time(const struct decoding *decoding, uint64_t time
 }
 
 static void emit_loss(struct decoding *decoding, const struct lane *lane, uint64_t to_ns,
-		      uint64_t lost)
+		      uint64_t lost, uint8_t flags)
 {
 	emit(decoding->out, (struct event){ .time_ns = decoding->now_ns,
 					    .kind = EVENT_GAP,
 					    .id = GAP_LOST_SCHED,
 					    .thread = NO_THREAD,
+					    .flags = flags,
 					    .cpu = lane->cpu,
 					    .lost = MIN(lost, UINT32_MAX),
 					    .duration_ns = to_ns - MIN(to_ns, decoding->now_ns) });
@@ -80,7 +81,7 @@ static G_GNUC_NO_INLINE void report_losses(struct decoding *decoding, struct lan
 		return;
 	if (walk->record || decoding->capture->end) {
 		until = walk->record ? until : decoding->capture->end;
-		emit_loss(decoding, lane, trace_time(decoding, until), lost);
+		emit_loss(decoding, lane, trace_time(decoding, until), lost, 0);
 		return;
 	}
 	// Nothing says where the trace ends, so the gap is renewed as long as events come.
@@ -88,7 +89,7 @@ static G_GNUC_NO_INLINE void report_losses(struct decoding *decoding, struct lan
 		decoding->renew_ns = decoding->now_ns;
 	decoding->chore_ns = 0;
 	lane->lost_to_end = true;
-	emit_loss(decoding, lane, decoding->renew_ns, lost);
+	emit_loss(decoding, lane, decoding->renew_ns, lost, 0);
 }
 
 // Emits the gaps that begin before `time_ns`.
@@ -110,7 +111,8 @@ static G_GNUC_NO_INLINE void do_chores(struct decoding *decoding, uint64_t time_
 		decoding->renew_ns = time_ns + time_ns / 256 + NS_PER_MS;
 		for (size_t i = 0; i < decoding->lane_count; i++)
 			if (decoding->lanes[i].lost_to_end)
-				emit_loss(decoding, &decoding->lanes[i], decoding->renew_ns, 0);
+				emit_loss(decoding, &decoding->lanes[i], decoding->renew_ns, 0,
+					  EVENT_INFERRED);
 	}
 	decoding->chore_ns = MIN(decoding->chore_ns, decoding->renew_ns);
 }
@@ -229,20 +231,20 @@ static void sum_up(struct decoding *decoding)
 		damaged += lane->walk.damaged_pages;
 		// The pages' counts can fall short of the kernel's own.
 		if (lane->source->overwritten > lane->counted && !capture->from_whole)
-			emit_loss(decoding, lane, 0, lane->source->overwritten - lane->counted);
+			emit_loss(decoding, lane, 0, lane->source->overwritten - lane->counted, 0);
 		if (lane->walk.bytes < lane->source->size)
 			trace_warn(trace, "the file is cut short; it was read up to the cut");
 	}
 	if (damaged)
-		trace_warn(trace, "%s pages are damaged; the rest of each counts as lost",
+		trace_warn(trace, "damaged pages: %s; the rest of each counts as lost",
 			   count_text(damaged).text);
 	if (decoding->unreadable)
-		trace_warn(trace, "%s events were left out: the file has no format that fits them",
+		trace_warn(trace, "events left out, as the file has no format that fits them: %s",
 			   count_text(decoding->unreadable).text);
 	if (decoding->steps_back)
 		trace_warn(
 			trace,
-			"the clock ran backwards at %s events, which got the time of the event before; record with the clock mono_raw",
+			"events at which the clock ran backwards, and which got the time of the one before: %s; record with the clock mono_raw",
 			count_text(decoding->steps_back).text);
 
 	json_t *notes = trace_notes(trace);

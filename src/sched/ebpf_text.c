@@ -140,7 +140,7 @@ bool ebpf_text_decode(struct byte_stream *text, struct emitter *out, GError **er
 	if (!read_lines(&parsing, text, error))
 		return false;
 	if (parsing.malformed)
-		trace_warn(out->trace, "%s malformed rows of ebpf_trace were left out",
+		trace_warn(out->trace, "malformed rows of ebpf_trace left out: %s",
 			   count_text(parsing.malformed).text);
 	g_array_sort(rows, earlier_first);
 

@@ -17,7 +17,7 @@ from scheduling import MS, accounts, assert_run_time_agrees, by_tid, wakeups_bet
 
 @pytest.fixture
 def program():
-    return compile_program("scheduled.c", flags=["-pthread"])
+    return compile_program("scheduled.c", flags="-O2 -pthread")
 
 
 @pytest.fixture

@@ -83,7 +83,7 @@ def test_ebpf_archive_matches_schedviz(rv):
     files["ebpf_trace"] = b"\xef\xbb\xbf" + b"\r\n\r\n".join(reversed(lines)) + b"\r\nS:zz\n"
     result = rv("report", "--json", pack(rv.dir / "untidy.tar.gz", files))
     assert figures(json.loads(result.stdout)) == figures(report)
-    assert "1 malformed row" in result.stderr
+    assert "rows of ebpf_trace left out: 1" in result.stderr
 
 
 def test_antagonists_match_schedviz(rv):
@@ -151,9 +151,9 @@ def test_missing_and_damaged_pages_become_unknown_time(rv):
     stats = b"entries: 0\noverrun: 0\ncommit overrun: 0\ndropped events: 12\n"
     path = pack(rv.dir / "holes.tar.gz", {**files, "traces/cpu0": pages, "stats/cpu0": stats})
     result = rv("report", "--json", path)
-    assert "1 page is damaged" in result.stderr
+    assert "damaged pages: 1;" in result.stderr
     report = json.loads(result.stdout)
-    assert report["lost_events"] == 12
+    assert report["scheduler"]["lost_events"] == 12
     assert report["scheduler"]["broken_links"] >= 1
     assert report["cpus"][0]["unknown_ns"] > 20_000_000
     assert all(sum(row[key] for key in TIMES) == 2009150555 for row in report["threads"])

@@ -1,6 +1,8 @@
 """Thread states beside `run` and `attach`, with and without privilege."""
 import json
 import os
+import signal
+import time
 from pathlib import Path
 from unittest import SkipTest
 
@@ -11,14 +13,12 @@ from scheduling import MS, TIMES, accounts, assert_run_time_agrees, by_tid, wake
 
 
 def subject(workspace):
-    return workspace.copy(compile_program("scheduled.c", flags=["-pthread"]), "scheduled")
+    return workspace.copy(compile_program("scheduled.c", flags="-O2 -pthread"), "scheduled")
 
 
 def states_report(workspace, *words, partial):
     report = workspace.report(*words)
-    if "scheduler" not in report or report["scheduler"]["partial"] != partial:
-        assert "thread states" in workspace("doctor", status=None).stdout.lower()
-        pytest.fail(f"partial is not {partial}: {report.get('scheduler')}")
+    assert report["scheduler"]["partial"] == partial
     assert all(sum(row[key] for key in TIMES) == report["duration_ns"] for row in report["threads"])
     return report
 
@@ -96,11 +96,19 @@ def test_a_thread_that_never_stirs_is_asleep(anyone, source):
 
 
 def test_time_between_snapshots_is_unknown(anyone):
-    anyone("run", "--trigger", "nap", "--max-snapshots", 5, "--snapshot-size", "8k", "--",
-           subject(anyone), "naps", 2000)
-    [row] = states_report(anyone, partial=anyone.partial)["threads"]
-    assert row["wakeups"] > 0
-    assert row["wakeups"] <= sum(span.name == "nap" for span in anyone.trace().spans) + 100
+    tracer = anyone.start("run", "--multi-snapshot", "--snapshot-size", "8k", "--only", "nap", "--",
+                          subject(anyone), "naps", 10**6)
+    tracer.wait_stderr(r"^\[ Attached")
+    for count in 1, 2:
+        time.sleep(0.5)
+        tracer.signal(signal.SIGUSR2)
+        tracer.wait_stderr(r"^\[ Snapshot taken", count)
+    tracer.interrupt(status=None)
+    report = states_report(anyone, partial=anyone.partial)
+    [row] = report["threads"]
+    assert row["unknown_ns"] > 0
+    assert row["wakeups"] == pytest.approx(anyone.trace().counts()["nap"], rel=0.3)
+    assert report["lost_events"] == 0
 
 
 def test_a_call_that_sleeps_contains_its_sleep(anyone):

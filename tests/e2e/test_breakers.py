@@ -17,6 +17,7 @@ TOOLCHAINS = {
     "plugins.c": DYNAMIC,
     "exceptions.cc": [*CXX_MATRIX, Toolchain("g++", "-O2 -static-libstdc++ -static-libgcc")],
     "shapes.c": [Toolchain("gcc", "-O2"), Toolchain("gcc", "-O2 -no-pie")],
+    "confined.c": [Toolchain("gcc", "-O2"), Toolchain("gcc", "-O2 -static")],
     "segments.c": [Toolchain("gcc", "-O2"), Toolchain("gcc", "-O2 -static")],
 }
 # The two modes have probes of their own, so the toolchains take turns with them.
@@ -61,7 +62,7 @@ def run_both_ways(rv, command, options):
     computed, expected = split_output(traced)
     assert computed == split_output(plain)[0]
     assert plain.stderr in traced.stderr
-    return expected
+    return expected, traced.stderr
 
 
 def is_refused(rv, program, name):
@@ -69,14 +70,17 @@ def is_refused(rv, program, name):
 
 
 def check(rv, command, options):
-    expected = run_both_ways(rv, command, options)
+    expected, messages = run_both_ways(rv, command, options)
+    assert expected
     trace = rv.trace()
     assert trace.stray_ends == 0 and all(span.end_ns is not None for span in trace.spans)
     for name, parents in expected.items():
         found = trace.parents(name)
         if "?" in parents and not found:
             assert is_refused(rv, command[0], name)
-        elif "?" in parents or "*" in parents:
+        elif "!" in parents and found.total() < parents.total():
+            assert re.search(r"^rearview: |[Ll]ost", messages, re.MULTILINE), name
+        elif set(parents) & set("*?!"):
             assert found.total() == parents.total(), name
         else:
             assert found == parents, name
@@ -96,6 +100,8 @@ def test_rust_panics(rv, flags):
     ("compiled.c", "plain"), ("signals.c", "timer_handler"), ("threads.c", "threads_return"),
     ("threads.c", "exec_from_a_thread"), ("processes.c", "spawns"), ("processes.c", "forks"),
     ("processes.c", "sees_the_same_surroundings"), ("plugins.c", "loads_again_and_again"),
+    ("confined.c", "stops_being_dumpable"), ("confined.c", "enters_new_namespaces"),
+    ("confined.c", "enters_a_sandbox"), ("confined.c", "locks_all_its_memory"),
 ])
 def test_as_an_ordinary_user(rv_user, source, scenario):
     program = rv_user.copy(build(rv_user, source, Toolchain("gcc", "-O2")), "program")
@@ -114,7 +120,7 @@ def test_stripped_program_is_traced_by_offset(rv):
     symbols = (line.split() for line in rv.command("nm", "compiled.debug").stdout.splitlines())
     names = {row[2]: f"compiled+{int(row[0], 16):#x}" for row in symbols if len(row) == 3}
     (rv.dir / "compiled.debug").unlink()
-    expected = run_both_ways(rv, [program, "cold_parts"], [])
+    expected, _ = run_both_ways(rv, [program, "cold_parts"], [])
     trace = rv.trace()
     assert trace.parents(names["mostly_hot"]) == {names["cold_parts"]: 10}
     assert trace.parents(names["leaf"]) == {names["mostly_hot"]: expected["leaf"].total()}

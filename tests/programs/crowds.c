@@ -10,7 +10,7 @@
 #include "traced.h"
 
 static pthread_barrier_t all_alive;
-static volatile int effect;
+static __thread volatile int effect;
 
 static TRACED void leaf(void)
 {

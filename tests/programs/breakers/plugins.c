@@ -52,3 +52,34 @@ SCENARIO(loads_in_a_child)
 	use_plugin("libplugin.so");
 	expect_uses(2);
 }
+
+static TRACED void *use_plugin_quietly(void *name)
+{
+	for (int i = 0; i < 5; i++) {
+		void *library = dlopen(name, RTLD_NOW);
+		CHECK(library != NULL);
+		((long (*)(long (*)(long)))dlsym(library, "plugin_entry"))(leaf);
+		dlclose(library);
+	}
+	return NULL;
+}
+
+SCENARIO(loads_in_many_threads)
+{
+	pthread_t threads[4];
+	for (int i = 0; i < 4; i++)
+		pthread_create(&threads[i], NULL, use_plugin_quietly,
+			       i % 2 ? "libplugin.so" : "libother.so");
+	for (int i = 0; i < 4; i++)
+		pthread_join(threads[i], NULL);
+	expect_under("plugin_entry", "use_plugin_quietly", 20);
+	expect_under("leaf", "plugin_entry", 20);
+}
+
+SCENARIO(loads_into_a_new_namespace)
+{
+	void *library = dlmopen(LM_ID_NEWLM, "libplugin.so", RTLD_NOW);
+	CHECK(library != NULL);
+	printf("%ld\n", ((long (*)(long (*)(long)))dlsym(library, "plugin_entry"))(leaf));
+	expect_under("leaf", "plugin_entry", 1);
+}

@@ -159,6 +159,7 @@ static void fork_a_child(void)
 		_exit(0);
 	}
 	reap(child);
+	expect_calls_or_warning("in_child", 1);
 }
 
 static TRACED void afterwards(void)

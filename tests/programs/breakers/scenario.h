@@ -43,6 +43,12 @@ static inline void expect_calls_or_refusal(const char *name, long count)
 	expect_under(name, "?", count);
 }
 
+// The same, unless rearview warns that calls are missing.
+static inline void expect_calls_or_warning(const char *name, long count)
+{
+	expect_under(name, "!", count);
+}
+
 static TRACED long leaf(long value) __asm__("leaf"); // Unmangled in C++ too.
 
 static long leaf(long value)

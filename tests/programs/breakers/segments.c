@@ -15,4 +15,5 @@ SCENARIO(uses_the_gs_register)
 	for (int i = 0; i < 1024; i++)
 		sum += own[i];
 	printf("%ld %ld\n", first, sum);
+	expect_calls_or_warning("leaf", 1000);
 }

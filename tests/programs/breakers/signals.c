@@ -308,3 +308,56 @@ SCENARIO(job_control)
 	printf("ended: %x\n", status);
 	expect_calls("leaf", 3);
 }
+
+static TRACED void on_tick_raise(int number, siginfo_t *info, void *context)
+{
+	raise(SIGUSR1);
+	LEAVES(1);
+}
+
+SCENARIO(handler_within_a_handler)
+{
+	static char memory[64 << 10];
+	use_signal_stack(memory, sizeof(memory));
+	handle(SIGALRM, on_tick_raise, 0);
+	handle(SIGUSR1, on_tick, SA_ONSTACK);
+	call_until_handled();
+	expect_under("leaf", "on_tick", 2L * TICKS);
+	expect_under("leaf", "on_tick_raise", TICKS);
+}
+
+static ucontext_t green_threads[2];
+
+static TRACED void on_tick_switch(int number, siginfo_t *info, void *context)
+{
+	int from = handled++ % 2;
+	if (handled < TICKS)
+		arm_timer();
+	swapcontext(&green_threads[from], &green_threads[!from]);
+	EFFECT();
+}
+
+static volatile long other_calls;
+
+static TRACED void other_green_thread(void)
+{
+	for (;; other_calls++)
+		inner(other_calls);
+}
+
+// A scheduler in user space, which takes the CPU from a thread wherever it is.
+SCENARIO(handler_switches_stacks)
+{
+	static char memory[256 << 10];
+	getcontext(&green_threads[1]);
+	green_threads[1].uc_stack = (stack_t){ .ss_sp = memory, .ss_size = sizeof(memory) };
+	makecontext(&green_threads[1], other_green_thread, 0);
+	handle(SIGALRM, on_tick_switch, 0);
+	arm_timer();
+	long calls = 0;
+	for (; handled < TICKS; calls++)
+		leaf(calls);
+	expect_calls("on_tick_switch", TICKS);
+	expect_calls("other_green_thread", 1);
+	expect_under("leaf", "handler_switches_stacks", calls);
+}

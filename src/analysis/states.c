@@ -226,9 +226,16 @@ static void revise_cpu(struct states *states, struct cpu_slot *cpu, enum cpu_use
 		cpu_load_revise(states->load, cpu->ticket, cpu->span.cpu, use, 0);
 }
 
-// The CPU's open span ended at some time that was not recorded.
+// The CPU's open span ended at some time that was not recorded, and any thread in its queue may
+// have had a turn since.
 static void doubt_cpu(struct states *states, struct cpu_slot *cpu)
 {
+	for (size_t i = 0; i < states->known->len; i++) {
+		struct thread_slot *thread =
+			&states->threads[g_array_index(states->known, uint32_t, i)];
+		if (thread->span.state == STATE_RUNNABLE && thread->span.cpu == cpu->span.cpu)
+			doubt_thread(states, thread);
+	}
 	if (cpu->span.thread != NO_THREAD)
 		doubt_thread(states, &states->threads[cpu->span.thread]);
 	revise_cpu(states, cpu, CPU_UNKNOWN, NO_THREAD);
@@ -281,7 +288,7 @@ static G_GNUC_NO_INLINE void mend(struct states *states, struct cpu_slot *cpu,
 				  const struct event *event)
 {
 	if (event->flags & EVENT_INFERRED) {
-		if (event->id != NO_THREAD)
+		if (event->id != NO_THREAD && cpu->span.thread != NO_THREAD)
 			doubt_cpu(states, cpu);
 	} else if (cpu->unresolved) {
 		resolve(states, cpu, event);

@@ -117,34 +117,59 @@ static G_GNUC_NO_INLINE void do_chores(struct decoding *decoding, uint64_t time_
 	decoding->chore_ns = MIN(decoding->chore_ns, decoding->renew_ns);
 }
 
-static inline void emit_record(struct decoding *decoding, const struct lane *lane)
+static G_GNUC_NO_INLINE void emit_any_record(struct decoding *decoding, const struct lane *lane)
 {
 	const struct page_walk *walk = &lane->walk;
 	uint64_t time_ns = trace_time(decoding, walk->page.time);
-	if (G_UNLIKELY(time_ns > decoding->chore_ns))
+	if (time_ns > decoding->chore_ns)
 		do_chores(decoding, time_ns);
 	decoding->steps_back += time_ns + TOLERATED_STEP_NS < decoding->now_ns;
 	time_ns = decoding->now_ns = MAX(decoding->now_ns, time_ns);
 
 	const struct known_event *known =
 		format_set_find(&decoding->capture->formats, walk->record, walk->record_size);
-	if (G_UNLIKELY(!known)) {
+	if (!known || walk->record_size < known->layout.least_size) {
 		decoding->unreadable++;
 		return;
 	}
 	enum record_kind kind = known->layout.kind;
-	if (G_UNLIKELY(kind == RECORD_OTHER || kind == RECORD_WAKING))
+	if (kind == RECORD_OTHER || kind == RECORD_WAKING)
 		translator_take_other(decoding->translator, time_ns, lane->cpu, known, walk->record,
 				      walk->record_size);
-	if (G_UNLIKELY(kind == RECORD_OTHER))
+	if (kind == RECORD_OTHER)
 		return;
-	struct sched_record record;
-	if (sched_record_parse(&known->layout, walk->record, walk->record_size, &record))
-		translator_take(
-			decoding->translator, time_ns, lane->cpu, &record,
-			decoding->capture->partial && kind == RECORD_SWITCH ? EVENT_PARTIAL : 0);
-	else
-		decoding->unreadable++;
+	struct sched_record record =
+		sched_record_parse(&known->layout, walk->record, walk->record_size, false);
+	translator_take(decoding->translator, time_ns, lane->cpu, &record);
+}
+
+// Emits the lane's records while they are ordinary switches and wakeups, lie on one page, and come
+// before `limit`. Returns whether there was any. The walk is then at the next, if the page has one.
+static inline bool emit_usual_records(struct decoding *decoding, struct lane *lane, uint64_t limit)
+{
+	const struct format_set *formats = &decoding->capture->formats;
+	struct ftrace_page page = lane->walk.page;
+	const uint8_t *data = lane->walk.record;
+	size_t size = lane->walk.record_size;
+	uint64_t origin = decoding->origin, now = origin + decoding->now_ns;
+	limit = MIN(limit, origin + MIN(decoding->chore_ns, INT64_MAX));
+	for (; data && page.time >= now && page.time < limit;
+	     data = ftrace_page_next(&page, &size)) {
+		const struct known_event *known = format_set_find(formats, data, size);
+		if (G_UNLIKELY(!known || !known->layout.is_usual ||
+			       size < known->layout.least_size ||
+			       known->layout.kind == RECORD_WAKING))
+			break;
+		now = page.time;
+		struct sched_record record = sched_record_parse(&known->layout, data, size, true);
+		translator_take(decoding->translator, now - origin, lane->cpu, &record);
+	}
+	decoding->now_ns = now - origin;
+	bool moved = data != lane->walk.record;
+	lane->walk.page = page;
+	lane->walk.record = data;
+	lane->walk.record_size = size;
+	return moved;
 }
 
 static inline bool is_before(const struct lane *a, const struct lane *b)
@@ -205,8 +230,14 @@ __attribute__((flatten)) static bool merge_lanes(struct decoding *decoding, GErr
 	while (decoding->heap_size && !decoding->out->error) {
 		struct lane *lane = decoding->heap[0];
 		struct page_walk *walk = &lane->walk;
-		emit_record(decoding, lane);
-		if (!page_walk_next(walk, error))
+		uint64_t limit = decoding->capture->tick_multiplier ? 0 : lane->next_loss;
+		for (size_t child = 1; child < MIN(decoding->heap_size, 3); child++)
+			limit = MIN(limit, decoding->heap[child]->walk.page.time);
+		if (!emit_usual_records(decoding, lane, limit)) {
+			emit_any_record(decoding, lane);
+			walk->record = ftrace_page_next(&walk->page, &walk->record_size);
+		}
+		if (!walk->record && !page_walk_turn(walk, error))
 			return false;
 		if (G_UNLIKELY(walk->follows_loss || walk->page.time > lane->next_loss ||
 			       !walk->record)) {
@@ -263,6 +294,7 @@ static void sum_up(struct decoding *decoding)
 bool capture_decode(struct capture *capture, struct emitter *out, GError **error)
 {
 	g_autoptr(translator_t) translator = translator_new(out, capture->pids);
+	translator->switch_flags = capture->partial ? EVENT_PARTIAL : 0;
 	g_autofree struct lane *lanes = g_new0(struct lane, capture->cpus->len);
 	g_autofree struct lane **heap = g_new(struct lane *, capture->cpus->len);
 	struct decoding decoding = { .capture = capture,

@@ -152,7 +152,7 @@ bool ebpf_text_decode(struct byte_stream *text, struct emitter *out, GError **er
 		const struct row *row = &g_array_index(rows, struct row, i);
 		struct sched_record record = record_of(&parsing, &layout, row);
 		time_ns = row->time_ns - g_array_index(rows, struct row, 0).time_ns;
-		translator_take(translator, time_ns, row->fields[0], &record, 0);
+		translator_take(translator, time_ns, row->fields[0], &record);
 	}
 	json_object_update_new(trace_notes(out->trace),
 			       json_pack("{ss ss sI}", "source", "sched", "states", "ftrace",

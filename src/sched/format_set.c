@@ -6,7 +6,7 @@ bool format_set_add(struct format_set *set, const char *text, size_t size, GErro
 	if (!format)
 		return false;
 	struct format_field id_field = event_format_field(format, "common_type");
-	if (format->id < 0 || format->id > UINT16_MAX || id_field.kind != FIELD_NUMBER)
+	if (format->id < 0 || format->id > UINT16_MAX || id_field.size < sizeof(uint16_t))
 		return fail_with(error, ERROR_DAMAGED, "it has no event id");
 	struct known_event known;
 	if (!record_layout_init(&known.layout, format, error))
@@ -21,7 +21,7 @@ bool format_set_add(struct format_set *set, const char *text, size_t size, GErro
 		return true;
 	known.format = g_steal_pointer(&format);
 	set->by_id[id] = g_memdup2(&known, sizeof(known));
-	set->id_field = id_field;
+	set->id_offset = id_field.offset;
 	return true;
 }
 

@@ -12,7 +12,7 @@ struct known_event {
 struct format_set {
 	struct known_event **by_id;
 	size_t id_limit;
-	struct format_field id_field;
+	size_t id_offset;
 };
 
 // Fails with ERROR_DAMAGED. The first format of an id stays.
@@ -23,8 +23,9 @@ void format_set_clear(struct format_set *set);
 static inline const struct known_event *format_set_find(const struct format_set *set,
 							const uint8_t *record, size_t size)
 {
-	if (G_UNLIKELY(!format_field_fits(&set->id_field, size)))
+	uint16_t id;
+	if (G_UNLIKELY(set->id_offset + sizeof(id) > size))
 		return NULL;
-	uint64_t id = format_field_number(&set->id_field, record);
+	memcpy(&id, record + set->id_offset, sizeof(id));
 	return G_LIKELY(id < set->id_limit) ? set->by_id[id] : NULL;
 }

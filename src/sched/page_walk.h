@@ -24,6 +24,7 @@ void page_walk_init(struct page_walk *walk, const struct page_layout *layout,
 		    struct byte_stream *stream);
 void page_walk_clear(struct page_walk *walk);
 
+// Goes on to the first record of a later page, if there is no current one.
 bool page_walk_turn(struct page_walk *walk, GError **error);
 
 static inline bool page_walk_next(struct page_walk *walk, GError **error)

@@ -46,7 +46,13 @@ static struct format_field find(struct finder *finder, const char *name, bool is
 {
 	struct format_field field = event_format_field(finder->format, name);
 	if (is_number != (field.kind == FIELD_NUMBER))
-		return (struct format_field){ 0 };
+		field = (struct format_field){ 0 };
+	if (is_number)
+		finder->layout->is_usual &=
+			field.size >= (g_str_equal(name, "common_flags") ? 1 : 4);
+	else
+		finder->layout->is_usual &=
+			field.kind == FIELD_TEXT && field.size == USUAL_NAME_BYTES;
 	finder->layout->least_size =
 		MAX(finder->layout->least_size, (size_t)field.offset + field.size);
 	return field;
@@ -77,6 +83,7 @@ bool record_layout_init(struct record_layout *layout, const struct event_format 
 			GError **error)
 {
 	*layout = (struct record_layout){ .kind = kind_named(format->name) };
+	layout->is_usual = layout->kind != RECORD_OTHER;
 	struct finder finder = { format, layout, NULL };
 	layout->current = find(&finder, "common_pid", true);
 	layout->context = find(&finder, "common_flags", true);

@@ -4,6 +4,10 @@
 #include "sched/event_format.h"
 #include "trace/event.h"
 
+enum {
+	USUAL_NAME_BYTES = 16
+};
+
 enum record_kind {
 	RECORD_OTHER, // Not the scheduler's.
 	RECORD_SWITCH,
@@ -26,6 +30,8 @@ struct sched_record {
 // Where one event's format keeps those.
 struct record_layout {
 	uint8_t kind;
+	// Names of 16 bytes in place, and numbers of 4 or more, as nearly all kernels have them.
+	bool is_usual;
 	size_t least_size;
 	struct format_field current, context;
 	struct format_field tid, name, priority, state;
@@ -61,34 +67,51 @@ enum {
 	CONTEXT_SOFT_INTERRUPT = 0x10,
 };
 
-static inline uint16_t record_cpu(const struct format_field *field, const uint8_t *data)
+static inline int32_t record_number(const struct format_field *field, const uint8_t *data,
+				    bool is_usual)
 {
-	return MIN((uint64_t)format_field_number(field, data), NO_CPU);
+	if (!is_usual)
+		return format_field_number(field, data);
+	int32_t number;
+	memcpy(&number, data + field->offset, sizeof(number));
+	return number;
 }
 
-// False if the record is too short. The names point into `data`.
-static inline bool sched_record_parse(const struct record_layout *layout, const uint8_t *data,
-				      size_t size, struct sched_record *record)
+static inline struct record_text record_name(const struct format_field *field, const uint8_t *data,
+					     size_t size, bool is_usual)
 {
-	if (G_UNLIKELY(size < layout->least_size))
-		return false;
-	record->kind = layout->kind;
-	record->tid = format_field_number(&layout->tid, data);
-	record->name = format_field_text(&layout->name, data, size);
-	record->priority = format_field_number(&layout->priority, data);
+	if (!is_usual)
+		return format_field_text(field, data, size);
+	return (struct record_text){ (const char *)data + field->offset, USUAL_NAME_BYTES };
+}
+
+// The record has at least `least_size` bytes, and the names point into it. `is_usual` may be true
+// only if the layout's is; as a constant, it leaves just a load for each field.
+__attribute__((always_inline)) static inline struct sched_record
+sched_record_parse(const struct record_layout *layout, const uint8_t *data, size_t size,
+		   bool is_usual)
+{
+	struct sched_record record = {
+		.kind = layout->kind,
+		.tid = record_number(&layout->tid, data, is_usual),
+		.name = record_name(&layout->name, data, size, is_usual),
+		.priority = record_number(&layout->priority, data, is_usual),
+	};
 	if (layout->kind == RECORD_SWITCH) {
-		record->state =
-			record_layout_state(layout, format_field_number(&layout->state, data));
-		record->other_tid = format_field_number(&layout->next_tid, data);
-		record->next_name = format_field_text(&layout->next_name, data, size);
-		record->next_priority = format_field_number(&layout->next_priority, data);
-		return true;
+		record.state = record_layout_state(
+			layout, (uint32_t)record_number(&layout->state, data, is_usual));
+		record.other_tid = record_number(&layout->next_tid, data, is_usual);
+		record.next_name = record_name(&layout->next_name, data, size, is_usual);
+		record.next_priority = record_number(&layout->next_priority, data, is_usual);
+		return record;
 	}
-	bool interrupt = format_field_number(&layout->context, data) &
-			 (CONTEXT_HARD_INTERRUPT | CONTEXT_SOFT_INTERRUPT);
-	record->other_tid = interrupt ? 0 : format_field_number(&layout->current, data);
-	record->to_cpu = record_cpu(&layout->to_cpu, data);
+	uint8_t context = is_usual ? data[layout->context.offset] :
+				     format_field_number(&layout->context, data);
+	if (!(context & (CONTEXT_HARD_INTERRUPT | CONTEXT_SOFT_INTERRUPT)))
+		record.other_tid = record_number(&layout->current, data, is_usual);
+	record.to_cpu = MIN((uint32_t)record_number(&layout->to_cpu, data, is_usual), NO_CPU);
 	if (layout->kind == RECORD_MIGRATION)
-		record->from_cpu = record_cpu(&layout->from_cpu, data);
-	return true;
+		record.from_cpu =
+			MIN((uint32_t)record_number(&layout->from_cpu, data, is_usual), NO_CPU);
+	return record;
 }

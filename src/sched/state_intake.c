@@ -125,9 +125,9 @@ static inline void take_sample(struct state_intake *intake, struct perf_record *
 {
 	struct cursor raw = cursor_slice(&sample->body, cursor_u32(&sample->body));
 	const struct known_event *known = format_set_find(intake->formats, raw.data, raw.size);
-	struct sched_record sched = { 0 };
-	if (!known || !sched_record_parse(&known->layout, raw.data, raw.size, &sched))
+	if (!known || raw.size < known->layout.least_size)
 		return;
+	struct sched_record sched = sched_record_parse(&known->layout, raw.data, raw.size, false);
 	// Outside rearview's namespace the ids are 0, and after a thread's exit, -1.
 	if (sample->tid > 0 && sample->pid > 0) {
 		struct task *current = tasks_get(

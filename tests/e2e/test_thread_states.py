@@ -108,7 +108,7 @@ def test_time_between_snapshots_is_unknown(anyone):
     [row] = report["threads"]
     assert row["unknown_ns"] > 0
     assert row["wakeups"] == pytest.approx(anyone.trace().counts()["nap"], rel=0.3)
-    assert report["lost_events"] == 0
+    assert report["scheduler"]["losses"] == 0
 
 
 def test_a_call_that_sleeps_contains_its_sleep(anyone):

@@ -94,6 +94,10 @@ static void missing_switches_leave_unknown_time(void **state)
 	check_story("S20 ?70 S100",
 		    EVENTS(switch_at(10, 0, 1, STATE_SLEEPING, 2), wakeup_at(20, 0, 0, 2),
 			   switch_at(70, 0, 0, STATE_SLEEPING, IDLE)));
+	// It may have had a turn.
+	check_story("S20 ?70 R100",
+		    EVENTS(switch_at(10, 0, 1, STATE_SLEEPING, 2), wakeup_at(20, 0, 0, 2),
+			   switch_at(70, 0, 3, STATE_SLEEPING, 0)));
 	// It comes in on a second CPU.
 	check_story("R5 P10 ?30 R100", EVENTS(switch_at(5, 0, 0, STATE_RUNNABLE, 1),
 					      switch_at(10, 0, 1, STATE_SLEEPING, 0),

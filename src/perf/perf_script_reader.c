@@ -18,6 +18,11 @@ enum {
 	LONGEST_CALL = 8,
 };
 
+struct named {
+	struct place place;
+	uint32_t function;
+};
+
 struct script_thread {
 	bool running; // The builder knows where it is.
 	bool in_transaction;
@@ -27,7 +32,7 @@ typedef struct script {
 	struct trace *trace;
 	struct findings *findings;
 	struct binaries *binaries;
-	GHashTable *places; // By symbol and path.
+	GHashTable *places; // Of struct named, by symbol and path.
 	GString *key;
 	GArray *threads; // Of struct script_thread, by the trace's index.
 	bool in_sample;
@@ -47,7 +52,7 @@ static void script_clear(struct script *script)
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(script_t, script_clear)
 
-static struct place *new_place(struct script *script, const char *symbol, const char *path)
+static struct named *new_named(struct script *script, const char *symbol, const char *path)
 {
 	g_autofree char *parent = place_parent_name(symbol);
 	const char *own = parent ?: *symbol ? symbol : "[unknown]";
@@ -57,13 +62,20 @@ static struct place *new_place(struct script *script, const char *symbol, const 
 		demangled ?: own, demangled ? own : "", slash ? slash + 1 : path, "", 0,
 	};
 	binaries_add_source_line(script->binaries, own, &description);
-	struct place *place = g_new0(struct place, 1);
-	place->function = trace_add_function(script->trace, &description);
-	place->role = parent ? ROLE_PART : *symbol ? place_role_of(symbol) : ROLE_NAMELESS;
-	return place;
+	struct named *named = g_new0(struct named, 1);
+	named->function = trace_add_function(script->trace, &description);
+	named->place = (struct place){
+		.description = *trace_function(script->trace, named->function),
+		.callee = NO_CALLEE,
+		.role = parent	? ROLE_PART :
+			*symbol ? place_role_of(symbol) :
+				  ROLE_NAMELESS,
+	};
+	return named;
 }
 
-static struct place place_at(struct script *script, const struct line_location *location)
+// Its place has the entry that this location gives it, until the next call.
+static struct named *name_location(struct script *script, const struct line_location *location)
 {
 	const char *symbol = location->symbol;
 	uint64_t entry = location->address - location->offset;
@@ -76,14 +88,13 @@ static struct place place_at(struct script *script, const struct line_location *
 	g_string_assign(script->key, symbol);
 	g_string_append_c(script->key, '\n');
 	g_string_append(script->key, location->path);
-	struct place *known = g_hash_table_lookup(script->places, script->key->str);
+	struct named *known = g_hash_table_lookup(script->places, script->key->str);
 	if (!known) {
-		known = new_place(script, symbol, location->path);
+		known = new_named(script, symbol, location->path);
 		g_hash_table_insert(script->places, g_strdup(script->key->str), known);
 	}
-	struct place place = *known;
-	place.entry = entry;
-	return place;
+	known->place.entry = entry;
+	return known;
 }
 
 static uint32_t thread_of(struct script *script, const struct script_line *line)
@@ -110,15 +121,15 @@ static void add_branch(struct script *script, const struct script_line *line, st
 static void add_move(struct script *script, const struct script_line *line, enum branch_kind kind,
 		     const struct line_location *target, uint64_t return_address)
 {
-	struct place place = place_at(script, target);
+	struct place *place = &name_location(script, target)->place;
 	bool mid_function = kind == BRANCH_RETURN || kind == BRANCH_RESUME || kind == BRANCH_SYNC;
-	if (mid_function && !target->has_offset && place.entry == target->address)
-		place.entry = 0;
+	if (mid_function && !target->has_offset && place->entry == target->address)
+		place->entry = 0;
 	add_branch(script, line,
 		   (struct branch){ .kind = kind,
 				    .address = target->address,
 				    .return_address = return_address,
-				    .place = target->address ? &place : NULL });
+				    .place = target->address ? place : NULL });
 }
 
 static enum branch_kind kind_of(unsigned flags)
@@ -184,7 +195,7 @@ static void read_error(struct script *script, const struct script_line *line)
 
 static void add_frame(struct script *script, const struct line_location *location)
 {
-	uint32_t function = place_at(script, location).function;
+	uint32_t function = name_location(script, location)->function;
 	if (script->frames->len < MAX_FRAMES)
 		g_array_append_val(script->frames, function);
 }

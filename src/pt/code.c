@@ -91,13 +91,13 @@ struct module *code_module(struct code *code, const struct region *region, uint6
 	return opened->module;
 }
 
-// Returns the place that begins at `entry`. A new one is NO_FUNCTION, and has no name yet.
+// Returns the place that begins at `entry`. A new one has no name yet.
 static struct place *need_place(struct opened *opened, uint64_t entry)
 {
 	struct place *place = g_hash_table_lookup(opened->places, GSIZE_TO_POINTER(entry));
 	if (!place) {
 		place = g_new(struct place, 1);
-		*place = (struct place){ .entry = entry, .function = NO_FUNCTION };
+		*place = (struct place){ .entry = entry, .callee = NO_CALLEE };
 		g_hash_table_insert(opened->places, GSIZE_TO_POINTER(entry), place);
 	}
 	return place;
@@ -113,15 +113,15 @@ static bool begins_in_frame(struct module *module, const struct module_function 
 
 static GArray *landings_of(const struct opened *opened, const struct module_function *function)
 {
-GArray *landings = g_array_new(false, false, sizeof(struct landing));
-module_landings(opened->module, function, landings);
-for (size_t i = 0; i < landings->len; i++) {
-struct landing *landing = &g_array_index(landings, struct landing, i);
-landing->start += opened->bias;
-landing->end += opened->bias;
-landing->pad += opened->bias;
-}
-return landings;
+	GArray *landings = g_array_new(false, false, sizeof(struct landing));
+	module_landings(opened->module, function, landings);
+	for (size_t i = 0; i < landings->len; i++) {
+		struct landing *landing = &g_array_index(landings, struct landing, i);
+		landing->start += opened->bias;
+		landing->end += opened->bias;
+		landing->pad += opened->bias;
+	}
+	return landings;
 }
 
 static void describe_function(const struct opened *opened, const struct module_function *function,
@@ -140,8 +140,11 @@ static void describe_function(const struct opened *opened, const struct module_f
 	} else if (begins_in_frame(module, function)) {
 		place->role = ROLE_PART;
 	}
-	module_describe(module, owner, &place->description);
-place->landings = function->lsda ? landings_of(opened, function) : NULL;
+	place->module = module;
+	place->function = owner;
+	place->description = (struct trace_function){ module_function_name(module, owner), "",
+						      module_info(module)->name, "", 0 };
+	place->landings = function->lsda ? landings_of(opened, function) : NULL;
 }
 
 static bool file_span(struct opened *opened, uint64_t address, struct code_span *span)

@@ -17,8 +17,7 @@ static inline struct frame frame_of(struct flow *flow, const struct branch *bran
 {
 	struct place *place = branch->place;
 	return (struct frame){
-		.function =
-			place->role == ROLE_STUB ? NO_FUNCTION : place_function(place, flow->trace),
+		.callee = place->role == ROLE_STUB ? NO_CALLEE : place_callee(place, flow->callees),
 		.role = place->role,
 		.in_kernel = address_in_kernel(branch->address),
 	};
@@ -80,7 +79,8 @@ static size_t find_role(const struct frames *frames, enum place_role role)
 static bool lands_here(const struct branch *branch, uint64_t return_address)
 {
 	const GArray *landings = branch->place->landings;
-for (size_t i = 0; landings && i < landings->len; i++) { const struct landing *landing = &g_array_index(landings, struct landing, i);
+	for (size_t i = 0; landings && i < landings->len; i++) {
+		const struct landing *landing = &g_array_index(landings, struct landing, i);
 		if (landing->pad == branch->address && return_address > landing->start &&
 		    return_address <= landing->end)
 			return true;
@@ -93,7 +93,7 @@ for (size_t i = 0; landings && i < landings->len; i++) { const struct landing *l
 static size_t find_landing(struct flow *flow, const struct branch *branch, size_t end)
 {
 	const struct frames *frames = &flow->frames;
-	uint32_t function = frame_of(flow, branch).function;
+	uint32_t callee = frame_of(flow, branch).callee;
 	size_t by_name = NOT_FOUND;
 	for (size_t i = end, floor = search_floor(frames); i-- > floor;) {
 		const struct frame *frame = &frames->open[i];
@@ -104,7 +104,7 @@ static size_t find_landing(struct flow *flow, const struct branch *branch, size_
 		    (frame_returns_to(frame + 1, branch->address, frames->slack) ||
 		     lands_here(branch, frame[1].return_address)))
 			return i;
-		if (by_name == NOT_FOUND && frame->function == function && function != NO_FUNCTION)
+		if (by_name == NOT_FOUND && frame->callee == callee && callee != NO_CALLEE)
 			by_name = i;
 	}
 	return by_name;
@@ -178,7 +178,7 @@ static void follow_jump(struct flow *flow, const struct branch *branch)
 	if (role == ROLE_STUB || role == ROLE_NAMELESS) {
 		if (top->role != role)
 			replace_top(flow, branch);
-	} else if (top->function == frame_of(flow, branch).function) {
+	} else if (top->callee == frame_of(flow, branch).callee) {
 		return; // A loop, even if it goes to the first byte.
 	} else if (!direct && top->role > ROLE_UNWIND &&
 		   !(at_entry(branch) && role > ROLE_UNWIND) && leave_switcher(flow, branch)) {
@@ -201,7 +201,7 @@ static void follow_odd_return(struct flow *flow, const struct branch *branch)
 		return;
 	if (top.kind == FRAME_SIGNAL) {
 		frames_pop(frames, 0);
-		top.function = NO_FUNCTION;
+		top.callee = NO_CALLEE;
 		frames_push(frames, top, 0);
 	} else if (top.role == ROLE_STUB && frames->depth > 1 && at_entry(branch)) {
 		frames_pop(frames, 0); // A retpoline: the return is a jump.
@@ -221,8 +221,8 @@ static inline void follow_call(struct flow *flow, const struct branch *branch)
 	if (G_UNLIKELY(branch->address != branch->place->entry)) {
 		if (frame_returns_to(&frame, branch->address, frames->slack))
 			return; // Only reads the instruction pointer.
-		if (frame.function == frames_top(frames)->function && frame.role != ROLE_NAMELESS) {
-			frame.function = NO_FUNCTION;
+		if (frame.callee == frames_top(frames)->callee && frame.role != ROLE_NAMELESS) {
+			frame.callee = NO_CALLEE;
 			frame.role = ROLE_STUB;
 		}
 	}
@@ -242,7 +242,7 @@ static void come_back(struct flow *flow, const struct branch *branch, struct fra
 	struct frames *frames = &flow->frames;
 	struct frame *top = frames_top(frames);
 	struct frame frame = frame_of(flow, branch);
-	if (top->kind == FRAME_SIGNAL && top->function == NO_FUNCTION && frames->depth > 1 &&
+	if (top->kind == FRAME_SIGNAL && top->callee == NO_CALLEE && frames->depth > 1 &&
 	    !resumes(frames, &left, branch->address)) {
 		left = *top;
 		frames_pop(frames, 0);
@@ -255,7 +255,7 @@ static void come_back(struct flow *flow, const struct branch *branch, struct fra
 		frame.kind = frame.in_kernel ? FRAME_KERNEL_ENTRY : FRAME_SIGNAL;
 		frame.return_address = left.return_address;
 		frames_push(frames, frame, 0);
-	} else if (frame.function == top->function && !at_entry(branch)) {
+	} else if (frame.callee == top->callee && !at_entry(branch)) {
 		return;
 	} else if (frame.role != ROLE_PROGRAM_START &&
 		   find_landing(flow, branch, frames->depth) != NOT_FOUND) {
@@ -290,7 +290,7 @@ static void leave_kernel(struct flow *flow, const struct branch *branch)
 	struct frames *frames = &flow->frames;
 	bool to_user = !branch->place || !address_in_kernel(branch->address);
 	// The kernel also runs `iret` to the next instruction, to serialise the CPU.
-	if (!to_user && frames_top(frames)->function == frame_of(flow, branch).function)
+	if (!to_user && frames_top(frames)->callee == frame_of(flow, branch).callee)
 		return;
 	struct frame entry = close_kernel(frames, to_user);
 	if (!branch->place)
@@ -306,11 +306,11 @@ static void pause_for(struct flow *flow, const struct branch *branch, const char
 	struct frames *frames = &flow->frames;
 	if (flow->in_gap || (frames->depth && frames_top(frames)->kind == FRAME_PAUSE))
 		return;
-	struct trace_function description = { name, "", "", "", 0 };
+	struct place pause = { .description = { name, "", "", "", 0 } };
 	frames_push(frames,
 		    (struct frame){
 			    .return_address = branch->return_address,
-			    .function = trace_add_function(flow->trace, &description),
+			    .callee = callees_add(flow->callees, &pause),
 			    .kind = FRAME_PAUSE,
 		    },
 		    0);
@@ -334,15 +334,15 @@ static void resume(struct flow *flow, const struct branch *branch)
 		start(flow, branch);
 }
 
-static void open_gap(struct flow *flow, enum gap_kind kind, const char *reason, GHashTable *gaps)
+static void open_gap(struct flow *flow, enum step_kind kind, const char *reason, GHashTable *gaps)
 {
 	frames_abandon(&flow->frames, EVENT_UNFINISHED);
 	if (flow->in_gap)
 		return;
 	flow->in_gap = true;
-	g_autofree char *label = g_strdup_printf(
-		"[%s: %s]", kind == GAP_DECODE_ERROR ? "decode error" : "lost", reason);
-	timeline_add(&flow->frames.timeline, STEP_GAP, trace_add_name(flow->trace, label), kind);
+	g_autofree char *label =
+		g_strdup_printf("[%s: %s]", kind == STEP_ERROR ? "decode error" : "lost", reason);
+	timeline_add(&flow->frames.timeline, kind, trace_add_name(flow->trace, label), 0);
 	size_t count = GPOINTER_TO_SIZE(g_hash_table_lookup(gaps, reason));
 	g_hash_table_insert(gaps, g_strdup(reason), GSIZE_TO_POINTER(count + 1));
 }
@@ -367,7 +367,7 @@ static void abort_transaction(struct flow *flow, const struct branch *branch)
 	const struct frame *saved = (const struct frame *)before->data;
 	size_t same = 0;
 	while (same < MIN(before->len, frames->depth) &&
-	       saved[same].function == frames->open[same].function &&
+	       saved[same].callee == frames->open[same].callee &&
 	       saved[same].return_address == frames->open[same].return_address)
 		same++;
 	while (frames->depth > same)
@@ -387,7 +387,7 @@ static void follow_rare(struct flow *flow, const struct branch *branch, GHashTab
 	}
 	switch ((enum branch_kind)branch->kind) {
 	case BRANCH_CALL:
-		open_gap(flow, GAP_DECODE_ERROR, "a stack over a million calls deep", gaps);
+		open_gap(flow, STEP_ERROR, "a stack over a million calls deep", gaps);
 		start(flow, branch);
 		break;
 	case BRANCH_RETURN:
@@ -398,7 +398,6 @@ static void follow_rare(struct flow *flow, const struct branch *branch, GHashTab
 		break;
 	case BRANCH_JUMP:
 	case BRANCH_INDIRECT:
-		follow_jump(flow, branch);
 		break;
 	case BRANCH_ENTER_KERNEL: {
 		struct frame frame = frame_of(flow, branch);
@@ -431,10 +430,10 @@ static void follow_rare(struct flow *flow, const struct branch *branch, GHashTab
 		abort_transaction(flow, branch);
 		break;
 	case BRANCH_LOST:
-		open_gap(flow, GAP_LOST_CALLS, branch->reason, gaps);
+		open_gap(flow, STEP_LOSS, branch->reason, gaps);
 		break;
 	case BRANCH_ERROR:
-		open_gap(flow, GAP_DECODE_ERROR, branch->reason, gaps);
+		open_gap(flow, STEP_ERROR, branch->reason, gaps);
 		break;
 	case BRANCH_FREQUENCY:
 		if (flow->megahertz != branch->megahertz)
@@ -464,6 +463,9 @@ void flow_follow(struct flow *flow, const struct branch *branches, size_t count,
 		} else if (running && branch->kind == BRANCH_RETURN &&
 			   is_plain_return(frames, branch)) {
 			frames_pop(frames, 0);
+		} else if (running &&
+			   (branch->kind == BRANCH_JUMP || branch->kind == BRANCH_INDIRECT)) {
+			follow_jump(flow, branch);
 		} else {
 			follow_rare(flow, branch, gaps);
 			// The time until the next reading belongs to the pause or the gap.

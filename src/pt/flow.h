@@ -6,11 +6,13 @@
 #pragma once
 
 #include "pt/branch.h"
+#include "pt/callees.h"
 #include "pt/frames.h"
 
 struct flow {
 	struct frames frames;
 	struct trace *trace;
+	struct callees *callees;
 	GArray *before_transaction; // Of struct frame; NULL until the first one.
 	uint64_t megahertz;
 	bool in_gap;

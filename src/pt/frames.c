@@ -78,13 +78,13 @@ static void insert_root(struct frames *frames, struct frame frame, uint8_t flags
 		frames_grow(frames);
 	memmove(frames->open + 1, frames->open, frames->depth++ * sizeof(frame));
 	frames->open[0] = frame;
-	if (frame.function != NO_FUNCTION)
-		timeline_add_root(&frames->timeline, frame.function, flags);
+	if (frame.callee != NO_CALLEE)
+		timeline_add_root(&frames->timeline, frame.callee, flags);
 }
 
 void frames_add_root(struct frames *frames, struct frame frame, uint64_t returned_to)
 {
-	if (frames->trail->len && returned_to && frame.function != NO_FUNCTION)
+	if (frames->trail->len && returned_to && frame.callee != NO_CALLEE)
 		g_array_append_val(frames->trail, returned_to);
 	else
 		g_array_set_size(frames->trail, 0);
@@ -95,7 +95,7 @@ void frames_resume(struct frames *frames, struct frame frame, uint64_t address)
 {
 	frames_birth(frames);
 	insert_root(frames, frame, EVENT_INFERRED);
-	if (frame.function != NO_FUNCTION)
+	if (frame.callee != NO_CALLEE)
 		g_array_append_val(frames->trail, address);
 	frames->parked_before = frames->parking->clock;
 }

@@ -19,7 +19,7 @@ enum frame_kind {
 struct frame {
 	uint64_t return_address; // 0 if the call was not seen.
 	uint64_t setjmp_address; // Where its last setjmp() returned, or 0.
-	uint32_t function; // NO_FUNCTION for a stub, which has no span.
+	uint32_t callee; // NO_CALLEE for a stub, which has no span.
 	uint8_t kind;
 	uint8_t role;
 	bool in_kernel;
@@ -67,19 +67,19 @@ static inline void frames_push(struct frames *frames, struct frame frame, uint8_
 	struct frame *top = &frames->open[frames->depth++];
 	top->return_address = frame.return_address;
 	top->setjmp_address = frame.setjmp_address;
-	top->function = frame.function;
+	top->callee = frame.callee;
 	top->kind = frame.kind;
 	top->role = frame.role;
 	top->in_kernel = frame.in_kernel;
-	if (frame.function != NO_FUNCTION)
-		timeline_add(&frames->timeline, STEP_BEGIN, frame.function, flags);
+	if (frame.callee != NO_CALLEE)
+		timeline_add(&frames->timeline, STEP_BEGIN, frame.callee, flags);
 }
 
 static inline void frames_pop(struct frames *frames, uint8_t flags)
 {
-	uint32_t function = frames->open[--frames->depth].function;
-	if (function != NO_FUNCTION)
-		timeline_add(&frames->timeline, STEP_END, function, flags);
+	uint32_t callee = frames->open[--frames->depth].callee;
+	if (callee != NO_CALLEE)
+		timeline_add(&frames->timeline, STEP_END, callee, flags);
 }
 
 // Closes the innermost frame as seen, and those around it down to `depth` as skipped.

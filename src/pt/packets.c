@@ -53,7 +53,7 @@ static void expand_ip(struct packets *packets, struct pt_packet_ip *ip)
 	packets->ip = ip->ip;
 }
 
-int packets_next_rare(struct packets *packets, struct pt_packet *packet)
+int packets_next(struct packets *packets, struct pt_packet *packet)
 {
 	int status = pt_pkt_sync_set(packets->decoder, packets->at - packets->data);
 	if (status >= 0)

@@ -24,20 +24,19 @@ void packets_clear(struct packets *packets);
 size_t packets_find_sync(const uint8_t *data, size_t size);
 
 // Returns 0, -pte_eos if the data ends first, or another error of libipt's. Gives each IP in full.
-int packets_next_rare(struct packets *packets, struct pt_packet *packet);
+int packets_next(struct packets *packets, struct pt_packet *packet);
 
-enum {
-	PACKETS_LOOK_AHEAD = 9
-};
+// The functions below step over the next packet if it is of their kind, and are much faster. They
+// need this to be true, and it lasts for a CYC packet and the one after.
+static inline bool packets_are_plenty(const struct packets *packets)
+{
+	return packets->end - packets->at > 2 + (ptrdiff_t)sizeof(uint64_t);
+}
 
-// Steps over a short CYC packet if one is next, and returns its count; otherwise 0. Whether one
-// is next cannot be predicted, so this does not branch on it.
+// A short CYC packet's count, or 0. Whether one comes is unpredictable, so this has no jump.
 static inline uint64_t packets_take_cycles(struct packets *packets)
 {
-	const uint8_t *at = packets->at;
-	if (G_UNLIKELY(packets->end - at < PACKETS_LOOK_AHEAD))
-		return 0;
-	unsigned first = at[0], second = at[1];
+	unsigned first = packets->at[0], second = packets->at[1];
 	unsigned is_cyc = first & first >> 1 & 1, has_second = is_cyc & first >> 2;
 	if (G_UNLIKELY(has_second & second))
 		return 0;
@@ -45,43 +44,51 @@ static inline uint64_t packets_take_cycles(struct packets *packets)
 	return (first >> 3 & -is_cyc) | (second << 4 & -has_second);
 }
 
-// As packets_next_rare(), but faster. Sets no `size`.
-static inline int packets_next(struct packets *packets, struct pt_packet *packet)
+// A short TNT packet. `bits` has a stop bit above the `count` conditions.
+static inline bool packets_take_tnt(struct packets *packets, uint64_t *bits, unsigned *count)
 {
-	// By a TIP's form: the bytes of the address that it has, and those kept from the last.
-	static const uint8_t sizes[8] = { [1] = 2, [2] = 4, [3] = 6, [4] = 6, [6] = 8 };
-	static const uint64_t kept[8] = {
+	unsigned opcode = *packets->at;
+	if (opcode & 1 || opcode <= 2)
+		return false;
+	*bits = opcode >> 1;
+	*count = 30 - __builtin_clz(opcode);
+	packets->at++;
+	return true;
+}
+
+// A TIP packet that has an address, which becomes `ip`.
+static inline bool packets_take_tip(struct packets *packets)
+{
+	static const uint8_t sizes[256] = {
+		[0x2d] = 2, [0x4d] = 4, [0x6d] = 6, [0x8d] = 6, [0xcd] = 8
+	};
+	static const uint64_t kept_by_form[8] = {
 		[1] = UINT64_MAX << 16, [2] = UINT64_MAX << 32, [4] = UINT64_MAX << 48
 	};
-	const uint8_t *at = packets->at;
-	if (G_UNLIKELY(packets->end - at < PACKETS_LOOK_AHEAD))
-		return packets_next_rare(packets, packet);
-	unsigned opcode = at[0], form = opcode >> 5;
-	if (!(opcode & 1) && opcode > 2) {
-		packet->type = ppt_tnt_8;
-		packet->payload.tnt.bit_size = 30 - __builtin_clz(opcode);
-		packet->payload.tnt.payload =
-			opcode >> 1 & ((1 << packet->payload.tnt.bit_size) - 1);
-		packets->at += 1;
-	} else if ((opcode & 0x1f) == 0x0d && sizes[form]) {
-		uint64_t bytes;
-		memcpy(&bytes, at + 1, sizeof(bytes));
-		unsigned spare = 64 - 8 * sizes[form];
-		uint64_t extended = (int64_t)(bytes << spare) >> spare;
-		packets->ip = (packets->ip & kept[form]) | (extended & ~kept[form]);
-		packet->type = ppt_tip;
-		packet->payload.ip.ipc = pt_ipc_full;
-		packet->payload.ip.ip = packets->ip;
-		packets->at += 1 + sizes[form];
-	} else if (opcode == 0x59) {
-		packet->type = ppt_mtc;
-		packet->payload.mtc.ctc = at[1];
-		packets->at += 2;
-	} else if (opcode == 0) {
-		packet->type = ppt_pad;
-		packets->at += 1;
-	} else {
-		return packets_next_rare(packets, packet);
-	}
-	return 0;
+	unsigned size = sizes[*packets->at], spare = 64 - 8 * size;
+	if (!size)
+		return false;
+	uint64_t bytes, kept = kept_by_form[*packets->at >> 5];
+	memcpy(&bytes, packets->at + 1, sizeof(bytes));
+	uint64_t extended = (int64_t)(bytes << spare) >> spare;
+	packets->ip = (packets->ip & kept) | (extended & ~kept);
+	packets->at += 1 + size;
+	return true;
+}
+
+static inline bool packets_take_mtc(struct packets *packets, uint8_t *mtc)
+{
+	if (*packets->at != 0x59)
+		return false;
+	*mtc = packets->at[1];
+	packets->at += 2;
+	return true;
+}
+
+static inline bool packets_take_padding(struct packets *packets)
+{
+	if (*packets->at)
+		return false;
+	packets->at++;
+	return true;
 }

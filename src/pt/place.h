@@ -3,7 +3,7 @@
 
 #include "symbols/landings.h"
 
-#define NO_FUNCTION UINT32_MAX
+#define NO_CALLEE UINT32_MAX
 
 enum place_role {
 	ROLE_PLAIN,
@@ -21,18 +21,14 @@ enum place_role {
 
 struct place {
 	struct trace_function description;
+	// Where its file and line are still to be read from, or NULL.
+	struct module *module;
+	const struct module_function *function;
 	uint64_t entry; // Its first byte.
 	GArray *landings; // At run-time addresses; NULL if it has no exception table.
-	uint32_t function; // NO_FUNCTION until place_function().
+	uint32_t callee; // NO_CALLEE until place_callee().
 	uint8_t role;
 };
-
-static inline uint32_t place_function(struct place *place, struct trace *trace)
-{
-	if (G_UNLIKELY(place->function == NO_FUNCTION))
-		place->function = trace_add_function(trace, &place->description);
-	return place->function;
-}
 
 // What is known of a function by its symbol.
 enum place_role place_role_of(const char *symbol);

@@ -11,6 +11,7 @@ struct stack_builder {
 	uint32_t return_slack;
 	struct spool spool;
 	struct parking *parking;
+	struct callees *callees;
 	GPtrArray *flows; // By the trace's thread index; NULL for a thread without branches.
 	GHashTable *gaps;
 	uint64_t start_ns;
@@ -31,6 +32,7 @@ struct stack_builder *stack_builder_new(struct trace *trace, struct stack_option
 		.return_slack = options.return_slack,
 		.spool = { .memory_left = options.memory ?: DEFAULT_MEMORY, .fd = -1 },
 		.parking = parking_new(),
+		.callees = callees_new(),
 		.flows = g_ptr_array_new_with_free_func(flow_free),
 		.gaps = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
 		.start_ns = UINT64_MAX,
@@ -45,6 +47,7 @@ void stack_builder_free(struct stack_builder *builder)
 	g_ptr_array_unref(builder->flows);
 	g_hash_table_unref(builder->gaps);
 	parking_free(builder->parking);
+	callees_free(builder->callees);
 	fd_close(&builder->spool.fd);
 	g_clear_error(&builder->spool.error);
 	g_free(builder);
@@ -62,6 +65,7 @@ void stack_builder_add(struct stack_builder *builder, int32_t pid, int32_t tid,
 	if (!flow) {
 		flow = builder->flows->pdata[thread] = g_new0(struct flow, 1);
 		flow->trace = builder->trace;
+		flow->callees = builder->callees;
 		frames_init(&flow->frames, pid, builder->return_slack, builder->parking,
 			    &builder->spool);
 		builder->start_ns = MIN(builder->start_ns, branches[0].time_ns);
@@ -88,6 +92,7 @@ static void warn_of_gaps(struct stack_builder *builder)
 bool stack_builder_finish(struct stack_builder *builder, const struct clock_scale *scale,
 			  struct emitter *out, GError **error)
 {
+	g_autofree uint32_t *functions = callees_resolve(builder->callees, builder->trace);
 	for (uint32_t thread = 0; thread < builder->flows->len; thread++) {
 		struct flow *flow = builder->flows->pdata[thread];
 		if (!flow)
@@ -96,7 +101,7 @@ bool stack_builder_finish(struct stack_builder *builder, const struct clock_scal
 		timeline_settle(timeline, timeline->now_ns);
 		timeline->moment = 0;
 		frames_abandon(&flow->frames, EVENT_UNFINISHED);
-		if (!timeline_emit(timeline, thread, scale, out, error))
+		if (!timeline_emit(timeline, thread, functions, scale, out, error))
 			return false;
 	}
 	warn_of_gaps(builder);

@@ -52,7 +52,7 @@ static bool spool_write(struct spool *spool, const void *data, size_t size, GErr
 	return fd_write(spool->fd, data, size, "a temporary file (set TMPDIR to move it)", error);
 }
 
-static void put_aside(struct timeline *timeline)
+__attribute__((noinline)) static void put_aside(struct timeline *timeline)
 {
 	struct spool *spool = timeline->spool;
 	struct page page = { .offset = spool->file_size, .count = timeline->count };
@@ -72,15 +72,11 @@ static void put_aside(struct timeline *timeline)
 void timeline_settle(struct timeline *timeline, uint64_t time_ns)
 {
 	uint64_t now_ns = timeline->now_ns;
-	uint64_t share = 0; // Of each moment, in 1/1024 ns.
-	if (timeline->moments) {
-		uint64_t window_ns = MIN(MIN(time_ns - now_ns, timeline->window_ns), UINT32_MAX);
-		share = (window_ns << 10) / (timeline->moments + 1);
-	}
-	for (size_t i = timeline->batch; i < timeline->count; i++) {
+	uint64_t window_ns = MIN(MIN(time_ns - now_ns, timeline->window_ns), UINT32_MAX);
+	uint64_t share = (window_ns << 10) / (timeline->moments + 1); // In 1/1024 ns.
+	for (size_t i = timeline->batch, count = timeline->count; i < count; i++) {
 		struct step *step = &timeline->steps[i];
-		if (step->time_ns && step->kind <= STEP_BIRTH)
-			step->flags |= EVENT_ESTIMATED;
+		step->flags |= step->time_ns ? EVENT_ESTIMATED : 0;
 		step->time_ns = now_ns + (step->time_ns * share >> 10);
 	}
 	timeline->now_ns = time_ns;
@@ -104,19 +100,20 @@ void timeline_grow(struct timeline *timeline)
 
 uint32_t timeline_add_birth(struct timeline *timeline)
 {
-	timeline_add_root(timeline, NO_FUNCTION, 0);
+	timeline_add_root(timeline, NO_CALLEE, 0);
 	timeline_add(timeline, STEP_BIRTH, timeline->roots->len, 0);
 	return timeline->roots->len;
 }
 
-void timeline_add_root(struct timeline *timeline, uint32_t function, uint8_t flags)
+void timeline_add_root(struct timeline *timeline, uint32_t callee, uint8_t flags)
 {
-	struct root root = { function, flags };
+	struct root root = { callee, flags };
 	g_array_append_val(timeline->roots, root);
 }
 
 struct replay {
 	const GArray *roots;
+	const uint32_t *functions;
 	uint32_t thread;
 	struct clock_scale scale;
 	struct emitter *out;
@@ -137,11 +134,11 @@ static void emit_roots(struct replay *replay, const struct step *birth, struct e
 {
 	const struct root *roots = (const struct root *)replay->roots->data;
 	size_t end = birth->id;
-	while (end < replay->roots->len && roots[end].function != NO_FUNCTION)
+	while (end < replay->roots->len && roots[end].callee != NO_CALLEE)
 		end++;
 	event.kind = EVENT_BEGIN;
 	while (end-- > birth->id) {
-		event.id = roots[end].function;
+		event.id = replay->functions[roots[end].callee];
 		event.flags = roots[end].flags | birth->flags;
 		emit(replay->out, event);
 	}
@@ -156,11 +153,11 @@ static void emit_rare(struct replay *replay, const struct step *step, uint64_t t
 		return;
 	}
 	event.cpu = NO_CPU;
-	if (step->kind == STEP_GAP) {
+	if (step->kind != STEP_FREQUENCY) {
 		replay->in_gap = true;
 		replay->gap = event;
 		replay->gap.kind = EVENT_GAP;
-		replay->gap.id = step->flags;
+		replay->gap.id = step->kind == STEP_LOSS ? GAP_LOST_CALLS : GAP_DECODE_ERROR;
 		event.kind = EVENT_INSTANT;
 	} else {
 		event.kind = EVENT_COUNTER;
@@ -182,7 +179,7 @@ static void emit_steps(struct replay *replay, const struct step *steps, size_t c
 		out->events[out->count++] = (struct event){
 			.time_ns = time_ns,
 			.thread = replay->thread,
-			.id = step->id,
+			.id = replay->functions[step->id],
 			.kind = step->kind,
 			.flags = step->flags,
 		};
@@ -191,15 +188,15 @@ static void emit_steps(struct replay *replay, const struct step *steps, size_t c
 	}
 }
 
-bool timeline_emit(struct timeline *timeline, uint32_t thread, const struct clock_scale *scale,
-		   struct emitter *out, GError **error)
+bool timeline_emit(struct timeline *timeline, uint32_t thread, const uint32_t *functions,
+		   const struct clock_scale *scale, struct emitter *out, GError **error)
 {
 	timeline_settle(timeline, timeline->now_ns);
 	if (timeline->spool->error) {
 		g_propagate_error(error, g_error_copy(timeline->spool->error));
 		return false;
 	}
-	struct replay replay = { timeline->roots, thread, *scale, out, .in_gap = false };
+	struct replay replay = { timeline->roots, functions, thread, *scale, out, .in_gap = false };
 	for (size_t i = 0; i < timeline->pages->len && !out->error; i++) {
 		const struct page *page = &g_array_index(timeline->pages, struct page, i);
 		g_autofree struct step *read_back = NULL;

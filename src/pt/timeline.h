@@ -20,7 +20,8 @@ enum step_kind {
 	STEP_BEGIN = EVENT_BEGIN,
 	STEP_END = EVENT_END,
 	STEP_BIRTH, // A stack starts; `id` is the index of its first root.
-	STEP_GAP, // Until the next birth; `id` names the reason, and `flags` is an enum gap_kind.
+	STEP_LOSS, // These two last until the next birth; `id` names the reason.
+	STEP_ERROR,
 	STEP_FREQUENCY,
 };
 
@@ -33,14 +34,14 @@ struct step {
 
 // A frame that was already there at its stack's birth.
 struct root {
-	uint32_t function;
+	uint32_t callee;
 	uint8_t flags;
 };
 
 struct timeline {
 	struct spool *spool;
 	GArray *pages; // Steps that have been put aside.
-	GArray *roots; // For each birth in turn, innermost first, up to a NO_FUNCTION.
+	GArray *roots; // For each birth in turn, innermost first, up to a NO_CALLEE.
 	struct step *steps;
 	size_t count, capacity;
 	// The steps from `batch` on share the reading `now_ns`, and happened in `moments` untimed
@@ -64,8 +65,7 @@ static inline void timeline_advance(struct timeline *timeline, uint64_t time_ns,
 	timeline->moment = UINT32_MAX;
 	if (time_ns > timeline->now_ns) {
 		timeline_settle(timeline, time_ns);
-		if (timed)
-			timeline->moment = 0;
+		timeline->moment = timed ? 0 : UINT32_MAX;
 	}
 }
 
@@ -74,19 +74,20 @@ static inline void timeline_add(struct timeline *timeline, enum step_kind kind, 
 {
 	if (G_UNLIKELY(timeline->count == timeline->capacity))
 		timeline_grow(timeline);
-	if (timeline->moment == UINT32_MAX)
-		timeline->moment = ++timeline->moments;
+	// Without a jump, which could not be predicted: the count is the lower if it is needed.
+	timeline->moments += timeline->moment == UINT32_MAX;
+	timeline->moment = MIN(timeline->moment, timeline->moments);
 	timeline->steps[timeline->count++] = (struct step){ timeline->moment, id, kind, flags };
 }
 
 // Starts a stack. Returns the index in `roots` that its innermost root will have.
 uint32_t timeline_add_birth(struct timeline *timeline);
 // Adds a root around all others of the latest birth.
-void timeline_add_root(struct timeline *timeline, uint32_t function, uint8_t flags);
+void timeline_add_root(struct timeline *timeline, uint32_t callee, uint8_t flags);
 
-// `scale` turns the branches' times into the trace's.
-bool timeline_emit(struct timeline *timeline, uint32_t thread, const struct clock_scale *scale,
-		   struct emitter *out, GError **error);
+// `functions` and `scale` turn callees and the branches' times into the trace's.
+bool timeline_emit(struct timeline *timeline, uint32_t thread, const uint32_t *functions,
+		   const struct clock_scale *scale, struct emitter *out, GError **error);
 
 // Moments before the trace's start become its start.
 static inline uint64_t trace_time_of(const struct clock_scale *scale, uint64_t time_ns)

@@ -6,12 +6,6 @@ enum {
 	BUS_MEGAHERTZ = 100,
 };
 
-uint64_t timing_tsc(const struct timing_settings *settings, uint64_t time_ns)
-{
-	return ((unsigned __int128)(time_ns - settings->zero_ns) << settings->shift) /
-	       settings->multiplier;
-}
-
 uint64_t timing_widen(uint64_t packet_tsc, uint64_t near_tsc)
 {
 	unsigned spare = 64 - TSC_PACKET_BITS;
@@ -22,26 +16,30 @@ uint64_t timing_widen(uint64_t packet_tsc, uint64_t near_tsc)
 
 void timing_set_tsc(struct timing *timing, uint64_t tsc)
 {
-	timing->base_tsc = tsc;
-	timing->cycles = 0;
+	timing->base_ns = timing_ns(timing->settings, tsc);
+	timing->elapsed = 0;
 	timing->mtc_known = 0;
 }
 
-static uint64_t crystal_to_tsc(const struct timing_settings *settings, uint64_t ticks)
+// The length of `numerator / denominator` ticks of the TSC, with 16 bits of fraction.
+static uint64_t length_of(const struct timing_settings *settings, uint64_t numerator,
+			  uint64_t denominator)
 {
-	return ticks * settings->tsc_per_crystal[0] / settings->tsc_per_crystal[1];
+	return ((unsigned __int128)numerator * settings->multiplier << 16 >> settings->shift) /
+	       denominator;
 }
 
 void timing_align(struct timing *timing, struct pt_packet_tma tma)
 {
 	const struct timing_settings *settings = timing->settings;
-	if (!settings->tsc_per_crystal[0] || !settings->tsc_per_crystal[1])
+	uint64_t numerator = settings->tsc_per_crystal[0],
+		 denominator = settings->tsc_per_crystal[1];
+	if (!numerator || !denominator)
 		return;
-	unsigned past_edge = tma.ctc & ((1 << settings->mtc_shift) - 1);
-	timing->edge_tsc = timing->base_tsc - tma.fc - crystal_to_tsc(settings, past_edge);
-	timing->periods = 0;
-	timing->tsc_per_period =
-		crystal_to_tsc(settings, UINT64_C(1) << (16 + settings->mtc_shift));
+	uint64_t past_edge = tma.ctc & ((1 << settings->mtc_shift) - 1);
+	timing->edge =
+		-length_of(settings, past_edge * numerator + tma.fc * denominator, denominator);
+	timing->period = length_of(settings, numerator << settings->mtc_shift, denominator);
 	timing->mtc = tma.ctc >> settings->mtc_shift;
 	timing->mtc_known = (1 << (TMA_BITS - settings->mtc_shift)) - 1;
 }
@@ -51,13 +49,11 @@ void timing_set_ratio(struct timing *timing, uint8_t core_ratio)
 	const struct timing_settings *settings = timing->settings;
 	if (!core_ratio)
 		return;
-	double tsc_megahertz =
-		1000.0 * (double)(UINT64_C(1) << settings->shift) / settings->multiplier;
-	double nominal_ratio = settings->nominal_ratio ?: tsc_megahertz / BUS_MEGAHERTZ;
-	if (nominal_ratio < 1 || nominal_ratio > UINT8_MAX || tsc_megahertz > 1e6)
-		return;
-	timing->base_tsc = timing_now_tsc(timing);
-	timing->cycles = 0;
-	timing->tsc_per_cycle = nominal_ratio * (1 << 16) / core_ratio;
-	timing->megahertz = __builtin_lround(tsc_megahertz * core_ratio / nominal_ratio);
+	// A thousand cycles, so that the frequency comes out to the megahertz.
+	uint64_t thousand =
+		settings->nominal_ratio ?
+			length_of(settings, 1000 * settings->nominal_ratio, core_ratio) :
+			(UINT64_C(1000000) << 16) / (core_ratio * BUS_MEGAHERTZ);
+	timing->cycle = (thousand + 500) / 1000;
+	timing->megahertz = thousand ? ((UINT64_C(1000000) << 16) + thousand / 2) / thousand : 0;
 }

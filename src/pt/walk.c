@@ -10,6 +10,8 @@ enum {
 	MAX_DIRECT_BRANCHES = 4096, // Between two packets; more means a loop that cannot end.
 };
 
+#define RARE __attribute__((noinline, cold))
+
 #define MISMATCH "the trace does not fit the code"
 #define MISSING "code that no file holds"
 #define DAMAGED "damaged packets"
@@ -36,7 +38,7 @@ struct walk {
 	struct branch_list *list;
 	uint64_t bits; // Conditions not yet used, the next one highest of the `bit_count`.
 	unsigned bit_count;
-	uint64_t time_ns;
+	uint64_t time_ns, end_ns;
 	bool timed; // `time_ns` is that of the branch in hand.
 	bool counted; // Cycles were counted up to the packet in hand.
 	uint64_t tick_ns; // Of the first MTC since the last branch packet, if there was one.
@@ -53,20 +55,25 @@ struct walk {
 	struct block *calls[RETURN_STACK];
 };
 
+RARE static void grow(struct branch_list *list)
+{
+	list->capacity = MAX(2 * list->capacity, 1024);
+	list->branches = g_renew(struct branch, list->branches, list->capacity);
+}
+
 static inline struct branch *add(struct walk *walk, enum branch_kind kind)
 {
 	struct branch_list *list = walk->list;
-	if (G_UNLIKELY(list->count == list->capacity)) {
-		list->capacity = MAX(2 * list->capacity, 1024);
-		list->branches = g_renew(struct branch, list->branches, list->capacity);
-	}
+	if (G_UNLIKELY(list->count == list->capacity))
+		grow(list);
 	struct branch *branch = &list->branches[list->count++];
 	*branch = (struct branch){ .time_ns = walk->time_ns, .kind = kind, .timed = walk->timed };
 	walk->next_reading = &branch->next_reading_ns;
 	return branch;
 }
 
-static void give_up(struct walk *walk, enum state state, enum branch_kind kind, const char *reason)
+RARE static void give_up(struct walk *walk, enum state state, enum branch_kind kind,
+			 const char *reason)
 {
 	add(walk, kind)->reason = reason;
 	walk->at = NULL;
@@ -75,7 +82,7 @@ static void give_up(struct walk *walk, enum state state, enum branch_kind kind, 
 	walk->interrupted_at = 0;
 }
 
-static void fail(struct walk *walk, const char *reason)
+RARE static void fail(struct walk *walk, const char *reason)
 {
 	give_up(walk, STOPPED, BRANCH_ERROR, reason);
 }
@@ -154,8 +161,7 @@ static void reach_address(struct walk *walk, uint64_t address)
 
 static inline uint64_t clock_ns(const struct walk *walk)
 {
-	return timing_ns(walk->timing.settings,
-			 MIN(timing_now_tsc(&walk->timing), walk->segment->end_tsc));
+	return MIN(timing_now_ns(&walk->timing), walk->end_ns);
 }
 
 // Moves the time to that of the packet in hand.
@@ -191,7 +197,7 @@ static void note_frequency(struct walk *walk)
 }
 
 // Picks up the trail at an address, as the first thing that a packet proves.
-static void arrive(struct walk *walk, enum branch_kind kind, uint64_t address)
+RARE static void arrive(struct walk *walk, enum branch_kind kind, uint64_t address)
 {
 	read_clock(walk);
 	if (walk->time_ns >= MIN(walk->stint.end_ns, walk->blocks->view.end_ns))
@@ -257,7 +263,7 @@ static inline void use_bits(struct walk *walk)
 	}
 }
 
-static void enter_kernel(struct walk *walk, uint64_t address, uint64_t back, bool is_syscall)
+RARE static void enter_kernel(struct walk *walk, uint64_t address, uint64_t back, bool is_syscall)
 {
 	struct block *to = blocks_at(walk->blocks, address);
 	if (to || !address_in_kernel(address)) {
@@ -269,7 +275,7 @@ static void enter_kernel(struct walk *walk, uint64_t address, uint64_t back, boo
 	walk->state = SEEKING;
 }
 
-static void catch_up_with_history(struct walk *walk)
+RARE static void catch_up_with_history(struct walk *walk)
 {
 	// Only a trace of the whole CPU runs on through the scheduler.
 	bool switches = walk->time_ns >= walk->stint.end_ns && walk->stream->tid == NO_TID &&
@@ -373,49 +379,82 @@ static void follow_tsc(struct walk *walk, uint64_t packet_tsc)
 	timing_set_tsc(&walk->timing, tsc);
 }
 
-static void follow_rare(struct walk *walk, const struct pt_packet *packet)
+static inline void follow_cycles(struct walk *walk, uint64_t cycles)
 {
-	switch (packet->type) {
+	timing_count(&walk->timing, cycles);
+	walk->counted |= cycles > 0;
+}
+
+static inline void follow_mtc(struct walk *walk, uint8_t mtc)
+{
+	timing_tick(&walk->timing, mtc);
+	walk->tick_ns = MIN(walk->tick_ns, clock_ns(walk));
+	walk->counted = false;
+}
+
+static inline void follow_tnt(struct walk *walk, uint64_t bits, unsigned count)
+{
+	if (G_UNLIKELY(walk->bit_count || walk->interrupted_at)) {
+		fail(walk, MISMATCH);
+	} else if (G_LIKELY(walk->at && count)) {
+		walk->bits = bits;
+		walk->bit_count = count;
+		use_bits(walk);
+	}
+}
+
+RARE static void follow_any(struct walk *walk, struct pt_packet packet)
+{
+	switch (packet.type) {
+	case ppt_tnt_8:
+	case ppt_tnt_64:
+		follow_tnt(walk, packet.payload.tnt.payload, packet.payload.tnt.bit_size);
+		break;
+	case ppt_tip:
+		follow_tip(walk, packet.payload.ip.ip);
+		break;
+	case ppt_mtc:
+		follow_mtc(walk, packet.payload.mtc.ctc);
+		break;
 	case ppt_tip_pge:
 		if (walk->at)
 			fail(walk, DAMAGED);
 		else
-			arrive(walk, BRANCH_RESUME, packet->payload.ip.ip);
+			arrive(walk, BRANCH_RESUME, packet.payload.ip.ip);
 		walk->fup = FUP_INTERRUPT;
 		break;
 	case ppt_tip_pgd:
-		follow_disable(walk, packet->payload.ip.ip);
+		follow_disable(walk, packet.payload.ip.ip);
 		break;
 	case ppt_fup:
-		follow_fup(walk, packet->payload.ip.ip);
+		follow_fup(walk, packet.payload.ip.ip);
 		break;
 	case ppt_ovf:
 		give_up(walk, TRACING_OFF, BRANCH_LOST, "the CPU's trace buffer overflowed");
 		walk->fup = FUP_SYNC;
 		break;
 	case ppt_mode:
-		if (packet->payload.mode.leaf == pt_mol_tsx && walk->at) {
-			struct pt_packet_mode_tsx tsx = packet->payload.mode.bits.tsx;
+		if (packet.payload.mode.leaf == pt_mol_tsx && walk->at) {
+			struct pt_packet_mode_tsx tsx = packet.payload.mode.bits.tsx;
 			walk->fup = tsx.abrt ? FUP_ABORT : tsx.intx ? FUP_TRANSACTION : FUP_NOTHING;
 		}
 		break;
 	case ppt_ptw:
 	case ppt_exstop:
-		if (packet->type == ppt_ptw ? packet->payload.ptw.ip : packet->payload.exstop.ip)
+		if (packet.type == ppt_ptw ? packet.payload.ptw.ip : packet.payload.exstop.ip)
 			walk->fup = FUP_NOTHING;
 		break;
 	case ppt_cyc:
-		walk->timing.cycles += packet->payload.cyc.value;
-		walk->counted = true;
+		follow_cycles(walk, packet.payload.cyc.value);
 		break;
 	case ppt_tsc:
-		follow_tsc(walk, packet->payload.tsc.tsc);
+		follow_tsc(walk, packet.payload.tsc.tsc);
 		break;
 	case ppt_tma:
-		timing_align(&walk->timing, packet->payload.tma);
+		timing_align(&walk->timing, packet.payload.tma);
 		break;
 	case ppt_cbr:
-		timing_set_ratio(&walk->timing, packet->payload.cbr.ratio);
+		timing_set_ratio(&walk->timing, packet.payload.cbr.ratio);
 		note_frequency(walk);
 		break;
 	default:
@@ -430,48 +469,48 @@ static void follow_header(struct walk *walk, struct packets *packets)
 	struct pt_packet packet = { 0 };
 	while (packet.type != ppt_psbend && packet.type != ppt_ovf &&
 	       !packets_next(packets, &packet))
-		if (packet.type == ppt_tsc || packet.type == ppt_tma || packet.type == ppt_cbr)
-			follow_rare(walk, &packet);
-		else if (packet.type == ppt_mtc)
-			timing_tick(&walk->timing, packet.payload.mtc.ctc);
+		if (packet.type == ppt_tsc || packet.type == ppt_tma || packet.type == ppt_cbr ||
+		    packet.type == ppt_mtc)
+			follow_any(walk, packet);
 	if (walk->state == STOPPED)
 		return;
 	if (packet.type == ppt_ovf)
-		follow_rare(walk, &packet);
+		follow_any(walk, packet);
 	else if (walk->segment->ip)
 		arrive(walk, BRANCH_SYNC, walk->segment->ip);
 }
 
-static void follow_packets(struct walk *walk, struct packets *packets)
+static inline bool follow_common(struct walk *walk, struct packets *packets)
+{
+	follow_cycles(walk, packets_take_cycles(packets));
+	uint64_t bits;
+	unsigned count;
+	uint8_t mtc;
+	if (packets_take_tnt(packets, &bits, &count))
+		follow_tnt(walk, bits, count);
+	else if (packets_take_tip(packets))
+		follow_tip(walk, packets->ip);
+	else if (packets_take_mtc(packets, &mtc))
+		follow_mtc(walk, mtc);
+	else
+		return packets_take_padding(packets);
+	return true;
+}
+
+__attribute__((flatten, noinline)) static void follow_packets(struct walk *walk,
+							      struct packets *packets)
 {
 	while (walk->state != STOPPED) {
-		uint64_t cycles = packets_take_cycles(packets);
-		walk->timing.cycles += cycles;
-		walk->counted |= cycles > 0;
+		if (G_LIKELY(packets_are_plenty(packets) && follow_common(walk, packets)))
+			continue;
 		struct pt_packet packet;
 		int status = packets_next(packets, &packet);
-		if (G_UNLIKELY(status)) {
-			if (status != -pte_eos)
-				fail(walk, DAMAGED);
+		if (status == -pte_eos)
 			return;
-		}
-		if (packet.type == ppt_tnt_8 || packet.type == ppt_tnt_64) {
-			if (G_UNLIKELY(walk->bit_count || walk->interrupted_at)) {
-				fail(walk, MISMATCH);
-			} else if (G_LIKELY(walk->at && packet.payload.tnt.bit_size)) {
-				walk->bits = packet.payload.tnt.payload;
-				walk->bit_count = packet.payload.tnt.bit_size;
-				use_bits(walk);
-			}
-		} else if (packet.type == ppt_tip) {
-			follow_tip(walk, packet.payload.ip.ip);
-		} else if (packet.type == ppt_mtc) {
-			timing_tick(&walk->timing, packet.payload.mtc.ctc);
-			walk->tick_ns = MIN(walk->tick_ns, clock_ns(walk));
-			walk->counted = false;
-		} else if (packet.type != ppt_pad) {
-			follow_rare(walk, &packet);
-		}
+		if (status)
+			fail(walk, DAMAGED);
+		else
+			follow_any(walk, packet);
 	}
 }
 
@@ -485,11 +524,13 @@ void walk_segment(const struct stream *stream, const struct segment *segment,
 		.time_ns = timing_ns(settings, segment->tsc),
 		.tick_ns = UINT64_MAX,
 		.next_reading = &walk.unwanted,
-		.timing = { .settings = settings, .base_tsc = segment->tsc },
+		.end_ns = timing_ns(settings, segment->end_tsc),
+		.timing = { .settings = settings },
 		.stream = stream,
 		.segment = segment,
 		.stint = { 0, UINT64_MAX, NO_TID },
 	};
+	timing_set_tsc(&walk.timing, segment->tsc);
 	begin_run(&walk, true);
 	struct packets packets;
 	packets_init(&packets, segment->data, segment->size);

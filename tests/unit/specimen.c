@@ -27,7 +27,7 @@ static char *assemble(const char *assembly)
 	g_autofree char *source = g_strconcat(path, ".s", NULL);
 	g_autofree char *text = g_strconcat(".intel_syntax noprefix\n", assembly, "\n", NULL);
 	assert_true(g_file_set_contents_full(source, text, -1, 0, 0600, NULL));
-	const char *words[] = { compiler, "-shared", "-nostdlib", "-Wl,-z,noexecstack,--build-id",
+	const char *words[] = { compiler, "-shared", "-nostdlib", "-Wl,-z,noexecstack,-z,notext",
 				"-o",	  path,	     source,	  NULL };
 	int status = -1;
 	g_spawn_sync(NULL, (char **)words, NULL, 0, NULL, NULL, NULL, NULL, &status, NULL);
@@ -224,11 +224,13 @@ static bool write_here(void *context, uint64_t address, const void *data, size_t
 	return true;
 }
 
-#define EACH_REGISTER(X)                                                                        \
-	X(rax, RAX)                                                                             \
-	X(rcx, RCX) X(rdx, RDX) X(rbx, RBX) X(rsp, RSP) X(rbp, RBP) X(rsi, RSI) X(rdi, RDI)     \
-		X(r8, R8) X(r9, R9) X(r10, R10) X(r11, R11) X(r12, R12) X(r13, R13) X(r14, R14) \
-			X(r15, R15) X(rip, RIP) X(eflags, EFL)
+#define EACH_REGISTER(X)                                                                \
+	X(rax, RAX)                                                                     \
+	X(rcx, RCX)                                                                     \
+	X(rdx, RDX)                                                                     \
+	X(rbx, RBX) X(rsp, RSP) X(rbp, RBP) X(rsi, RSI) X(rdi, RDI) X(r8, R8) X(r9, R9) \
+		X(r10, R10) X(r11, R11) X(r12, R12) X(r13, R13) X(r14, R14) X(r15, R15) \
+			X(rip, RIP) X(eflags, EFL)
 
 static bool set_here(void *data, const struct user_regs_struct *regs)
 {

@@ -96,7 +96,7 @@ typedef struct atlas {
 
 	bitmap *starts; // Of instructions.
 	bitmap *branched; // A direct jump within the same piece leads here.
-	bitmap *pinned; // Control arrives here in some other way than that, or by running on.
+	bitmap *pinned; // Control arrives here other than by that, by running on or by a return.
 	bitmap *called;
 	bitmap *stored; // Data holds this address.
 	bitmap *taken; // Code takes this address, or a table of its own function has it.

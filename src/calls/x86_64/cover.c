@@ -74,8 +74,12 @@ static bool can_end_in_call(const struct search *search, size_t first, size_t la
 
 static bool can_be_bypassed(const struct step *head)
 {
-	return (head->marks & (STEP_PINNED | STEP_BRANCHED)) == STEP_BRANCHED &&
-	       instruction_ends_flow(head[-1].op);
+	if ((head->marks & (STEP_PINNED | STEP_BRANCHED)) != STEP_BRANCHED)
+		return false;
+	// A call that is made with a frame never returns to a place that has none.
+	const struct step *before = head - 1;
+	return instruction_ends_flow(before->op) ||
+	       (instruction_is_call(before->op) && before->depth > 0 && head->depth == 0);
 }
 
 // Returns whether the window has room for the long jump.

@@ -51,7 +51,6 @@ static void note_call(struct sweep *sweep, uint32_t offset, struct instruction o
 {
 	struct atlas *atlas = sweep->atlas;
 	uint32_t next = offset + op.length;
-	bit_set(atlas->pinned, next);
 	bool reads_flags = next < sweep->end && instruction_needs_flags(atlas->text, next);
 	if (reads_flags)
 		add_edge(sweep, sweep->batch->transfers, EDGE_RETURN_FOR_FLAGS, next);

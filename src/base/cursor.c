@@ -8,14 +8,6 @@ void cursor_seek(struct cursor *c, uint64_t offset)
 		c->at = offset;
 }
 
-struct cursor cursor_slice(struct cursor *c, size_t size)
-{
-	const void *bytes = cursor_bytes(c, size);
-	struct cursor slice = cursor_over(bytes, bytes ? size : 0, c->what);
-	slice.overrun = c->overrun;
-	return slice;
-}
-
 const char *cursor_string(struct cursor *c)
 {
 	const uint8_t *end = cursor_left(c) ? memchr(c->data + c->at, 0, cursor_left(c)) : NULL;

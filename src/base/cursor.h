@@ -74,10 +74,17 @@ static inline uint64_t cursor_u64(struct cursor *c)
 	return cursor_uint(c, 8);
 }
 
+// A cursor over the next `size` bytes, which this one steps over. An overrun marks both.
+static inline struct cursor cursor_slice(struct cursor *c, size_t size)
+{
+	const void *bytes = cursor_bytes(c, size);
+	struct cursor slice = cursor_over(bytes, bytes ? size : 0, c->what);
+	slice.overrun = c->overrun;
+	return slice;
+}
+
 // Moves to an offset from the start.
 void cursor_seek(struct cursor *c, uint64_t offset);
-// A cursor over the next `size` bytes, which this one steps over. An overrun marks both.
-struct cursor cursor_slice(struct cursor *c, size_t size);
 // A string that ends in NUL, in place; "" past the end.
 const char *cursor_string(struct cursor *c);
 uint64_t cursor_uleb(struct cursor *c);

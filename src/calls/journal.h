@@ -31,12 +31,8 @@ struct journal_header {
 	uint32_t size; // Without the header and the padding.
 };
 
-enum {
-	JOURNAL_SWITCHES_STACKS = 1, // The thread's next event may be on another stack.
-};
-
 struct journal_function {
-	uint32_t id, flags, line;
+	uint32_t id, line;
 };
 
 // A thread's life with one program. A later one of the same thread has a higher serial.

@@ -20,6 +20,11 @@ struct proc_status {
 	uint64_t mapped_bytes, locked_bytes;
 };
 
+static inline bool proc_status_catches(const struct proc_status *status, int signal)
+{
+	return status->caught_signals >> (signal - 1) & 1;
+}
+
 // False if there is no such thread.
 bool proc_status_read(pid_t tid, struct proc_status *status);
 

@@ -15,6 +15,8 @@ struct restart {
 	uint64_t number, pc, sp; // Tell that wait from the next.
 };
 
+// For a thread that is not stopped: false if it sleeps in a call that restarts by itself.
+bool restart_may_be_needed(const struct target_thread *thread);
 // At a halt or a signal: hides the interruption, unless a handler is about to run.
 void restart_hide_interruption(struct target_thread *thread);
 // At a system call stop. Returns whether the thread must halt before it goes on.

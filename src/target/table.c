@@ -50,6 +50,20 @@ struct target_thread *table_find_thread(pid_t tid)
 	return g_hash_table_lookup(threads_by_id(), GINT_TO_POINTER(tid));
 }
 
+static gboolean is_of_process(void *tid, void *thread, void *pid)
+{
+	return ((struct target_thread *)thread)->process->pid == GPOINTER_TO_INT(pid);
+}
+
+struct target_process *table_find_process(pid_t pid)
+{
+	// Its main thread may have ended.
+	struct target_thread *thread = table_find_thread(pid);
+	if (!thread)
+		thread = g_hash_table_find(threads_by_id(), is_of_process, GINT_TO_POINTER(pid));
+	return thread ? thread->process : NULL;
+}
+
 GList *table_threads(void)
 {
 	return g_hash_table_get_values(threads_by_id());

@@ -23,6 +23,7 @@ void table_open_memory(struct target_process *process);
 struct target_thread *table_add_thread(struct target_process *process, pid_t tid);
 // Of any target.
 struct target_thread *table_find_thread(pid_t tid);
+struct target_process *table_find_process(pid_t pid);
 GList *table_threads(void);
 void table_rename_thread(struct target_thread *thread, pid_t tid);
 // Tells the client, and frees the thread, and its process with the last one.

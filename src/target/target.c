@@ -6,6 +6,7 @@
 #include <sys/syscall.h>
 
 #include "base/clock.h"
+#include "target/proc.h"
 #include "target/stop.h"
 #include "target/table.h"
 
@@ -116,6 +117,8 @@ static void resume(struct target_thread *thread, struct stop stop, int signal)
 {
 	// Outside signal delivery, an interruption that is still to come could not be hidden.
 	bool in_delivery = stop_is_halt(stop) || stop.kind == STOP_SIGNAL;
+	if (in_delivery)
+		transfer_resume(&thread->transfer, thread, signal);
 	if (thread->process->leaving && (in_delivery || stop.kind == STOP_VFORK)) {
 		if (ptrace(PTRACE_DETACH, thread->tid, 0, signal) == 0)
 			table_remove_thread(thread);
@@ -145,6 +148,7 @@ static void on_halt(struct target_thread *thread, struct stop stop)
 {
 	pid_t tid = thread->tid;
 	thread->halt_wanted = false;
+	transfer_suspend(&thread->transfer, thread);
 	restart_hide_interruption(thread);
 	notify(thread, halted);
 	// Remote calls may have led to another stop, which a later turn then acts on.
@@ -159,6 +163,7 @@ static void on_signal(struct target_thread *thread, struct stop stop)
 	siginfo_t info;
 	if (ptrace(PTRACE_GETSIGINFO, thread->tid, 0, &info) < 0)
 		return;
+	transfer_suspend(&thread->transfer, thread);
 	restart_hide_interruption(thread);
 	bool deliver = !client->signal || client->signal(client, thread, &info);
 	if (stop_peek(thread->tid).kind == STOP_SIGNAL)
@@ -235,6 +240,7 @@ static void on_exec(pid_t pid)
 	table_rename_thread(thread, pid);
 	table_open_memory(process);
 	thread->restart.deadline_ns = 0;
+	thread->transfer = (struct transfer){ 0 };
 	thread->stopped_ticks = clock_ticks();
 	process->before_exec = false;
 	notify(thread, exec);
@@ -250,8 +256,28 @@ static void on_exit_stop(struct target_thread *thread)
 	table_remove_thread(thread);
 }
 
+// A traced process is sent SIGCHLD even if it ignores it. The kernel wakes one thread for it, but
+// another that we resume may take it first, and then the woken one fails with an EINTR that no
+// stop shows. So any that could must be on its way to a halt.
+static void prepare_parent(pid_t child)
+{
+	struct proc_status status;
+	if (!proc_status_read(child, &status) || status.pid != child)
+		return;
+	struct target_process *parent = table_find_process(status.parent);
+	if (!parent || parent->threads->len < 2 || !proc_status_read(parent->pid, &status) ||
+	    proc_status_catches(&status, SIGCHLD))
+		return;
+	for (size_t i = 0; i < parent->threads->len; i++) {
+		struct target_thread *thread = parent->threads->pdata[i];
+		if (restart_may_be_needed(thread) && stop_peek(thread->tid).kind == STOP_NONE)
+			target_interrupt(thread);
+	}
+}
+
 static void on_death(pid_t tid, struct target_thread *thread)
 {
+	prepare_parent(tid);
 	stop_consume(tid);
 	g_hash_table_remove(dying, GINT_TO_POINTER(tid));
 	claim_early_child(tid);

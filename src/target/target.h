@@ -16,6 +16,7 @@
 
 #include "base/error.h"
 #include "target/restart.h"
+#include "target/transfer.h"
 
 struct target_process {
 	pid_t pid;
@@ -35,6 +36,7 @@ struct target_thread {
 	struct target_process *process;
 	void *data; // The client's.
 	uint64_t stopped_ticks; // When its present stop was asked for or first seen; else 0.
+	struct transfer transfer; // For transfer_see_through().
 
 	// Private.
 	bool in_vfork, halt_wanted;

@@ -13,6 +13,7 @@
 #include "symbols/maps.h"
 #include "target/proc.h"
 #include "target/stop.h"
+#include "target/target.h"
 
 enum {
 	RED_ZONE = 128,
@@ -88,9 +89,8 @@ static bool waits_for_all(pid_t tid, const struct user_regs_struct *r)
 
 static bool is_caught(pid_t tid, int signal)
 {
-	g_autofree char *status = file_text("/proc/%d/status", tid);
-	const char *mask = status ? strstr(status, "\nSigCgt:") : NULL;
-	return !mask || (strtoull(mask + strlen("\nSigCgt:"), NULL, 16) >> (signal - 1) & 1);
+	struct proc_status status;
+	return !proc_status_read(tid, &status) || proc_status_catches(&status, signal);
 }
 
 void transfer_resume(struct transfer *transfer, const struct target_thread *thread, int signal)

@@ -7,7 +7,9 @@
 // handlers and core files see it where it was.
 #pragma once
 
-#include "target/target.h"
+#include <stdint.h>
+
+struct target_thread;
 
 // One for each thread, zeroed at its birth and at exec.
 struct transfer {

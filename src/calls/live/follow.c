@@ -104,21 +104,17 @@ static bool is_fault(const siginfo_t *info)
 // Whether the text at `address` is as in the file, and is not the inside of a window.
 static bool is_restored(const struct lane *lane, const struct patch *patch, uint64_t address)
 {
-	uint8_t found[IMAGE_EDIT_BYTES + 1];
-	size_t available;
-	const uint8_t *file = module_bytes(patch->unit->module, address - patch->bias, &available);
 	g_autoptr(GArray) edits = image_edits(patch->image);
-	for (size_t i = 0; file && i < edits->len; i++) {
-		const struct image_edit *edit = &g_array_index(edits, struct image_edit, i);
-		bool covers =
-			edit->address <= address && address - edit->address < IMAGE_EDIT_BYTES;
-		if (covers &&
-		    target_read(lane->thread->process, edit->address, found, edit->length) ==
-			    edit->length &&
-		    memcmp(found, edit->bytes, edit->length) == 0)
-			return false;
-	}
-	return file != NULL;
+	const struct image_edit *last = NULL;
+	for (size_t i = 0; i < edits->len; i++)
+		if (g_array_index(edits, struct image_edit, i).address <= address)
+			last = &g_array_index(edits, struct image_edit, i);
+	if (!last || (last->address != address && image_enter(patch->image, address) == address))
+		return true;
+	uint8_t found[IMAGE_EDIT_BYTES];
+	return target_read(lane->thread->process, last->address, found, last->length) ==
+		       last->length &&
+	       memcmp(found, last->bytes, last->length) != 0;
 }
 
 // A handler and a core file must see a fault at its own address. A handler may also go on from
@@ -127,8 +123,8 @@ static bool on_fault(struct lane *lane, const struct patch *patch, size_t functi
 {
 	struct user_regs_struct registers;
 	struct proc_status status;
-	bool caught = !proc_status_read(lane->about.tid, &status) ||
-		      status.caught_signals >> (number - 1) & 1;
+	bool caught =
+		!proc_status_read(lane->about.tid, &status) || proc_status_catches(&status, number);
 	g_autoptr(GArray) ids = g_array_new(false, false, sizeof(uint32_t));
 	uint32_t id = patch->unit->first_id + function;
 	g_array_append_val(ids, id);

@@ -127,10 +127,7 @@ static void describe(struct scribe *scribe, uint32_t id)
 		about.name = module_function_name(unit->module, function);
 	else
 		module_describe(unit->module, function, &about);
-	struct journal_function head = { id, 0, about.line };
-	if (g_str_has_suffix(about.name, "swapcontext") ||
-	    g_str_has_suffix(about.name, "setcontext"))
-		head.flags |= JOURNAL_SWITCHES_STACKS;
+	struct journal_function head = { id, about.line };
 	g_autoptr(GString) body = g_string_new(NULL);
 	const char *const texts[] = { about.name, about.symbol, about.module, about.file };
 	for (size_t i = 0; i < G_N_ELEMENTS(texts); i++) {

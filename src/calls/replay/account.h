@@ -5,7 +5,7 @@
 
 struct account {
 	json_t *keeper_notes; // The last journal's, or NULL.
-	uint64_t calls, lost_slots, bad_slots;
+	uint64_t calls, inferred_ends, lost_slots, bad_slots;
 	uint64_t stopped_ns; // Summed over threads.
 };
 

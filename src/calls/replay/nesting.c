@@ -5,6 +5,7 @@ enum {
 	// frame begins a new segment, which nests just the same.
 	NEAR_BELOW = 8192,
 	NEAR_ABOVE = 256,
+	MOST_SEGMENTS = 256,
 	MOST_FRAMES = 1 << 24,
 	MOST_ASIDE_FRAMES = 1 << 22,
 };
@@ -13,7 +14,6 @@ struct frame {
 	uint32_t stack;
 	uint32_t function; // In the trace.
 	uint32_t segment; // The index of its segment's first frame; 0 on the thread's own stack.
-	bool switches_stacks;
 	bool in_handler; // Its segment is a signal handler's, which is never taken up again.
 };
 
@@ -60,7 +60,8 @@ uint64_t nesting_time(const struct nesting_context *context, uint64_t ticks)
 	return MIN((uint64_t)MAX(ns, 0), context->latest_ns);
 }
 
-static void push(struct nesting *nesting, struct emitter *out, struct frame frame, uint8_t flags)
+static void push(struct nesting *nesting, struct nesting_context *context, struct frame frame,
+		 uint8_t flags)
 {
 	if (nesting->depth + 1 == MOST_FRAMES)
 		return;
@@ -70,15 +71,16 @@ static void push(struct nesting *nesting, struct emitter *out, struct frame fram
 	}
 	nesting->frames[++nesting->depth] = frame;
 	uint32_t base = frame.segment ? nesting->frames[frame.segment].stack : nesting->stack_top;
-	emit(out, (struct event){ nesting->time_ns, nesting->thread, frame.function, EVENT_BEGIN,
-				  flags, .stack_bytes = base - frame.stack });
+	emit(context->out, (struct event){ nesting->time_ns, nesting->thread, frame.function,
+					   EVENT_BEGIN, flags, .stack_bytes = base - frame.stack });
 }
 
-static void pop(struct nesting *nesting, struct emitter *out, uint8_t flags)
+static void pop(struct nesting *nesting, struct nesting_context *context, uint8_t flags)
 {
-	emit(out, (struct event){ nesting->time_ns, nesting->thread,
-				  nesting->frames[nesting->depth--].function, EVENT_END,
-				  .flags = flags });
+	context->inferred_ends += flags == EVENT_INFERRED;
+	emit(context->out, (struct event){ nesting->time_ns, nesting->thread,
+					   nesting->frames[nesting->depth--].function, EVENT_END,
+					   .flags = flags });
 }
 
 static const struct frame *innermost(const struct nesting *nesting)
@@ -93,7 +95,7 @@ static void forget_aside(struct nesting *nesting)
 }
 
 // Sets aside the segments that begin after frame `last`.
-static void leave_segments(struct nesting *nesting, struct emitter *out, uint32_t last)
+static void leave_segments(struct nesting *nesting, struct nesting_context *context, uint32_t last)
 {
 	while (innermost(nesting)->segment > last) {
 		uint32_t first = innermost(nesting)->segment, count = nesting->depth + 1 - first;
@@ -109,14 +111,17 @@ static void leave_segments(struct nesting *nesting, struct emitter *out, uint32_
 			nesting->aside_frames += count;
 		}
 		while (nesting->depth >= first)
-			pop(nesting, out, for_good ? EVENT_INFERRED : EVENT_CONTINUED);
+			pop(nesting, context, for_good ? EVENT_INFERRED : EVENT_CONTINUED);
 	}
 }
 
-static bool is_within(uint32_t stack, const struct frame *first, const struct frame *last)
+// How far `stack` is below a segment's frames; UINT32_MAX if it is not near them.
+static uint32_t distance_to(uint32_t stack, const struct frame *first, const struct frame *last)
 {
 	uint32_t highest = first->stack + NEAR_ABOVE;
-	return highest - stack <= highest - last->stack + NEAR_BELOW;
+	if (highest - stack > highest - last->stack + NEAR_BELOW)
+		return UINT32_MAX;
+	return MAX((int32_t)(last->stack - stack), 0);
 }
 
 // Whether a frame is over, given an event at `stack` on the same stack.
@@ -125,102 +130,130 @@ static bool is_over(const struct frame *frame, uint32_t stack, bool is_exit)
 	return (int32_t)(stack - frame->stack) >= is_exit;
 }
 
-static bool take_up(struct nesting *nesting, struct emitter *out, uint32_t stack, bool is_exit)
+// The set-aside segment that is nearer to `stack` than `distance`, or NULL.
+static GTreeNode *find_aside(const struct nesting *nesting, uint32_t stack, uint32_t distance)
 {
 	GTreeNode *node = g_tree_lower_bound(nesting->aside, GUINT_TO_POINTER(stack - NEAR_ABOVE));
-	GArray *found = node ? g_tree_node_value(node) : NULL;
+	const GArray *found = node ? g_tree_node_value(node) : NULL;
 	const struct frame *frames = found ? (struct frame *)found->data : NULL;
-	if (!found || !is_within(stack, frames, frames + found->len - 1))
-		return false;
-	g_autoptr(GArray) kept = g_array_ref(found);
+	return found && distance_to(stack, frames, frames + found->len - 1) < distance ? node :
+											 NULL;
+}
+
+static bool take_up(struct nesting *nesting, struct nesting_context *context, GTreeNode *node,
+		    uint32_t stack, bool is_exit)
+{
+	g_autoptr(GArray) kept = g_array_ref(g_tree_node_value(node));
+	const struct frame *frames = (struct frame *)kept->data;
 	g_tree_remove(nesting->aside, g_tree_node_key(node));
 	nesting->aside_frames -= kept->len;
-	leave_segments(nesting, out, 0);
-	uint32_t segment = nesting->depth + 1;
 	// If even the first is over, the stack has gone to a new coroutine.
 	if (is_over(frames, stack, is_exit))
 		return false;
+	leave_segments(nesting, context, 0);
+	uint32_t segment = nesting->depth + 1;
 	for (size_t i = 0; i < kept->len; i++) {
 		struct frame frame = frames[i];
 		frame.segment = segment;
-		push(nesting, out, frame, EVENT_CONTINUED);
+		push(nesting, context, frame, EVENT_CONTINUED);
 	}
 	return true;
 }
 
-// Makes the segment that holds `stack` the top one. Returns false if there is none.
-static bool find_segment(struct nesting *nesting, struct emitter *out, uint32_t stack, bool is_exit)
+// Whether an entry lies among the local variables of one of the thread's own frames, of which
+// `last` is the innermost. After a jump, a call begins where an earlier one did, or below.
+static bool is_in_local_array(const struct nesting *nesting, uint32_t last, uint32_t stack)
 {
-	enum {
-		MOST_SEARCHED = 64
-	};
-	uint32_t last = nesting->depth;
-	for (int i = 0; nesting->frames[last].segment && i < MOST_SEARCHED; i++) {
-		uint32_t first = nesting->frames[last].segment;
-		if (is_within(stack, &nesting->frames[first], &nesting->frames[last])) {
-			leave_segments(nesting, out, last);
-			return true;
+	if (!last || !is_over(&nesting->frames[last], stack, false))
+		return false;
+	while (last > 1 && is_over(&nesting->frames[last - 1], stack, false))
+		last--;
+	return nesting->signalled || stack - nesting->frames[last].stack > NEAR_BELOW;
+}
+
+// Makes the nearest segment the top one. Returns false if `stack` is on a new one.
+static bool find_segment(struct nesting *nesting, struct nesting_context *context, uint32_t stack,
+			 bool is_exit)
+{
+	uint32_t last = nesting->depth, nearest = 0, least = UINT32_MAX;
+	for (; nesting->frames[last].segment; last = nesting->frames[last].segment - 1) {
+		const struct frame *frame = &nesting->frames[last];
+		uint32_t distance = distance_to(stack, &nesting->frames[frame->segment], frame);
+		if (distance < least) {
+			least = distance;
+			nearest = last;
 		}
-		last = first - 1;
 	}
-	if (take_up(nesting, out, stack, is_exit))
-		return true;
-	if (nesting->stack_top - stack > nesting->stack_bytes)
+	// Another stack may lie inside the thread's own, as a local array, so only the innermost of
+	// the thread's own frames competes.
+	uint32_t below_own = nesting->frames[last].stack - stack;
+	if (below_own < MIN(least, NEAR_BELOW)) {
+		least = below_own;
+		nearest = 0;
+	}
+	GTreeNode *aside = find_aside(nesting, stack, least);
+	if (aside)
+		return take_up(nesting, context, aside, stack, is_exit);
+	if (!nearest && (nesting->stack_top - stack > nesting->stack_bytes ||
+			 (!is_exit && is_in_local_array(nesting, last, stack))))
 		return false;
-	// Another stack may lie inside the thread's own, as a local array.
-	const struct frame *top = innermost(nesting);
-	while (top->segment)
-		top = &nesting->frames[top->segment - 1];
-	int32_t above = (int32_t)(stack - top->stack);
-	if (!is_exit && nesting->depth &&
-	    (nesting->signalled ? above >= 0 :
-				  innermost(nesting)->switches_stacks && above > NEAR_BELOW))
-		return false;
-	leave_segments(nesting, out, 0);
+	leave_segments(nesting, context, nearest);
 	return true;
 }
 
-static void close_over(struct nesting *nesting, struct emitter *out, uint32_t stack, bool is_exit)
+static void close_over(struct nesting *nesting, struct nesting_context *context, uint32_t stack,
+		       bool is_exit)
 {
 	uint32_t segment = innermost(nesting)->segment;
 	while (nesting->depth && nesting->depth >= segment &&
 	       is_over(innermost(nesting), stack, is_exit))
-		pop(nesting, out, EVENT_INFERRED);
+		pop(nesting, context, EVENT_INFERRED);
 }
 
-static void enter(struct nesting *nesting, struct emitter *out, uint32_t stack,
-		  const struct known_function *function, uint8_t flags)
+static size_t count_segments(const struct nesting *nesting)
 {
-	struct frame frame = { stack, function->id,
-			       .switches_stacks = function->flags & JOURNAL_SWITCHES_STACKS };
-	bool found = find_segment(nesting, out, stack, false);
+	size_t count = 0;
+	for (uint32_t last = nesting->depth; nesting->frames[last].segment; count++)
+		last = nesting->frames[last].segment - 1;
+	return count;
+}
+
+static void enter(struct nesting *nesting, struct nesting_context *context, uint32_t stack,
+		  uint32_t function, uint8_t flags)
+{
+	struct frame frame = { .stack = stack, .function = function };
+	bool found = find_segment(nesting, context, stack, false);
 	uint32_t segment = innermost(nesting)->segment;
 	if (found)
-		close_over(nesting, out, stack, false);
+		close_over(nesting, context, stack, false);
 	if (found && innermost(nesting)->segment == segment) {
 		frame.segment = segment;
 	} else {
+		// Coroutines that start one another would otherwise nest without end.
+		if (count_segments(nesting) >= MOST_SEGMENTS)
+			leave_segments(nesting, context, 0);
 		frame.segment = nesting->depth + 1;
 		frame.in_handler = nesting->signalled;
 	}
 	nesting->signalled = false;
-	push(nesting, out, frame, flags);
+	push(nesting, context, frame, flags);
 }
 
 // An exit with no entry is of a call from before the record, or of code entered by a jump.
-static void leave(struct nesting *nesting, struct emitter *out, uint32_t stack, uint32_t function)
+static void leave(struct nesting *nesting, struct nesting_context *context, uint32_t stack,
+		  uint32_t function)
 {
-	if (!find_segment(nesting, out, stack, true))
+	if (!find_segment(nesting, context, stack, true))
 		return;
-	close_over(nesting, out, stack, true);
+	close_over(nesting, context, stack, true);
 	if (nesting->depth && innermost(nesting)->stack == stack)
-		pop(nesting, out, innermost(nesting)->function == function ? 0 : EVENT_INFERRED);
+		pop(nesting, context,
+		    innermost(nesting)->function == function ? 0 : EVENT_INFERRED);
 }
 
-static const struct known_function *look_up(const struct nesting_context *context, uint32_t id)
+static uint32_t look_up(const struct nesting_context *context, uint32_t id)
 {
-	bool known = id < context->function_count && context->functions[id].id != UNKNOWN_FUNCTION;
-	return known ? &context->functions[id] : NULL;
+	return id < context->function_count ? context->functions[id] : UNKNOWN_FUNCTION;
 }
 
 void nesting_open(struct nesting *nesting, struct nesting_context *context,
@@ -231,12 +264,12 @@ void nesting_open(struct nesting *nesting, struct nesting_context *context,
 	nesting->stack_bytes = MIN(lane->stack_bytes, INT32_MAX);
 	nesting->time_ns = MAX(nesting->time_ns, nesting_time(context, start->ticks));
 	for (size_t i = 0; i < count; i++) {
-		const struct known_function *function = look_up(context, frames[i].function);
+		uint32_t function = look_up(context, frames[i].function);
 		// Each is called by the one before, so one that lies above that is on another
 		// stack.
 		nesting->signalled = true;
-		if (function)
-			enter(nesting, context->out, frames[i].stack, function,
+		if (function != UNKNOWN_FUNCTION)
+			enter(nesting, context, frames[i].stack, function,
 			      EVENT_INFERRED | (start->inherited ? EVENT_CONTINUED : 0));
 	}
 	for (uint32_t i = 0; i <= nesting->depth; i++)
@@ -247,18 +280,18 @@ void nesting_open(struct nesting *nesting, struct nesting_context *context,
 static void feed_slowly(struct nesting *nesting, struct nesting_context *context,
 			const struct ring_slot *slot)
 {
-	const struct known_function *function = look_up(context, slot->site >> 1);
-	if (!function && slot->site != SITE_SIGNAL) {
+	uint32_t function = look_up(context, slot->site >> 1);
+	if (function == UNKNOWN_FUNCTION && slot->site != SITE_SIGNAL) {
 		context->bad_slots++;
 		return;
 	}
 	nesting->time_ns = MAX(nesting->time_ns, nesting_time(context, slot->ticks));
-	if (!function) {
+	if (function == UNKNOWN_FUNCTION) {
 		nesting->signalled = true;
 	} else if (slot->site & SITE_EXIT) {
-		leave(nesting, context->out, slot->stack, function->id);
+		leave(nesting, context, slot->stack, function);
 	} else {
-		enter(nesting, context->out, slot->stack, function, 0);
+		enter(nesting, context, slot->stack, function, 0);
 		context->calls++;
 	}
 }
@@ -270,7 +303,7 @@ static size_t feed_quickly(struct nesting *nesting, struct nesting_context *cont
 {
 	struct emitter *out = context->out;
 	const struct clock_scale scale = context->scale;
-	const struct known_function *functions = context->functions;
+	const uint32_t *functions = context->functions;
 	const uint32_t function_count = context->function_count, thread = nesting->thread;
 	const uint64_t latest_ns = context->latest_ns;
 	struct frame *top = &nesting->frames[nesting->depth];
@@ -287,19 +320,18 @@ static size_t feed_quickly(struct nesting *nesting, struct nesting_context *cont
 		uint64_t ns = clock_scale_ns(&scale, slot->ticks);
 		if (G_UNLIKELY(id >= function_count || ns > latest_ns))
 			break;
-		struct known_function function = functions[id];
+		uint32_t function = functions[id];
 		// Whether a call or a return comes next is anyone's guess, so nothing branches on
 		// it.
 		uint32_t is_exit = slot->site & SITE_EXIT, below = top->stack - slot->stack;
-		bool returns = (below == 0) & (top->function == function.id) & (top != floor);
-		bool calls = (below - 1 < NEAR_BELOW) & (function.id != UNKNOWN_FUNCTION) &
-			     !function.flags;
+		bool returns = (below == 0) & (top->function == function) & (top != floor);
+		bool calls = (below - 1 < NEAR_BELOW) & (function != UNKNOWN_FUNCTION);
 		if (G_UNLIKELY(!((returns & is_exit) | (calls & !is_exit)) | (top == ceiling)))
 			break;
 		time_ns = MAX(time_ns, ns);
-		top[1] = (struct frame){ slot->stack, function.id, segment, false, false };
+		top[1] = (struct frame){ slot->stack, function, segment, false };
 		top += 1 - 2 * (ptrdiff_t)is_exit;
-		*event++ = (struct event){ time_ns, thread, function.id, EVENT_BEGIN + is_exit,
+		*event++ = (struct event){ time_ns, thread, function, EVENT_BEGIN + is_exit,
 					   .stack_bytes = (base - slot->stack) & (is_exit - 1) };
 	}
 	uint32_t depth = top - nesting->frames;
@@ -329,7 +361,7 @@ uint64_t nesting_close(struct nesting *nesting, struct nesting_context *context,
 {
 	nesting->time_ns = MAX(nesting->time_ns, time_ns);
 	while (nesting->depth)
-		pop(nesting, context->out, EVENT_UNFINISHED);
+		pop(nesting, context, EVENT_UNFINISHED);
 	forget_aside(nesting);
 	return nesting->time_ns;
 }

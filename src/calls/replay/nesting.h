@@ -12,20 +12,15 @@
 
 #define UNKNOWN_FUNCTION UINT32_MAX
 
-// What a journal's function id stands for.
-struct known_function {
-	uint32_t id; // In the trace, or UNKNOWN_FUNCTION.
-	uint32_t flags;
-};
-
 // What the nestings of one journal share.
 struct nesting_context {
 	struct emitter *out;
-	const struct known_function *functions;
+	const uint32_t
+		*functions; // For each of the journal's ids, the trace's or UNKNOWN_FUNCTION.
 	uint32_t function_count;
 	struct clock_scale scale; // To trace time.
 	uint64_t latest_ns; // No event can be later.
-	uint64_t calls, bad_slots;
+	uint64_t calls, inferred_ends, bad_slots;
 };
 
 struct nesting *nesting_new(uint32_t thread);

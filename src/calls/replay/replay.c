@@ -95,12 +95,10 @@ static void read_function(struct replay *replay, struct cursor *c)
 	size_t known = replay->functions->len;
 	if (known <= head.id)
 		g_array_set_size(replay->functions, head.id + 1);
-	struct known_function *functions = (struct known_function *)replay->functions->data;
+	uint32_t *functions = (uint32_t *)replay->functions->data;
 	for (; known < head.id; known++)
-		functions[known] = (struct known_function){ UNKNOWN_FUNCTION, 0 };
-	functions[head.id] =
-		(struct known_function){ trace_add_function(replay->job->out->trace, &function),
-					 head.flags };
+		functions[known] = UNKNOWN_FUNCTION;
+	functions[head.id] = trace_add_function(replay->job->out->trace, &function);
 	replay->context.functions = functions;
 	replay->context.function_count = replay->functions->len;
 }
@@ -284,7 +282,7 @@ bool replay_calls(const struct decode_job *job, GError **error)
 	g_auto(replay_t) replay = {
 		.job = job,
 		.context = { .out = job->out },
-		.functions = g_array_new(false, false, sizeof(struct known_function)),
+		.functions = g_array_new(false, false, sizeof(uint32_t)),
 		.threads = g_hash_table_new_full(NULL, NULL, NULL, thread_replay_free),
 	};
 	if (json_is_true(json_object_get(job->extra, "in-order"))) {
@@ -299,6 +297,7 @@ bool replay_calls(const struct decode_job *job, GError **error)
 		close_thread(&replay, link->data);
 	release_merged(&replay, UINT64_MAX);
 	replay.account.calls = replay.context.calls;
+	replay.account.inferred_ends = replay.context.inferred_ends;
 	replay.account.bad_slots = replay.context.bad_slots;
 	account_write(&replay.account, job);
 	return emitter_flush(job->out, error);

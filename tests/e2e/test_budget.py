@@ -1,0 +1,66 @@
+"""--budget drops what is hot and short, and says so; --max-memory caps the rings."""
+import re
+from pathlib import Path
+
+from harness import compile_program
+
+
+def serve_a_while(program):
+    program.wait_stdout("^served", program.stdout.count("served") + 4)
+
+
+def attach_a_while(rv, *options, status=0):
+    program = rv.start_command(compile_program("hot_and_cold.c"))
+    program.wait_stdout("^served")
+    tracer = rv.attach(program.pid, *options)
+    serve_a_while(program)
+    result = tracer.interrupt(status)
+    serve_a_while(program)
+    assert "wrong" not in program.stdout
+    return result
+
+
+def dropped(trace):
+    return [mark.args["name"] for mark in trace.instants if mark.name == "function dropped"]
+
+
+def test_attach_drops_only_the_hot_short_function(rv):
+    result = attach_a_while(rv, "--snapshot-size", "1M")
+    assert "Dropped 1 function to keep within the budget: tiny." in result.stderr
+    trace = rv.trace()
+    assert dropped(trace) == ["tiny"]
+    last_tiny = max((span.start_ns for span in trace.named("tiny")), default=0)
+    later = [span for span in trace.named("lengthy") if span.start_ns > last_tiny]
+    assert len(later) > 1000 and all(span.path[-3:] == ["main", "request", "lengthy"]
+                                     for span in later)
+
+
+def test_no_budget_drops_nothing(rv):
+    assert "Dropped" not in attach_a_while(rv, "--budget", "none", "--snapshot-size", "1M").stderr
+    counts = rv.trace().counts()
+    assert counts["tiny"] > 1000 * counts["lengthy"] > 0
+
+
+def test_a_watched_function_is_never_dropped(rv):
+    result = attach_a_while(rv, "--trigger", "tiny>100s", "--snapshot-size", "1M", status=3)
+    assert "the budget cannot be met" in result.stderr
+    assert "tiny" not in dropped(rv.trace())
+
+
+def test_run_keeps_a_budget_when_asked(rv):
+    process = rv.start("run", "--budget", "5%", "--", compile_program("hot_and_cold.c"))
+    process.wait_stdout("^served", 4)
+    process.close_stdin()
+    assert "budget: tiny" in process.wait().stderr
+
+
+def test_max_memory_caps_the_rings(rv):
+    program = rv.start_command(compile_program("hot_and_cold.c"))
+    program.wait_stdout("^served")
+    tracer = rv.attach(program.pid, "--max-memory", "1M", "--budget", "none")
+    maps = Path(f"/proc/{program.pid}/maps").read_text()
+    rings = re.findall(r"^(\w+)-(\w+) .*rearview-rings", maps, re.MULTILINE)
+    assert 2**18 <= sum(int(end, 16) - int(start, 16) for start, end in rings) <= 2**20
+    serve_a_while(program)
+    tracer.interrupt()
+    assert rv.trace().named("lengthy")[-1].path[-3:] == ["main", "request", "lengthy"]

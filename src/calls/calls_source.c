@@ -225,6 +225,15 @@ static bool calls_poll(struct source *source, GError **error)
 	return true;
 }
 
+static bool save_rings(struct calls *calls, struct snapshot *snapshot, GError **error)
+{
+	struct saving *saving = snapshot_begin(&calls->engine, snapshot, error);
+	while (saving && !snapshot_is_saved(saving) && calls_poll(&calls->source, NULL) &&
+	       !calls->source.finished)
+		engine_poll(&calls->engine, NS_PER_MS / 2);
+	return saving && snapshot_end(saving, error);
+}
+
 static bool calls_snapshot(struct source *source, struct snapshot *snapshot, GError **error)
 {
 	struct calls *calls = (struct calls *)source;
@@ -237,7 +246,7 @@ static bool calls_snapshot(struct source *source, struct snapshot *snapshot, GEr
 		}
 	}
 	if (!calls->drain)
-		return snapshot_save(engine, snapshot, error);
+		return save_rings(calls, snapshot, error);
 	bool saved = drain_finish(calls->drain, snapshot, error);
 	g_clear_pointer(&calls->drain, drain_free);
 	return saved;

@@ -41,8 +41,10 @@ static bool install_at(const struct target_process *process, uint64_t end, struc
 	return stub->ours;
 }
 
-bool stub_install(const struct target_process *process, struct stub *stub, GError **error)
+bool stub_install(struct target_process *process, struct stub *stub, GError **error)
 {
+	if (process->stub_end && install_at(process, process->stub_end, stub))
+		return true;
 	g_autoptr(GArray) maps = maps_read(target_proc_id(process), error);
 	if (!maps)
 		return false;
@@ -51,10 +53,12 @@ bool stub_install(const struct target_process *process, struct stub *stub, GErro
 	for (int vdso = 1; vdso >= 0; vdso--) {
 		for (size_t i = 0; i < maps->len; i++) {
 			const struct mapping *mapping = &g_array_index(maps, struct mapping, i);
-			if (mapping_is_code(mapping) && !mapping->shared &&
-			    g_str_equal(mapping->path, "[vdso]") == vdso &&
-			    install_at(process, mapping->end, stub))
-				return true;
+			if (!mapping_is_code(mapping) || mapping->shared ||
+			    g_str_equal(mapping->path, "[vdso]") != vdso ||
+			    !install_at(process, mapping->end, stub))
+				continue;
+			process->stub_end = vdso ? mapping->end : 0;
+			return true;
 		}
 	}
 	return fail_with(

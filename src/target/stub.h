@@ -16,7 +16,7 @@ struct stub {
 	bool ours; // Otherwise a killed tracer left it, and a thread may still be in it.
 };
 
-bool stub_install(const struct target_process *process, struct stub *stub, GError **error);
+bool stub_install(struct target_process *process, struct stub *stub, GError **error);
 void stub_remove(const struct target_process *process, const struct stub *stub);
 
 // Saves below the red zone what takes a thread back to `registers`, and restarts the system call

@@ -209,6 +209,7 @@ static void on_clone(struct target_thread *parent, struct stop stop)
 		if (!(args.flags & CLONE_THREAD)) {
 			process = table_add_process(process->target, tid);
 			process->leaving = parent->process->leaving;
+			process->stub_end = parent->process->stub_end;
 			process->trusted_filters = parent->process->trusted_filters;
 		}
 		struct target_thread *child = table_add_thread(process, tid);
@@ -243,6 +244,7 @@ static void on_exec(pid_t pid)
 	thread->transfer = (struct transfer){ 0 };
 	thread->stopped_ticks = clock_ticks();
 	process->before_exec = false;
+	process->stub_end = 0;
 	notify(thread, exec);
 	resume_to_halt(thread);
 }

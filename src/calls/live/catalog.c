@@ -7,6 +7,7 @@ struct catalog {
 	const struct source_options *options;
 	struct source_host *host;
 	struct selection *selection;
+	GMutex lock; // Of `units` and `next_id`, which only one thread changes.
 	GPtrArray *units; // In order of id.
 	GArray *watchers; // By id. Reaches only as far as the last one that is watched.
 	uint32_t next_id;
@@ -42,6 +43,7 @@ struct catalog *catalog_new(const struct source_options *options, struct source_
 		.watchers = g_array_new(false, true, sizeof(struct watchers)),
 		.next_id = FIRST_FUNCTION_ID,
 	};
+	g_mutex_init(&catalog->lock);
 	return catalog;
 }
 
@@ -52,6 +54,7 @@ void catalog_free(struct catalog *catalog)
 	selection_free(catalog->selection);
 	g_ptr_array_unref(catalog->units);
 	g_array_unref(catalog->watchers);
+	g_mutex_clear(&catalog->lock);
 	g_free(catalog);
 }
 
@@ -136,6 +139,7 @@ const struct unit *catalog_add(struct catalog *catalog, struct module *module, b
 	for (size_t i = 0; i < catalog->units->len; i++)
 		if (((struct unit *)catalog->units->pdata[i])->module == module)
 			return catalog->units->pdata[i];
+	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&catalog->lock);
 	struct unit *unit = g_new(struct unit, 1);
 	*unit = (struct unit){ .module = module_ref(module),
 			       .first_id = catalog->next_id,
@@ -164,13 +168,15 @@ const struct unit *catalog_add(struct catalog *catalog, struct module *module, b
 	return unit;
 }
 
-uint32_t catalog_id_limit(const struct catalog *catalog)
+uint32_t catalog_id_limit(struct catalog *catalog)
 {
+	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&catalog->lock);
 	return catalog->next_id;
 }
 
-const struct unit *catalog_function(const struct catalog *catalog, uint32_t id, size_t *index)
+const struct unit *catalog_function(struct catalog *catalog, uint32_t id, size_t *index)
 {
+	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&catalog->lock);
 	for (size_t i = 0; i < catalog->units->len; i++) {
 		const struct unit *unit = catalog->units->pdata[i];
 		*index = id - unit->first_id;

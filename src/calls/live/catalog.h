@@ -32,10 +32,12 @@ void catalog_free(struct catalog *catalog);
 // Plans the module if it is new. The unit lasts as long as the catalog.
 const struct unit *catalog_add(struct catalog *catalog, struct module *module, bool is_main);
 
+// Another thread may call these two.
 // One more than the highest id.
-uint32_t catalog_id_limit(const struct catalog *catalog);
+uint32_t catalog_id_limit(struct catalog *catalog);
 // NULL if the id is no function's.
-const struct unit *catalog_function(const struct catalog *catalog, uint32_t id, size_t *index);
+const struct unit *catalog_function(struct catalog *catalog, uint32_t id, size_t *index);
+
 struct watchers catalog_watchers(const struct catalog *catalog, uint32_t id);
 
 // How many functions were selected, traced and left alone, and why, as the `coverage` note.

@@ -160,7 +160,8 @@ static bool continue_round(struct drain *drain)
 static bool flush(struct drain *drain, bool finish, GError **error)
 {
 	g_autoptr(GError) problem = NULL;
-	if (finish ? scribe_finish(drain->scribe, &problem) :
+	g_autoptr(json_t) notes = finish ? engine_notes(drain->engine) : NULL;
+	if (finish ? scribe_finish(drain->scribe, notes, &problem) :
 		     scribe_flush(drain->scribe, false, &problem))
 		return true;
 	if (error_is(problem, ERROR_GONE) && drain->engine->options->stream_fd >= 0)

@@ -28,3 +28,14 @@ GPtrArray *engine_lanes(const struct engine *engine)
 				   NULL);
 	return lanes;
 }
+
+json_t *engine_notes(const struct engine *engine)
+{
+	json_t *notes = json_pack("{so sI}", "dropped", json_deep_copy(engine->dropped),
+				  "forgotten_threads", (json_int_t)engine->forgotten_lanes);
+	if (!engine->options->stacks_only) {
+		json_object_set_new(notes, "coverage", catalog_coverage(engine->catalog));
+		json_object_set_new(notes, "call_cost_ns", json_real(engine->call_cost_ns));
+	}
+	return notes;
+}

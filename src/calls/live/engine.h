@@ -59,7 +59,8 @@ struct space {
 
 // A copy of a ring's slots, oldest first.
 struct history {
-	struct ring_slot *slots;
+	GBytes *bytes; // Own the slots.
+	const struct ring_slot *slots;
 	size_t count;
 	uint64_t position; // Of the first.
 	uint64_t end_ticks;
@@ -101,6 +102,9 @@ void engine_poll(struct engine *engine, uint64_t timeout_ns);
 // Tells the user, once for each `key`.
 void engine_notice(struct engine *engine, const char *key, const char *format, ...)
 	G_GNUC_PRINTF(3, 4);
+
+// For JOURNAL_NOTES.
+json_t *engine_notes(const struct engine *engine);
 
 // The lanes of all spaces, as they are now.
 GPtrArray *engine_lanes(const struct engine *engine);

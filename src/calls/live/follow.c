@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "calls/borrowers.h"
 #include "calls/live/lane.h"
 #include "calls/live/modules.h"
 #include "calls/live/setup.h"
@@ -125,11 +126,12 @@ static bool on_fault(struct lane *lane, const struct patch *patch, size_t functi
 	struct proc_status status;
 	bool caught =
 		!proc_status_read(lane->about.tid, &status) || proc_status_catches(&status, number);
-	g_autoptr(GArray) ids = g_array_new(false, false, sizeof(uint32_t));
-	uint32_t id = patch->unit->first_id + function;
-	g_array_append_val(ids, id);
-	if (caught)
+	if (caught && function < patch->unit->function_count) {
+		g_autoptr(GArray) ids = borrowers_find(patch->unit->plan, function);
+		for (size_t i = 0; i < ids->len; i++)
+			g_array_index(ids, uint32_t, i) += patch->unit->first_id;
 		modules_drop(lane->space, ids, "fault", NULL);
+	}
 	if (!target_registers(lane->thread, &registers) ||
 	    lane_leave_probe(lane, &registers) == IMAGE_FAILED)
 		return true;

@@ -1,6 +1,7 @@
 #include "calls/live/lane.h"
 
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 
 #include "base/io.h"
@@ -41,8 +42,21 @@ void lane_free(struct lane *lane)
 {
 	g_array_unref(lane->frames);
 	g_array_unref(lane->stops);
-	g_free(lane->history.slots);
+	lane_drop_history(lane);
 	g_free(lane);
+}
+
+struct lane *lane_copy(const struct lane *lane)
+{
+	struct lane *copy = g_memdup2(lane, sizeof(*lane));
+	copy->space = NULL;
+	copy->thread = NULL;
+	copy->ring = NULL;
+	copy->frames = g_array_copy(lane->frames);
+	copy->stops = g_array_copy(lane->stops);
+	if (copy->history.bytes)
+		g_bytes_ref(copy->history.bytes);
+	return copy;
 }
 
 static uint64_t kept_bytes(const struct lane *lane)
@@ -228,13 +242,33 @@ static uint64_t oldest_intact(const struct lane *lane, uint64_t position)
 	return position + UNPUBLISHED_BYTES - MIN(position + UNPUBLISHED_BYTES, lane->ring_bytes);
 }
 
+// Faulting in small pages would take longer than a busy ring lasts.
+static void *allocate_history(size_t size)
+{
+	enum {
+		HUGE_PAGE_BYTES = 2 << 20
+	};
+	if (size < HUGE_PAGE_BYTES)
+		return g_aligned_alloc(1, size, sizeof(struct ring_slot));
+	size += -size % HUGE_PAGE_BYTES;
+	void *memory = g_aligned_alloc(1, size, HUGE_PAGE_BYTES);
+	madvise(memory, size, MADV_HUGEPAGE);
+	return memory;
+}
+
+void lane_drop_history(struct lane *lane)
+{
+	g_clear_pointer(&lane->history.bytes, g_bytes_unref);
+	lane->history = (struct history){ 0 };
+}
+
 void lane_copy_history(struct lane *lane)
 {
 	enum {
 		STEP_BYTES = 1 << 16
 	};
 	struct history *history = &lane->history;
-	g_free(history->slots);
+	lane_drop_history(lane);
 	*history =
 		(struct history){ .position = lane->wanted_position, .end_ticks = clock_ticks() };
 	uint64_t end = lane->ring ? ring_position(lane->ring) : 0;
@@ -242,7 +276,7 @@ void lane_copy_history(struct lane *lane)
 	if (first >= end)
 		return;
 	// Oldest first, ahead of the thread. What it overtakes is given up.
-	char *copy = g_malloc(end - first);
+	char *copy = allocate_history(end - first);
 	for (uint64_t at = first; at < end;) {
 		uint64_t size =
 			MIN(MIN(end - at, STEP_BYTES), lane->ring_bytes - at % lane->ring_bytes);
@@ -254,6 +288,7 @@ void lane_copy_history(struct lane *lane)
 		else
 			at += size;
 	}
+	history->bytes = g_bytes_new_with_free_func(copy, end - first, g_aligned_free, copy);
 	history->slots = (struct ring_slot *)copy;
 	history->count = (end - first) / sizeof(struct ring_slot);
 	history->position = first;

@@ -10,6 +10,8 @@ void lane_end(struct lane *lane);
 // Takes the oldest of those away. Free it with lane_free().
 struct lane *lane_pop_ended(struct engine *engine);
 void lane_free(struct lane *lane);
+// Its record so far, as of an ended lane, which any thread may read.
+struct lane *lane_copy(const struct lane *lane);
 
 // These need the thread stopped.
 
@@ -40,3 +42,4 @@ void lane_open_ring(struct lane *lane);
 void lane_stop_waiting(struct lane *lane);
 // Fills `history` with the wanted slots that have not been overwritten.
 void lane_copy_history(struct lane *lane);
+void lane_drop_history(struct lane *lane);

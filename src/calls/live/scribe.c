@@ -201,16 +201,8 @@ void scribe_ticks(struct scribe *scribe, enum journal_type type, uint64_t ticks)
 	add_record(scribe, type, &ticks, sizeof(ticks), NULL, 0);
 }
 
-bool scribe_finish(struct scribe *scribe, GError **error)
+bool scribe_finish(struct scribe *scribe, const json_t *notes, GError **error)
 {
-	const struct engine *engine = scribe->engine;
-	g_autoptr(json_t) notes =
-		json_pack("{sO sI}", "dropped", engine->dropped, "forgotten_threads",
-			  (json_int_t)engine->forgotten_lanes);
-	if (!engine->options->stacks_only) {
-		json_object_set_new(notes, "coverage", catalog_coverage(engine->catalog));
-		json_object_set_new(notes, "call_cost_ns", json_real(engine->call_cost_ns));
-	}
 	g_autofree char *text = json_dumps(notes, JSON_COMPACT);
 	add_record(scribe, JOURNAL_NOTES, NULL, 0, text, strlen(text));
 	return scribe_flush(scribe, true, error);

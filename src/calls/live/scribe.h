@@ -1,4 +1,5 @@
 // Writes a journal: lanes and their slots, and each function's name before its first use.
+// Any one thread may use it while the engine goes on.
 #pragma once
 
 #include "calls/live/engine.h"
@@ -25,7 +26,7 @@ void scribe_stops(struct scribe *scribe, const GArray *stops, uint64_t from_tick
 // JOURNAL_END or JOURNAL_ROUND.
 void scribe_ticks(struct scribe *scribe, enum journal_type type, uint64_t ticks);
 // The notes, and then all that is kept, however long that takes.
-bool scribe_finish(struct scribe *scribe, GError **error);
+bool scribe_finish(struct scribe *scribe, const json_t *notes, GError **error);
 
 // Writes what is kept, or without `wait` what the descriptor will take.
 bool scribe_flush(struct scribe *scribe, bool wait, GError **error);

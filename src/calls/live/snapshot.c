@@ -1,5 +1,8 @@
 #include "calls/live/snapshot.h"
 
+#include <sys/resource.h>
+#include <unistd.h>
+
 #include "calls/first_frames.h"
 #include "calls/live/lane.h"
 #include "calls/live/scribe.h"
@@ -38,9 +41,21 @@ static void copy_rings(struct engine *engine)
 	}
 }
 
-static void save_lane(struct engine *engine, struct scribe *scribe, const struct lane *lane,
-		      struct snapshot *snapshot)
+struct saving {
+	GThread *thread;
+	struct scribe *scribe;
+	GPtrArray *lanes;
+	json_t *notes;
+	struct clock_scale scale;
+	struct snapshot *snapshot;
+	GError *error;
+	int done;
+};
+
+static void save_lane(struct saving *saving, const struct lane *lane)
 {
+	struct scribe *scribe = saving->scribe;
+	struct snapshot *snapshot = saving->snapshot;
 	const struct history *history = &lane->history;
 	bool whole = history->position == lane->start_position;
 	struct journal_start start = { .position = history->position,
@@ -61,38 +76,82 @@ static void save_lane(struct engine *engine, struct scribe *scribe, const struct
 	scribe_stops(scribe, lane->stops, start.ticks);
 	scribe_ticks(scribe, JOURNAL_END, history->end_ticks);
 
-	uint64_t from_ns = clock_scale_ns(&engine->scale, start.ticks);
+	uint64_t from_ns = clock_scale_ns(&saving->scale, start.ticks);
 	snapshot->from_ns = MIN(snapshot->from_ns, from_ns);
-	snapshot->to_ns = MAX(snapshot->to_ns, clock_scale_ns(&engine->scale, history->end_ticks));
+	snapshot->to_ns = MAX(snapshot->to_ns, clock_scale_ns(&saving->scale, history->end_ticks));
 	if (!whole && from_ns > snapshot->whole_from_ns) {
 		snapshot->whole_from_ns = from_ns;
 		snapshot->ring_bytes = lane->ring_bytes;
 	}
 }
 
-bool snapshot_save(struct engine *engine, struct snapshot *snapshot, GError **error)
+static void *save(void *data)
 {
-	copy_rings(engine);
+	struct saving *saving = data;
+	// The program and the keeper's main thread come first.
+	setpriority(PRIO_PROCESS, gettid(), getpriority(PRIO_PROCESS, gettid()) + 5);
+	scribe_clock(saving->scribe);
+	for (size_t i = 0; i < saving->lanes->len; i++)
+		save_lane(saving, saving->lanes->pdata[i]);
+	scribe_finish(saving->scribe, saving->notes, &saving->error);
+	g_ptr_array_unref(saving->lanes);
+	g_atomic_int_set(&saving->done, true);
+	return NULL;
+}
+
+static GPtrArray *take_lanes(struct engine *engine)
+{
+	GPtrArray *taken = g_ptr_array_new_with_free_func((GDestroyNotify)lane_free);
+	for (GList *link = engine->ended_lanes.head; link; link = link->next)
+		g_ptr_array_add(taken, lane_copy(link->data));
 	g_autoptr(GPtrArray) lanes = engine_lanes(engine);
-	engine->scale = clock_scale_between(engine->first_pair, clock_pair_now());
-	*snapshot = (struct snapshot){ snapshot->directory, UINT64_MAX, 0, 0,
-				       pool_wanted_bytes(engine->pool) };
-	g_autoptr(scribe_t) scribe = scribe_open(engine, snapshot->directory, error);
-	if (scribe)
-		scribe_clock(scribe);
-	for (GList *link = engine->ended_lanes.head; scribe && link; link = link->next)
-		save_lane(engine, scribe, link->data, snapshot);
 	for (size_t i = 0; i < lanes->len; i++) {
 		struct lane *lane = lanes->pdata[i];
-		if (scribe && lane->history.end_ticks) {
-			lane_read_name(lane);
-			save_lane(engine, scribe, lane, snapshot);
-		}
-		g_free(lane->history.slots);
-		lane->history = (struct history){ 0 };
+		if (!lane->history.end_ticks)
+			continue;
+		lane_read_name(lane);
+		g_ptr_array_add(taken, lane_copy(lane));
+		lane_drop_history(lane);
 	}
+	return taken;
+}
+
+struct saving *snapshot_begin(struct engine *engine, struct snapshot *snapshot, GError **error)
+{
+	struct scribe *scribe = scribe_open(engine, snapshot->directory, error);
+	if (!scribe)
+		return NULL;
+	copy_rings(engine);
+	*snapshot = (struct snapshot){ snapshot->directory, UINT64_MAX, 0, 0,
+				       pool_wanted_bytes(engine->pool) };
+	struct saving *saving = g_new(struct saving, 1);
+	*saving =
+		(struct saving){ .scribe = scribe,
+				 .lanes = take_lanes(engine),
+				 .notes = engine_notes(engine),
+				 .scale = clock_scale_between(engine->first_pair, clock_pair_now()),
+				 .snapshot = snapshot };
+	saving->thread = g_thread_new("snapshot", save, saving);
+	return saving;
+}
+
+bool snapshot_is_saved(const struct saving *saving)
+{
+	return g_atomic_int_get(&saving->done);
+}
+
+bool snapshot_end(struct saving *saving, GError **error)
+{
+	g_thread_join(saving->thread);
+	struct snapshot *snapshot = saving->snapshot;
 	if (snapshot->from_ns > snapshot->to_ns)
 		snapshot->from_ns = snapshot->to_ns = clock_now_ns();
 	snapshot->whole_from_ns = MAX(snapshot->whole_from_ns, snapshot->from_ns);
-	return scribe && scribe_finish(scribe, error);
+	bool saved = !saving->error;
+	if (!saved)
+		g_propagate_error(error, saving->error);
+	scribe_free(saving->scribe);
+	json_decref(saving->notes);
+	g_free(saving);
+	return saved;
 }

@@ -3,5 +3,9 @@
 
 #include "calls/live/engine.h"
 
-// As source_type.snapshot. Polls.
-bool snapshot_save(struct engine *engine, struct snapshot *snapshot, GError **error);
+// Copies the rings, and starts a thread that names the functions, writes the journal and fills in
+// `snapshot`. That takes tens of milliseconds, in which the engine must go on. Polls.
+struct saving *snapshot_begin(struct engine *engine, struct snapshot *snapshot, GError **error);
+bool snapshot_is_saved(const struct saving *saving);
+// Waits for the thread, and frees `saving`.
+bool snapshot_end(struct saving *saving, GError **error);

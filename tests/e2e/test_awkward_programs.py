@@ -36,6 +36,12 @@ def test_gdb(rv):
     assert result.stdout.count(" in descend ") == 2 and "exited normally" in result.stdout
 
 
+def test_valgrind_whose_guest_is_only_data_to_it(rv):
+    result = rv("run", "--snapshot-size=64k", "--", need_tool("valgrind"), "-q", "--tool=none",
+                "echo", "text")
+    assert result.stdout == "text\n"
+
+
 def test_child_of_32_bits(rv):
     (rv.dir / "small.s").write_text(".globl _start\n_start: mov $1,%eax; mov $9,%ebx; int $0x80\n")
     rv.command("gcc", "-m32", "-nostdlib", "-static", "-o", "small", "small.s")

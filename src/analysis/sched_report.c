@@ -3,6 +3,7 @@
 #include "analysis/antagonists.h"
 #include "analysis/cpu_load.h"
 #include "analysis/event_counts.h"
+#include "analysis/relay.h"
 #include "analysis/wakeups.h"
 
 enum figure {
@@ -47,6 +48,7 @@ struct sched_report {
 	const struct trace *trace;
 	struct sched_report_options options;
 	struct sched_range range;
+	struct relay *relay; // To `states`, whose listener thus runs on another thread.
 	struct states *states;
 	struct wakeups *wakeups;
 	struct antagonists *antagonists;
@@ -112,8 +114,7 @@ static void take_thread_span(struct states_listener *listener, const struct stat
 		figures[span->woken ? WAKEUP_WAIT : PREEMPTED] += ns;
 		if (span->cpu != NO_CPU)
 			cpu_of(report, span->cpu)->wait_ns += ns;
-		if (span->woken && span->next == STATE_RUNNING && ends_here &&
-		    !report->counts.partial)
+		if (span->woken && span->next == STATE_RUNNING && ends_here)
 			wakeups_add_latency(report->wakeups, span);
 	} else if (span->state == STATE_UNKNOWN) {
 		figures[UNKNOWN] += ns;
@@ -122,7 +123,7 @@ static void take_thread_span(struct states_listener *listener, const struct stat
 		if (span->state != STATE_SLEEPING)
 			figures[UNINTERRUPTIBLE + span->state - STATE_UNINTERRUPTIBLE] += ns;
 		figures[WAKEUPS] += ends_here && (span->woken || span->next == STATE_RUNNING);
-		if (span->woken && ends_here && !report->counts.partial)
+		if (span->woken && ends_here)
 			wakeups_add(report->wakeups, span);
 	}
 	if (G_UNLIKELY(span->thread == report->victim))
@@ -146,10 +147,18 @@ static void find_victim(struct sched_report *report)
 	if (!report->antagonists)
 		return;
 	for (; report->threads_searched < trace_thread_count(report->trace);
-	     report->threads_searched++)
+	     report->threads_searched++) {
 		if (trace_thread(report->trace, report->threads_searched)->tid ==
-		    report->options.antagonists_tid)
+		    report->options.antagonists_tid) {
+			relay_wait(report->relay);
 			report->victim = report->threads_searched;
+		}
+	}
+}
+
+static void analyse(void *states, const struct event *events, size_t count)
+{
+	states_feed(states, events, count);
 }
 
 static bool consume(struct sink *sink, const struct event *events, size_t count, GError **error)
@@ -158,7 +167,7 @@ static bool consume(struct sink *sink, const struct event *events, size_t count,
 		(struct sched_report *)((char *)sink - offsetof(struct sched_report, sink));
 	if (event_counts_add(&report->counts, events, count)) {
 		find_victim(report);
-		states_feed(report->states, events, count);
+		relay_add(report->relay, events, count);
 	}
 	return true;
 }
@@ -181,6 +190,7 @@ struct sched_report *sched_report_new(const struct trace *trace,
 	report->trace = trace;
 	report->options = *options;
 	report->states = states_new(&report->listener);
+	report->relay = relay_new(analyse, report->states);
 	report->wakeups = wakeups_new();
 	report->antagonists = options->antagonists_tid ? antagonists_new(report->range) : NULL;
 	report->victim = NO_THREAD;
@@ -195,6 +205,7 @@ void sched_report_free(struct sched_report *report)
 {
 	if (!report)
 		return;
+	relay_free(report->relay);
 	states_free(report->states);
 	cpu_load_free(report->listener.load);
 	wakeups_free(report->wakeups);
@@ -347,7 +358,13 @@ json_t *sched_report_finish(struct sched_report *report, GError **error)
 	}
 	report->end_ns =
 		MAX(report->counts.last_ns, field_count(trace_notes(report->trace), "duration_ns"));
+	relay_wait(report->relay);
 	states_finish(report->states, report->end_ns);
+	// The only wakeups in a partial record are births, which would stand for all.
+	if (report->counts.partial) {
+		wakeups_free(report->wakeups);
+		report->wakeups = wakeups_new();
+	}
 
 	g_autofree bool *chosen = choose_threads(report);
 	uint64_t length_ns = sched_range_overlap(report->range, 0, report->end_ns);

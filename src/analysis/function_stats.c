@@ -1,19 +1,12 @@
 #include "analysis/function_stats.h"
 
-#include "analysis/open_calls.h"
 #include "trace/gap.h"
 #include "trace/json_fields.h"
 
-struct frame {
-	uint64_t start_ns;
-	uint64_t children_ns;
-	uint8_t flags;
-};
-
 struct lane {
-	struct frame *frames; // Frame 0 is a floor.
-	size_t top, capacity;
-	struct open_calls open;
+	struct metered_call *frames;
+	size_t depth, capacity;
+	struct call_meter meter;
 };
 
 struct stack_weight {
@@ -26,6 +19,7 @@ struct gap_totals {
 
 struct function_stats {
 	struct sink sink;
+	struct call_counter counter;
 	const struct trace *trace;
 	GArray *functions, *lanes;
 	GArray *stacks; // Samples that are not yet in `functions`.
@@ -42,7 +36,7 @@ static void lane_clear(void *data)
 {
 	struct lane *lane = data;
 	g_free(lane->frames);
-	g_free(lane->open.counts);
+	g_free(lane->meter.open.counts);
 	*lane = (struct lane){ 0 };
 }
 
@@ -52,12 +46,63 @@ static struct lane *lane_of(struct function_stats *stats, uint32_t thread, size_
 	if (thread >= stats->lanes->len)
 		g_array_set_size(stats->lanes, thread + 1);
 	struct lane *lane = &g_array_index(stats->lanes, struct lane, thread);
-	if (lane->top + count >= lane->capacity) {
-		lane->capacity = 2 * lane->top + count + 1;
-		lane->frames = g_renew(struct frame, lane->frames, lane->capacity);
-		lane->frames[0] = (struct frame){ 0 };
+	if (lane->depth + count > lane->capacity) {
+		lane->capacity = 2 * lane->depth + count;
+		lane->frames = g_renew(struct metered_call, lane->frames, lane->capacity);
 	}
 	return lane;
+}
+
+static struct function_totals *all_totals(struct function_stats *stats)
+{
+	if (stats->functions->len < trace_function_count(stats->trace))
+		g_array_set_size(stats->functions, trace_function_count(stats->trace));
+	return (struct function_totals *)stats->functions->data;
+}
+
+// Takes calls until one needs more than counting, and returns that one.
+static const struct ended_call *add_plain_calls(struct function_totals *functions,
+						const struct ended_call *call,
+						const struct ended_call *end)
+{
+	uint64_t *cells[EMITTER_BATCH];
+	size_t count = 0;
+	for (end = call + MIN(end - call, EMITTER_BATCH); call < end; call++) {
+		struct function_totals *totals = &functions[call->function];
+		if (G_UNLIKELY(call->begin_flags | call->end_flags))
+			break;
+		uint64_t *cell = histogram_reserve(&totals->durations, call->duration_ns);
+		if (G_UNLIKELY(!cell))
+			break;
+		__builtin_prefetch(cell, 1);
+		cells[count++] = cell;
+		totals->self_ns += call->self_ns;
+		totals->total_ns += call->outermost ? call->duration_ns : 0;
+	}
+	for (size_t i = 0; i < count; i++)
+		++*cells[i];
+	return call;
+}
+
+static void take_calls(struct call_counter *counter, const struct ended_call *calls, size_t count,
+		       uint64_t latest_ns)
+{
+	struct function_stats *stats =
+		(struct function_stats *)((char *)counter -
+					  offsetof(struct function_stats, counter));
+	struct function_totals *functions = all_totals(stats);
+	stats->last_ns = MAX(stats->last_ns, latest_ns);
+	const struct ended_call *end = calls + count;
+	for (const struct ended_call *call = calls;
+	     (call = add_plain_calls(functions, call, end)) < end; call++) {
+		struct function_totals *totals = &functions[call->function];
+		histogram_add(&totals->durations, call->duration_ns);
+		totals->self_ns += call->self_ns;
+		totals->total_ns += call->outermost ? call->duration_ns : 0;
+		totals->resumed += !!(call->begin_flags & EVENT_CONTINUED);
+		totals->inferred += !!((call->begin_flags | call->end_flags) &
+				       (EVENT_INFERRED | EVENT_UNFINISHED));
+	}
 }
 
 // Takes the spans of one thread that `event` begins with, and returns the first other event.
@@ -66,33 +111,26 @@ static const struct event *take_spans(struct function_stats *stats, const struct
 {
 	const uint32_t thread = event->thread;
 	struct lane *lane = lane_of(stats, thread, end - event);
-	struct function_totals *functions = (struct function_totals *)stats->functions->data;
-	struct frame *const floor = lane->frames, *frame = floor + lane->top;
-	for (; event < end && event->thread == thread; event++) {
+	struct call_meter meter = lane->meter;
+	struct ended_call calls[EMITTER_BATCH];
+	size_t count = 0, depth = lane->depth;
+	for (; event < end && event->thread == thread && event->kind <= EVENT_END; event++) {
 		if (event->kind == EVENT_BEGIN) {
-			open_calls_enter(&lane->open, event->id);
-			*++frame = (struct frame){ event->time_ns, 0, event->flags };
-			continue;
+			open_calls_admit(&meter.open, event->id);
+			lane->frames[depth++] =
+				call_meter_begin(&meter, event->id, event->time_ns, event->flags);
+		} else {
+			g_assert(depth);
+			calls[count++] = call_meter_end(&meter, &lane->frames[--depth],
+							event->time_ns, event->flags);
 		}
-		if (G_UNLIKELY(event->kind != EVENT_END))
-			break;
-		g_assert(frame != floor);
-		struct function_totals *totals = &functions[event->id];
-		uint64_t duration_ns = event->time_ns - frame->start_ns;
-		totals->self_ns += duration_ns - frame->children_ns;
-		totals->total_ns += open_calls_leave(&lane->open, event->id) ? duration_ns : 0;
-		if (G_UNLIKELY(frame->flags | event->flags)) {
-			totals->resumed += !!(frame->flags & EVENT_CONTINUED);
-			totals->inferred += !!((frame->flags | event->flags) &
-					       (EVENT_INFERRED | EVENT_UNFINISHED));
-		}
-		(--frame)->children_ns += duration_ns;
-		histogram_add(&totals->durations, duration_ns);
 	}
-	lane->top = frame - floor;
-	stats->last_ns = MAX(stats->last_ns, event[-1].time_ns);
+	lane->meter = meter;
+	lane->depth = depth;
+	if (count)
+		take_calls(&stats->counter, calls, count, event[-1].time_ns);
 	// The thread may well have ended, and a trace can have any number of those.
-	if (!lane->top && event < end && event->thread != thread)
+	if (!depth && event < end && event->thread != thread)
 		lane_clear(lane);
 	return event;
 }
@@ -123,8 +161,6 @@ static bool stats_consume(struct sink *sink, const struct event *events, size_t 
 			  GError **error)
 {
 	struct function_stats *stats = (struct function_stats *)sink;
-	if (stats->functions->len < trace_function_count(stats->trace))
-		g_array_set_size(stats->functions, trace_function_count(stats->trace));
 	for (const struct event *event = events, *end = events + count; event < end;) {
 		if (event->kind == EVENT_BEGIN || event->kind == EVENT_END)
 			event = take_spans(stats, event, event + MIN(end - event, EMITTER_BATCH));
@@ -138,6 +174,7 @@ struct function_stats *function_stats_new(const struct trace *trace)
 {
 	struct function_stats *stats = g_new0(struct function_stats, 1);
 	stats->sink.consume = stats_consume;
+	stats->counter.take = take_calls;
 	stats->trace = trace;
 	stats->functions = g_array_new(false, true, sizeof(struct function_totals));
 	g_array_set_clear_func(stats->functions, totals_clear);
@@ -162,9 +199,14 @@ struct sink *function_stats_sink(struct function_stats *stats)
 	return &stats->sink;
 }
 
+struct call_counter *function_stats_counter(struct function_stats *stats)
+{
+	return &stats->counter;
+}
+
 static void spread_samples(struct function_stats *stats)
 {
-	struct function_totals *functions = (struct function_totals *)stats->functions->data;
+	struct function_totals *functions = all_totals(stats);
 	// By function: the last stack that counted it, plus one.
 	g_autofree uint32_t *counted = g_new0(uint32_t, stats->functions->len);
 	for (uint32_t id = 0; id < stats->stacks->len; id++) {
@@ -208,6 +250,7 @@ json_t *function_json(const struct trace *trace, uint32_t function)
 json_t *function_stats_rows(struct function_stats *stats)
 {
 	json_t *rows = json_array();
+	all_totals(stats);
 	for (uint32_t id = 0; id < stats->functions->len; id++) {
 		const struct function_totals *totals = function_stats_get(stats, id);
 		if (!totals->durations.count && !totals->samples)

@@ -1,6 +1,7 @@
 // Calls and time for each function, from spans and from samples. It only reads the trace.
 #pragma once
 
+#include "trace/ended_call.h"
 #include "trace/histogram.h"
 #include "trace/sink.h"
 
@@ -21,6 +22,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(function_stats_t, function_stats_free)
 
 // Never fails.
 struct sink *function_stats_sink(struct function_stats *stats);
+// Takes calls that do not come to the sink.
+struct call_counter *function_stats_counter(struct function_stats *stats);
 
 // The rest is for after the last event.
 const struct function_totals *function_stats_get(struct function_stats *stats, uint32_t function);

@@ -100,6 +100,12 @@ struct sink *report_sink(struct report *report)
 	return &report->whole;
 }
 
+struct call_counter *report_counter(struct report *report)
+{
+	bool sums_only = !report->tree && range_is_all(&report->options.range);
+	return sums_only ? function_stats_counter(report->stats) : NULL;
+}
+
 static json_t *short_function_json(const struct trace *trace, uint32_t id)
 {
 	const struct trace_function *function = trace_function(trace, id);

@@ -2,6 +2,7 @@
 // reads the trace.
 #pragma once
 
+#include "trace/ended_call.h"
 #include "trace/range.h"
 
 struct report_options {
@@ -21,5 +22,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(report_t, report_free)
 
 // Takes all of a trace's events, and never fails.
 struct sink *report_sink(struct report *report);
+// A faster way in for calls, in place of the sink; NULL if the options need their times.
+struct call_counter *report_counter(struct report *report);
 // Once, after the last event. Fails if the trace lacks the function or thread asked for.
 json_t *report_finish(struct report *report, GError **error);

@@ -52,7 +52,10 @@ static json_t *report_of(const char *path, const struct settings *settings, GErr
 	struct report_options options = { reading->range, settings->function, settings->tree,
 					  settings->antagonists };
 	g_autoptr(report_t) report = report_new(reading->trace, &options, error);
-	if (!report || !reading_run(reading, report_sink(report), error))
+	if (!report)
+		return NULL;
+	input_set_counter(reading->input, report_counter(report));
+	if (!reading_run(reading, report_sink(report), error))
 		return NULL;
 	reading_warn(reading);
 	return report_finish(report, error);

@@ -9,23 +9,26 @@
 
 enum {
 	CALL_BYTES = 3 * FXT_WORD,
+	PREFETCH_BYTES = 1024,
 	MOST_BLOB_BYTES = 1 << 28,
 };
 
 struct frame {
 	uint64_t end_ns;
-	uint32_t function;
+	struct metered_call call; // Without a counter, only its function is set.
 };
 
 struct lane {
 	struct frame *frames; // Frame 0 is a floor with NO_END.
 	size_t top, capacity;
 	uint64_t now_ns; // Even in a damaged file, time does not run back.
+	struct call_meter meter;
 };
 
 struct own_parser {
 	struct fxt_parser parser;
 	struct emitter *out;
+	struct call_counter *counter;
 	struct blob_parser *blobs;
 	GByteArray *parts; // Of a blob that takes several records.
 	GArray *lanes; // By thread.
@@ -37,7 +40,9 @@ struct own_parser {
 
 static void lane_clear(void *data)
 {
-	g_free(((struct lane *)data)->frames);
+	struct lane *lane = data;
+	g_free(lane->frames);
+	g_free(lane->meter.open.counts);
 }
 
 // With room for one more frame.
@@ -61,61 +66,125 @@ static inline uint64_t word_at(const uint8_t *bytes, size_t index)
 	return word;
 }
 
-// Takes complete records of one thread while the batch and the stack have room for them.
-static size_t take_calls(struct own_parser *parser, const uint8_t *bytes, size_t size)
+// A series of complete records of one thread, in the making.
+struct run {
+	const uint8_t *at, *last_record;
+	uint32_t kind; // The half of a header that they share.
+	uint32_t thread;
+	struct lane *lane;
+};
+
+// The function of the record in hand, or UNBOUND if it is not part of the run.
+static inline uint32_t run_next(const struct own_parser *parser, const struct run *run,
+				uint64_t *start_ns, uint64_t *end_ns)
 {
-	const uint32_t kind = word_at(bytes, 0), thread = parser->threads[kind >> 24];
-	if ((kind & 0xffffff) != fxt_event_header(FXT_COMPLETE, 3) || thread == UNBOUND)
-		return 0;
+	if (G_UNLIKELY(run->at > run->last_record))
+		return UNBOUND;
+	__builtin_prefetch(run->at + PREFETCH_BYTES);
+	uint64_t header = word_at(run->at, 0);
+	*start_ns = word_at(run->at, 1);
+	*end_ns = word_at(run->at, 2);
+	if (G_UNLIKELY((uint32_t)header != run->kind || (*start_ns | *end_ns) >= FXT_TIME_LIMIT))
+		return UNBOUND;
+	return parser->functions[header >> 48];
+}
+
+// Goes on while the batch and the stack have room, and returns where it stopped.
+static const uint8_t *emit_run(struct own_parser *parser, struct run run)
+{
 	struct emitter *out = parser->out;
 	if (out->count >= EMITTER_BATCH * 3 / 4)
 		emitter_flush(out, NULL);
-	struct lane *lane = lane_of(parser, thread);
-	struct frame *frame = lane->frames + lane->top;
-	const struct frame *last_frame = lane->frames + lane->capacity - 1;
+	struct frame *frame = run.lane->frames + run.lane->top;
+	const struct frame *last_frame = run.lane->frames + run.lane->capacity - 1;
 	struct event *event = out->events + out->count;
 	const struct event *last_event = out->events + EMITTER_BATCH - 2;
-	const uint8_t *at = bytes, *last_record = bytes + size - CALL_BYTES;
-	uint64_t now_ns = lane->now_ns;
-
-	for (; at <= last_record; at += CALL_BYTES) {
-		uint64_t header = word_at(at, 0), start_ns = word_at(at, 1);
-		uint64_t end_ns = word_at(at, 2);
-		uint32_t function = parser->functions[header >> 48];
-		if (G_UNLIKELY((uint32_t)header != kind || function == UNBOUND ||
-			       (start_ns | end_ns) >= FXT_TIME_LIMIT))
-			break;
+	uint64_t now_ns = run.lane->now_ns, start_ns = 0, end_ns = 0;
+	for (uint32_t function; (function = run_next(parser, &run, &start_ns, &end_ns)) != UNBOUND;
+	     run.at += CALL_BYTES) {
 		for (; frame->end_ns <= start_ns && event < last_event; frame--) {
 			now_ns = MAX(now_ns, frame->end_ns);
-			*event++ = (struct event){ now_ns, thread, frame->function,
+			*event++ = (struct event){ now_ns, run.thread, frame->call.function,
 						   .kind = EVENT_END };
 		}
 		if (G_UNLIKELY(event >= last_event || frame == last_frame))
 			break;
 		now_ns = MAX(now_ns, start_ns);
-		*event++ = (struct event){ now_ns, thread, function, .kind = EVENT_BEGIN };
-		*++frame = (struct frame){ end_ns, function };
+		*event++ = (struct event){ now_ns, run.thread, function, .kind = EVENT_BEGIN };
+		(++frame)->end_ns = end_ns;
+		frame->call.function = function;
 	}
-	lane->top = frame - lane->frames;
-	lane->now_ns = now_ns;
+	run.lane->top = frame - run.lane->frames;
+	run.lane->now_ns = now_ns;
 	out->count = event - out->events;
-	return at - bytes;
+	return run.at;
+}
+
+// The same for a counter.
+static const uint8_t *count_run(struct own_parser *parser, struct run run)
+{
+	struct frame *frame = run.lane->frames + run.lane->top;
+	const struct frame *last_frame = run.lane->frames + run.lane->capacity - 1;
+	struct ended_call calls[EMITTER_BATCH], *call = calls;
+	struct call_meter meter = run.lane->meter;
+	uint64_t now_ns = run.lane->now_ns, start_ns = 0, end_ns = 0;
+	for (uint32_t function;
+	     (function = run_next(parser, &run, &start_ns, &end_ns)) < meter.open.size;
+	     run.at += CALL_BYTES) {
+		for (; frame->end_ns <= start_ns && call < calls + EMITTER_BATCH; frame--) {
+			now_ns = MAX(now_ns, frame->end_ns);
+			*call++ = call_meter_end(&meter, &frame->call, now_ns, 0);
+		}
+		if (G_UNLIKELY(call == calls + EMITTER_BATCH || frame == last_frame))
+			break;
+		now_ns = MAX(now_ns, start_ns);
+		*++frame = (struct frame){ end_ns, call_meter_begin(&meter, function, now_ns, 0) };
+	}
+	run.lane->top = frame - run.lane->frames;
+	run.lane->now_ns = now_ns;
+	run.lane->meter.behind_ns = meter.behind_ns;
+	parser->counter->take(parser->counter, calls, call - calls, now_ns);
+	return run.at;
 }
 
 static size_t own_take_run(struct fxt_parser *base, const uint8_t *bytes, size_t size)
 {
-	size_t at = 0;
-	for (size_t taken = 1; taken && size - at >= CALL_BYTES; at += taken)
-		taken = take_calls((struct own_parser *)base, bytes + at, size - at);
-	return at;
+	struct own_parser *parser = (struct own_parser *)base;
+	const uint8_t *at = bytes, *before = NULL;
+	while (at != before && bytes + size - at >= CALL_BYTES) {
+		uint32_t kind = word_at(at, 0), thread = parser->threads[kind >> 24];
+		if ((kind & 0xffffff) != fxt_event_header(FXT_COMPLETE, 3) || thread == UNBOUND)
+			break;
+		struct run run = { at, bytes + size - CALL_BYTES, kind, thread,
+				   lane_of(parser, thread) };
+		before = at;
+		at = parser->counter ? count_run(parser, run) : emit_run(parser, run);
+	}
+	return at - bytes;
 }
 
+// Of the frame on top, which an end takes off.
 static void emit_edge(struct own_parser *parser, struct lane *lane, struct event edge)
 {
+	struct metered_call *call = &lane->frames[lane->top].call;
 	edge.time_ns = lane->now_ns = MAX(lane->now_ns, edge.time_ns);
-	edge.id = lane->frames[lane->top].function;
+	edge.id = call->function;
 	lane->top -= edge.kind == EVENT_END;
-	emit(parser->out, edge);
+	if (!parser->counter) {
+		emit(parser->out, edge);
+	} else if (edge.kind == EVENT_BEGIN) {
+		open_calls_admit(&lane->meter.open, edge.id);
+		*call = call_meter_begin(&lane->meter, edge.id, edge.time_ns, edge.flags);
+	} else {
+		struct ended_call ended =
+			call_meter_end(&lane->meter, call, edge.time_ns, edge.flags);
+		parser->counter->take(parser->counter, &ended, 1, edge.time_ns);
+	}
+	// The thread may well have ended, and a trace can have any number of those.
+	if (!lane->top) {
+		g_free(lane->meter.open.counts);
+		lane->meter = (struct call_meter){ 0 };
+	}
 }
 
 // Ends the complete spans that are over by then.
@@ -158,8 +227,8 @@ static void take_span(struct own_parser *parser, uint64_t header, struct cursor 
 	struct lane *lane =
 		advance(parser, edge.thread, type == FXT_END ? NO_END - 1 : edge.time_ns);
 	if (type != FXT_END)
-		lane->frames[++lane->top] =
-			(struct frame){ type == FXT_COMPLETE ? end_ns : NO_END, function };
+		lane->frames[++lane->top] = (struct frame){ type == FXT_COMPLETE ? end_ns : NO_END,
+							    { .function = function } };
 	if (lane->top)
 		emit_edge(parser, lane, edge);
 }
@@ -270,11 +339,12 @@ static void own_free(struct fxt_parser *base)
 	g_free(parser);
 }
 
-struct fxt_parser *fxt_own_parser_new(struct emitter *out)
+struct fxt_parser *fxt_own_parser_new(struct emitter *out, struct call_counter *counter)
 {
 	struct own_parser *parser = g_new0(struct own_parser, 1);
 	parser->parser = (struct fxt_parser){ own_take_run, own_take_record, own_finish, own_free };
 	parser->out = out;
+	parser->counter = counter;
 	parser->blobs = blob_parser_new(out->trace);
 	parser->parts = g_byte_array_new();
 	parser->lanes = g_array_new(false, true, sizeof(struct lane));

@@ -3,6 +3,7 @@
 
 #include "base/cursor.h"
 #include "formats/fxt.h"
+#include "trace/ended_call.h"
 #include "trace/sink.h"
 
 // Times from this one on, 146 years, are damage. Sums of two others cannot overflow.
@@ -21,5 +22,6 @@ struct fxt_parser {
 	void (*free)(struct fxt_parser *parser);
 };
 
-struct fxt_parser *fxt_own_parser_new(struct emitter *out);
+// Calls go to `counter`, unless it is NULL.
+struct fxt_parser *fxt_own_parser_new(struct emitter *out, struct call_counter *counter);
 struct fxt_parser *fxt_foreign_parser_new(struct emitter *out);

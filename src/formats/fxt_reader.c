@@ -108,7 +108,7 @@ static bool fxt_read(struct input *input, struct emitter *out, GError **error)
 	if (!head)
 		return false;
 	struct fxt_parser *parser = is_own(head, MIN(size, SNIFF_BYTES)) ?
-					    fxt_own_parser_new(out) :
+					    fxt_own_parser_new(out, input_counter(input)) :
 					    fxt_foreign_parser_new(out);
 	enum outcome outcome = OUTCOME_MORE;
 	while (outcome == OUTCOME_MORE && !out->error)

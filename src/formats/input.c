@@ -17,6 +17,7 @@ struct input {
 	const struct module_search *search;
 	const struct reader *reader;
 	struct infile *file;
+	struct call_counter *counter;
 };
 
 static const char *input_name(const struct input *input)
@@ -108,6 +109,16 @@ bool input_read(struct input *input, struct trace *trace, struct sink *sink, GEr
 	if (input->file && infile_is_cut(input->file))
 		trace_warn(trace, "the compressed data is cut short; it was read up to the cut");
 	return emitter_flush(out, error);
+}
+
+void input_set_counter(struct input *input, struct call_counter *counter)
+{
+	input->counter = counter;
+}
+
+struct call_counter *input_counter(const struct input *input)
+{
+	return input->counter;
 }
 
 const struct reader *input_reader(const struct input *input)

@@ -8,6 +8,7 @@ enum {
 	SNIFF_BYTES = 16384
 };
 
+struct call_counter;
 struct module_search;
 
 typedef struct input input_t;
@@ -42,6 +43,10 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(input_t, input_free)
 // of the same file, even if the path was replaced since. Reading into the same trace again gives
 // the same ids, with the tables and notes complete from the first event.
 bool input_read(struct input *input, struct trace *trace, struct sink *sink, GError **error);
+
+// Lets the reader send calls to `counter` instead of the sink, if it can. NULL undoes that.
+void input_set_counter(struct input *input, struct call_counter *counter);
+struct call_counter *input_counter(const struct input *input);
 
 const struct reader *input_reader(const struct input *input);
 const char *input_path(const struct input *input);

@@ -43,7 +43,7 @@ static void count_in_bucket(struct histogram *histogram, uint32_t bucket)
 	histogram->cells[bucket - first]++;
 }
 
-void histogram_store(struct histogram *histogram, uint64_t ns)
+static void store(struct histogram *histogram, uint64_t ns)
 {
 	uint64_t count = histogram->count;
 	if (count < HISTOGRAM_EXACT) {
@@ -58,6 +58,18 @@ void histogram_store(struct histogram *histogram, uint64_t ns)
 			count_in_bucket(histogram, histogram_bucket(values[i]));
 	}
 	count_in_bucket(histogram, histogram_bucket(ns));
+}
+
+void histogram_add(struct histogram *histogram, uint64_t ns)
+{
+	uint64_t *cell = histogram_reserve(histogram, ns);
+	if (cell) {
+		++*cell;
+		return;
+	}
+	store(histogram, ns);
+	histogram->count++;
+	histogram->max = MAX(histogram->max, ns);
 }
 
 void histogram_merge(struct histogram *into, const struct histogram *from)

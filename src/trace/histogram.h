@@ -21,24 +21,33 @@ struct histogram {
 
 void histogram_clear(struct histogram *histogram);
 
+// A double's exponent and first bits are the bucket, and come faster than a bit scan.
 static inline uint32_t histogram_bucket(uint64_t ns)
 {
-	unsigned shift = 63 - HISTOGRAM_SUB_BITS - __builtin_clzll(ns | 1 << HISTOGRAM_SUB_BITS);
-	return (shift << HISTOGRAM_SUB_BITS) + (ns >> shift);
+	const uint64_t octave = 1 << HISTOGRAM_SUB_BITS;
+	union {
+		double number;
+		uint64_t bits;
+	} value = { (double)(int64_t)(ns & INT64_MAX) };
+	uint32_t bucket = (value.bits >> (52 - HISTOGRAM_SUB_BITS)) -
+			  (1023 + HISTOGRAM_SUB_BITS - 1) * octave;
+	uint32_t small = -(uint32_t)(ns < octave);
+	return (ns & small) | (bucket & ~small);
 }
 
-// The part of histogram_add() that may allocate.
-void histogram_store(struct histogram *histogram, uint64_t ns);
+void histogram_add(struct histogram *histogram, uint64_t ns);
 
-static inline void histogram_add(struct histogram *histogram, uint64_t ns)
+// histogram_add() in two steps, so that a hot loop need not wait for memory: this returns a count
+// to increment, before any other function is called. NULL if only histogram_add() will do.
+static inline uint64_t *histogram_reserve(struct histogram *histogram, uint64_t ns)
 {
 	uint32_t cell = histogram_bucket(ns) - histogram->first_bucket;
-	if (G_LIKELY(cell < histogram->bucket_count))
-		histogram->cells[cell]++;
-	else
-		histogram_store(histogram, ns);
+	if (G_UNLIKELY(cell >= histogram->bucket_count))
+		return NULL;
 	histogram->count++;
-	histogram->max = MAX(histogram->max, ns);
+	if (G_UNLIKELY(ns > histogram->max))
+		histogram->max = ns;
+	return &histogram->cells[cell];
 }
 
 void histogram_merge(struct histogram *into, const struct histogram *from);

@@ -1,7 +1,7 @@
 #include "analysis/explain/census.h"
 
 #include "analysis/explain/waits.h"
-#include "analysis/open_calls.h"
+#include "trace/open_calls.h"
 
 enum {
 	MOST_DRAWN = 64

@@ -12,7 +12,8 @@ struct open_calls {
 	size_t size;
 };
 
-static inline void open_calls_enter(struct open_calls *open, uint32_t function)
+// Makes sure that `counts` has a place for the function.
+static inline void open_calls_admit(struct open_calls *open, uint32_t function)
 {
 	if (G_UNLIKELY(function >= open->size)) {
 		size_t size = (size_t)function + function / 2 + 16;
@@ -20,6 +21,11 @@ static inline void open_calls_enter(struct open_calls *open, uint32_t function)
 		memset(open->counts + open->size, 0, (size - open->size) * sizeof(uint32_t));
 		open->size = size;
 	}
+}
+
+static inline void open_calls_enter(struct open_calls *open, uint32_t function)
+{
+	open_calls_admit(open, function);
 	open->counts[function]++;
 }
 

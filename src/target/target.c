@@ -78,19 +78,25 @@ void target_interrupt(struct target_thread *thread)
 	ptrace(PTRACE_INTERRUPT, thread->tid, 0, 0);
 }
 
+static bool is_held_by_child(const struct target_thread *thread)
+{
+	return thread->vfork_child && table_find_thread(thread->vfork_child);
+}
+
 bool target_hold(const GPtrArray *threads, uint64_t timeout_ns)
 {
 	uint64_t deadline = clock_now_ns() + timeout_ns;
 	for (size_t i = 0; i < threads->len; i++) {
 		struct target_thread *thread = threads->pdata[i];
-		if (!thread->in_vfork && stop_peek(thread->tid).kind == STOP_NONE)
+		if (!is_held_by_child(thread) && stop_peek(thread->tid).kind == STOP_NONE)
 			target_interrupt(thread);
-		if (!thread->stopped_ticks && !thread->in_vfork)
+		if (!thread->stopped_ticks && !is_held_by_child(thread))
 			thread->stopped_ticks = clock_ticks();
 	}
 	for (size_t i = 0; i < threads->len; i++) {
 		struct target_thread *thread = threads->pdata[i];
-		if (!thread->in_vfork && stop_await(thread->tid, deadline).kind == STOP_NONE)
+		if (!is_held_by_child(thread) &&
+		    stop_await(thread->tid, deadline).kind == STOP_NONE)
 			return false;
 	}
 	return true;
@@ -216,11 +222,12 @@ static void on_clone(struct target_thread *parent, struct stop stop)
 		if (process != parent->process)
 			table_open_memory(process);
 		notify(parent, born, child,
-		       (struct target_birth){ args.flags & CLONE_VM, args.stack_size });
+		       (struct target_birth){ args.flags & CLONE_VM, stop.kind == STOP_VFORK,
+					      args.stack_size });
 		if (early)
 			resume_to_halt(child);
 	}
-	parent->in_vfork = stop.kind == STOP_VFORK;
+	parent->vfork_child = stop.kind == STOP_VFORK ? tid : 0;
 	resume(parent, stop, 0);
 }
 
@@ -337,7 +344,7 @@ static void act_on(struct stop stop)
 		on_clone(thread, stop);
 		break;
 	case STOP_VFORK_DONE:
-		thread->in_vfork = false;
+		thread->vfork_child = 0;
 		resume(thread, stop, 0);
 		break;
 	case STOP_EXEC:

@@ -40,12 +40,14 @@ struct target_thread {
 	struct transfer transfer; // For transfer_see_through().
 
 	// Private.
-	bool in_vfork, halt_wanted;
+	bool halt_wanted;
+	pid_t vfork_child; // While it waits for that to run exec or end.
 	struct restart restart;
 };
 
 struct target_birth {
 	bool shares_memory; // A thread, or the child of vfork.
+	bool parent_waits; // The latter.
 	uint64_t stack_bytes; // 0 if not known.
 };
 
@@ -96,8 +98,8 @@ void target_wait(struct target *target, uint64_t timeout_ns);
 // Asks for a `halted` callback. A wait that this interrupts is restarted.
 void target_interrupt(struct target_thread *thread);
 
-// Stops `threads`, and returns whether all of them did so in time. One that waits for the child
-// of its vfork counts, though its registers cannot be reached. They go on, each after its
+// Stops `threads`, and returns whether all of them did so in time. One that waits for the traced
+// child of its vfork counts, though its registers cannot be reached. They go on, each after its
 // callback, at the next target_poll(), or within the present one.
 bool target_hold(const GPtrArray *threads, uint64_t timeout_ns);
 

@@ -53,6 +53,7 @@ struct space {
 	char name[16];
 	bool changing; // Modules are being patched or restored. In a fork: the parent's were.
 	bool excluded; // By --no-children.
+	bool lacks_tsc; // It has forbidden itself to read the clock that probes use.
 	bool debugger; // Its children must be free for it to trace.
 	struct budget *budget;
 };
@@ -73,7 +74,8 @@ struct lane {
 	struct journal_lane about;
 	uint64_t ring_bytes;
 	bool excluded; // It is not to be recorded.
-	bool foreign; // It is a vfork child that is to be let go at its exec.
+	bool foreign; // Of a child that is not to be traced, but shares the space until its exec.
+	bool in_vfork; // Its parent waits for that.
 	bool has_gs, started;
 	bool announced; // The lossless journal has its start.
 	bool inherits_frames; // Its first frames are calls that its parent made.

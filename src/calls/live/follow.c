@@ -42,6 +42,7 @@ static void on_born(struct target_client *client, struct target_thread *parent_t
 	}
 	struct lane *lane = lane_new(space, child);
 	lane->foreign = foreign;
+	lane->in_vfork = birth.parent_waits;
 	lane->excluded |= foreign;
 	lane->inherits_frames = is_process;
 	memcpy(lane->about.name, parent->about.name, sizeof(lane->about.name));
@@ -142,6 +143,24 @@ static bool on_fault(struct lane *lane, const struct patch *patch, size_t functi
 	return !caught;
 }
 
+// After prctl(PR_SET_TSC), and in strict seccomp mode, every probe faults. The process is let go,
+// and a fault that was its own happens again.
+static bool is_forbidden_clock(struct lane *lane, const struct patch *patch, uint64_t pc,
+			       const siginfo_t *info)
+{
+	struct space *space = lane->space;
+	if (info->si_signo != SIGSEGV || info->si_code != SI_KERNEL)
+		return false;
+	if (space->lacks_tsc || !patch || !patch_reads_clock(patch, pc))
+		return space->lacks_tsc;
+	space->lacks_tsc = true;
+	g_autoptr(GError) error = g_error_new(
+		REARVIEW_ERROR, ERROR_UNSUPPORTED,
+		"%s has turned off the time stamp counter, which probes need", space->name);
+	setup_give_up(space, error);
+	return true;
+}
+
 static bool on_signal(struct target_client *client, struct target_thread *thread,
 		      const siginfo_t *info)
 {
@@ -151,6 +170,8 @@ static bool on_signal(struct target_client *client, struct target_thread *thread
 	if (!lane || !target_registers(thread, &registers))
 		return true;
 	const struct patch *patch = space_patch_at(lane->space, registers.rip);
+	if (is_forbidden_clock(lane, patch, registers.rip, info))
+		return false;
 	struct image_place place;
 	if (is_fault(info) && patch && patch->image &&
 	    image_locate(patch->image, registers.rip, &place)) {

@@ -148,6 +148,16 @@ GArray *patch_prepare(struct patch *patch, const struct target_process *process,
 									 NULL;
 }
 
+bool patch_reads_clock(const struct patch *patch, uint64_t pc)
+{
+	static const uint8_t rdtsc[] = { 0x0f, 0x31 };
+	size_t size = 0;
+	const uint8_t *code = patch->image ? image_code(patch->image, &size) : NULL;
+	uint64_t offset = pc - area_code(patch->area);
+	return offset < size && size - offset >= sizeof(rdtsc) &&
+	       memcmp(code + offset, rdtsc, sizeof(rdtsc)) == 0;
+}
+
 static bool read_memory(void *thread, uint64_t address, void *data, size_t size)
 {
 	return target_load(thread, address, data, size) == size;

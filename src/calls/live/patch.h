@@ -31,6 +31,9 @@ GArray *patch_prepare(struct patch *patch, const struct target_process *process,
 // The changes that `edits` make, whatever the bytes were.
 GArray *patch_changes_of(const GArray *edits);
 
+// Whether the instruction at `pc` is in a trampoline and reads the TSC.
+bool patch_reads_clock(const struct patch *patch, uint64_t pc);
+
 // image_leave() for a stopped thread. Updates `registers`.
 enum image_outcome patch_leave(const struct patch *patch, struct target_thread *thread,
 			       struct user_regs_struct *registers);

@@ -40,7 +40,7 @@ void setup_leave(struct space *space)
 	detach(space);
 }
 
-static void give_up(struct space *space, const GError *error)
+void setup_give_up(struct space *space, const GError *error)
 {
 	restore(space);
 	struct source_host *host = space->engine->host;
@@ -142,7 +142,7 @@ void setup_program(struct lane *lane)
 	    modules_sync(space, 0, &error))
 		start(lane, false);
 	else
-		give_up(space, error);
+		setup_give_up(space, error);
 }
 
 void setup_fork(struct lane *lane)
@@ -166,7 +166,7 @@ void setup_fork(struct lane *lane)
 	if (maps && add_arena(space, maps, &error))
 		start(lane, true);
 	else
-		give_up(space, error);
+		setup_give_up(space, error);
 }
 
 void setup_thread(struct lane *lane)
@@ -175,6 +175,12 @@ void setup_thread(struct lane *lane)
 	lane_find_stack(lane, NULL);
 	if (!space->arena) {
 		lane->has_gs = true;
+		return;
+	}
+	// It may ask to be traced before its exec. Holds wait for its parent, and so for it.
+	if (lane->foreign && lane->in_vfork) {
+		lane_give_ring(lane, NULL);
+		target_detach(lane->thread->process);
 		return;
 	}
 	struct ring *ring = take_ring(lane);
@@ -281,7 +287,7 @@ bool setup_found(struct space *space, GError **error)
 	if (attach(space, &problem) || !space->lanes->len)
 		return true;
 	if (error_is(problem, ERROR_UNSUPPORTED)) {
-		give_up(space, problem);
+		setup_give_up(space, problem);
 		return true;
 	}
 	setup_leave(space);
@@ -295,7 +301,7 @@ void setup_modules(struct space *space, pid_t tid)
 	if (modules_sync(space, tid, &error) || error_is(error, ERROR_GONE))
 		return;
 	if (error_is(error, ERROR_UNSUPPORTED))
-		give_up(space, error);
+		setup_give_up(space, error);
 	else
 		engine_notice(space->engine, "maps",
 			      "the libraries that %s loads are not traced: %s", space->name,

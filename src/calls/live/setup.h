@@ -20,3 +20,5 @@ void setup_start_lanes(struct space *space);
 
 // Restores the space and detaches its processes. May poll.
 void setup_leave(struct space *space);
+// The same for one that cannot be recorded, which the host hears of.
+void setup_give_up(struct space *space, const GError *error);

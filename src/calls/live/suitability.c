@@ -79,6 +79,9 @@ bool suitability_check(struct engine *engine, pid_t pid, struct suitability *res
 	if (module_info(module)->is_go)
 		return fail_with(error, ERROR_UNSUPPORTED, "%s is a Go program, whose stacks move",
 				 name);
+	if (!module_info(module)->interpreter && g_str_has_suffix(name, "-amd64-linux"))
+		return fail_with(error, ERROR_UNSUPPORTED,
+				 "%s is Valgrind, which reads code as data", name);
 	if (checks_leaks(module, pid))
 		return fail_with(
 			error, ERROR_UNSUPPORTED,

@@ -74,6 +74,13 @@ def test_cold_parts_belong_to_the_function_they_are_named_after(rv):
     assert all(row["state"] != "part" for row in own_listing(rv, sqlite_program())["functions"])
 
 
+def test_stripping_changes_no_verdict(rv):
+    rv.command(need_tool("strip"), "-o", "bare", sqlite_program())
+    named, bare = ({row["address"]: row["state"] for row in own_listing(rv, path, "--all")
+                    ["functions"]} for path in (sqlite_program(), "./bare"))
+    assert len(bare) > 2000 and bare.items() <= named.items()
+
+
 def test_running_process(rv):
     sleep = need_tool("sleep")
     process = rv.start_command(sleep, 60)

@@ -158,16 +158,17 @@ static void test_nameless_cold_parts(void **state)
 		MACROS
 		"cfn framed; push rbx; .cfi_def_cfa_offset 16; test edi, edi; jz .Lone; pop rbx;"
 		".cfi_def_cfa_offset 8; ret; cend framed\n"
-		"cfn bare; mov [rsp - 8], rdi; test edi, edi; jz .Ltwo; jmp .Lcallee; cend bare\n"
-		".p2align 4; .Lone: .cfi_startproc; .cfi_def_cfa_offset 16; pop rbx;"
-		".cfi_def_cfa_offset 8; ret; .cfi_endproc\n"
-		".p2align 4; .Ltwo: .cfi_startproc; mov rax, [rsp - 8]; ret; .cfi_endproc\n"
-		".p2align 4; .Lcallee: .cfi_startproc; mov eax, 1; ret; .cfi_endproc");
-	assert_int_equal(specimen->count, 5);
-	const size_t owners[] = { 0, 1, 0, 1, 4 };
-	for (size_t i = 0; i < specimen->count; i++) {
-		struct plan_function function = plan_function(specimen->plan, i);
-		assert_int_equal(function.owner, owners[i]);
+		".section .text.unlikely, \"ax\"; .Lone: .cfi_startproc; .cfi_def_cfa_offset 16; pop rbx;"
+		".cfi_def_cfa_offset 8; jmp puts@plt; .cfi_endproc\n"
+		"cfn bare; mov [rsp - 8], rdi; test edi, edi; jz .Ltwo; js .Lcallee; ret; cend bare\n"
+		".section .text.unlikely; .Ltwo: .cfi_startproc; mov rax, [rsp - 8]; ret; .cfi_endproc\n"
+		".text; .p2align 4; .Lcallee: .cfi_startproc; mov eax, 1; jmp puts@plt; .cfi_endproc");
+	// After the linkage table come the two cold parts, their owners and the callee.
+	size_t first = specimen->count - 5;
+	const size_t owners[] = { 2, 3, 2, 3, 4 };
+	for (size_t i = 0; i < G_N_ELEMENTS(owners); i++) {
+		struct plan_function function = plan_function(specimen->plan, first + i);
+		assert_int_equal(function.owner, first + owners[i]);
 		assert_int_equal(function.state, owners[i] == i ? PLAN_TRACED : PLAN_PART);
 	}
 }

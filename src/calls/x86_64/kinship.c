@@ -15,10 +15,7 @@ struct link {
 
 struct claim {
 	uint32_t owner;
-	uint32_t jumper; // A piece that jumps here.
 	uint8_t strength;
-	bool many_jumpers;
-	bool looks_cold; // It is reached as no function would be.
 	bool is_part;
 };
 
@@ -50,7 +47,7 @@ static GArray *find_links(struct atlas *atlas)
 		for (size_t i = 0; i < edges->len; i++) {
 			const struct edge *edge = &g_array_index(edges, struct edge, i);
 			uint32_t to = atlas_piece_at(atlas, edge->to);
-			if (to == NO_FUNCTION)
+			if (to == NO_FUNCTION || atlas->functions[to].flags & FUNCTION_PLT)
 				continue;
 			uint32_t entry =
 				instruction_after_endbr(atlas->text, atlas->pieces[to].start);
@@ -67,35 +64,42 @@ static GArray *find_links(struct atlas *atlas)
 	return links;
 }
 
-static void note_jumpers(const GArray *links, struct claim *claims)
+// Compilers write a cold part's unwind data right after its owner's, and its code elsewhere.
+static bool is_described_after(const struct atlas *atlas, uint32_t part, uint32_t owner)
 {
-	for (size_t i = 0; i < links->len; i++) {
-		const struct link *link = &g_array_index(links, struct link, i);
-		struct claim *claim = &claims[link->to];
-		// A function's cold part jumps back into its middle, and is no caller for that.
-		if (link->to_middle && link->kind != EDGE_TABLE)
-			claims[link->from].looks_cold = true;
-		if (link->to_middle)
-			continue;
-		claim->many_jumpers |= claim->jumper != NO_FUNCTION && claim->jumper != link->from;
-		claim->jumper = link->from;
-		claim->looks_cold |= link->kind != EDGE_JUMP;
-	}
+	uint64_t fde = atlas->functions[owner].fde;
+	size_t available = 0;
+	const uint8_t *length = fde ? module_bytes(atlas->module, fde, &available) : NULL;
+	return length && available >= 4 && part != owner + 1 &&
+	       atlas->functions[part].fde == fde + 4 + signed_field(length, 4);
 }
 
-static bool is_part(const struct atlas *atlas, uint32_t index, const struct claim *claim)
+static bool may_be_part(const struct atlas *atlas, uint32_t index)
 {
-	const struct module_function *function = &atlas->functions[index];
-	const struct piece *piece = &atlas->pieces[index];
-	if (atlas->verdicts[index].reason || bit_test(atlas->called, piece->start))
-		return false;
-	if (function->flags & FUNCTION_COLD || piece->facts & PIECE_IN_FRAME)
-		return true;
-	// Where a function has no frame, only the way in tells its nameless cold part from a
-	// callee.
-	return !function->symbol && claim->jumper != NO_FUNCTION && !claim->many_jumpers &&
-	       claim->looks_cold && !bit_test(atlas->taken, piece->start) &&
-	       !bit_test(atlas->stored, piece->start);
+	return !atlas->verdicts[index].reason &&
+	       !bit_test(atlas->called, atlas->pieces[index].start);
+}
+
+static void find_parts(const struct atlas *atlas, const GArray *links, struct claim *claims)
+{
+	for (uint32_t i = 0; i < atlas->piece_count; i++) {
+		bool plainly = atlas->functions[i].flags & FUNCTION_COLD ||
+			       atlas->pieces[i].facts & PIECE_IN_FRAME;
+		claims[i] = (struct claim){ .owner = NO_FUNCTION,
+					    .is_part = plainly && may_be_part(atlas, i) };
+	}
+	// Where a function has no frame, its nameless cold part looks much like a callee.
+	for (size_t i = 0; i < links->len; i++) {
+		const struct link *link = &g_array_index(links, struct link, i);
+		uint32_t start = atlas->pieces[link->to].start;
+		// Most linkers put all cold code first.
+		bool credible = link->kind == EDGE_TABLE ? link->to < link->from :
+							   !bit_test(atlas->stored, start);
+		if (credible && !atlas->functions[link->to].symbol &&
+		    may_be_part(atlas, link->to) && !bit_test(atlas->taken, start) &&
+		    is_described_after(atlas, link->to, link->from))
+			claims[link->to].is_part = true;
+	}
 }
 
 static bool is_named_after(const struct atlas *atlas, uint32_t part, uint32_t owner)
@@ -111,6 +115,8 @@ static void stake(const struct atlas *atlas, struct claim *claims, uint32_t part
 	if (!claims[part].is_part || owner == NO_FUNCTION)
 		return;
 	if (is_named_after(atlas, part, owner))
+		strength += 16;
+	if (is_described_after(atlas, part, owner))
 		strength += 8;
 	if (strength > claims[part].strength) {
 		claims[part].owner = owner;
@@ -205,11 +211,7 @@ void kinship_settle(struct atlas *atlas)
 {
 	g_autoptr(GArray) links = find_links(atlas);
 	g_autofree struct claim *claims = g_new(struct claim, atlas->piece_count);
-	for (uint32_t i = 0; i < atlas->piece_count; i++)
-		claims[i] = (struct claim){ .owner = NO_FUNCTION, .jumper = NO_FUNCTION };
-	note_jumpers(links, claims);
-	for (uint32_t i = 0; i < atlas->piece_count; i++)
-		claims[i].is_part = is_part(atlas, i, &claims[i]);
+	find_parts(atlas, links, claims);
 	find_owners(atlas, links, claims);
 	join_parts(atlas, claims);
 	judge_functions(atlas);

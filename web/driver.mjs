@@ -16,30 +16,31 @@ const browser = await chromium.launch({
 		"--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
 	],
 });
-let context;
-let page;
-let problems = [];
+const context = await browser.newContext({ serviceWorkers: "block" });
+const problems = [];
 let allowed = "";
+context.setDefaultTimeout(30_000);
+await context.route(
+	(target) => target.origin !== allowed,
+	(route) => {
+		problems.push(`asked for ${route.request().url()}`);
+		return route.abort();
+	},
+);
+await context.routeWebSocket(/./, (socket) => socket.close());
+const home = await context.newPage();
+home.on("pageerror", (error) => problems.push(error.stack));
+home.on("console", (message) => message.type() === "error" && problems.push(message.text()));
+let page = home;
 
 const own = {
-	/** A fresh profile with one tab. `options` are those of a browser context. */
-	async open(url, options) {
-		await context?.close();
-		problems = [];
-		context = await browser.newContext({ serviceWorkers: "block", ...options });
-		context.setDefaultTimeout(60_000);
-		await context.route(
-			(target) => target.origin !== allowed,
-			(route) => {
-				problems.push(`asked for ${route.request().url()}`);
-				return route.abort();
-			},
-		);
-		await context.routeWebSocket(/./, (socket) => socket.close());
-		page = await context.newPage();
-		page.on("pageerror", (error) => problems.push(error.stack));
-		page.on("console", (message) => message.type() === "error" && problems.push(message.text()));
-		await own.visit(url);
+	/** Leaves one empty tab of this size and colour scheme. */
+	async reset(viewport, colorScheme) {
+		if (page !== home) await page.close();
+		page = home;
+		await page.goto("about:blank");
+		await page.setViewportSize(viewport);
+		await page.emulateMedia({ colorScheme });
 	},
 	async visit(url) {
 		allowed = new URL(url).origin;

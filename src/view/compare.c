@@ -91,6 +91,42 @@ bool answer_function(struct request *request, struct reply *reply, GError **erro
 	return true;
 }
 
+struct chart_feed {
+	struct event_feed feed;
+	struct playback playback;
+};
+
+static bool chart_feed_run(struct event_feed *feed, const struct range *range, struct sink *sink,
+			   GError **error)
+{
+	struct playback playback = ((struct chart_feed *)feed)->playback;
+	playback.range = *range;
+	return playback_run(&playback, sink, error);
+}
+
+bool answer_explain(struct request *request, struct reply *reply, GError **error)
+{
+	struct span_ref ref;
+	if (!request_span(request, &ref, error))
+		return false;
+	if (!row_has_frames(ref.at.row))
+		return fail_with(error, ERROR_USAGE, "that row holds no calls");
+	const struct span *span = span_of(ref);
+	struct call_place call = { ref.at.track->key.thread, span->tag & SPAN_FUNCTION,
+				   span->start_ns, row_end_ns(ref.at.row, span) - span->start_ns };
+	struct chart_feed feed = { { chart_feed_run },
+				   { request->chart, .cancelled = &request->cancelled } };
+	json_t *json =
+		explain(request->chart->trace, &feed.feed,
+			&(struct explain_options){ .range = RANGE_ALL, .call = &call }, error);
+	if (!json)
+		return false;
+	g_autofree char *text = explanation_text(json);
+	field_set_text(json, "text", text);
+	*reply = reply_json(json);
+	return true;
+}
+
 static uint64_t distance(uint64_t a, uint64_t b)
 {
 	return a > b ? a - b : b - a;

@@ -73,7 +73,7 @@ static void playback_calls(const struct playback *playback, const struct track *
 			   struct pending *pending, struct emitter *out)
 {
 	g_autofree struct level *levels = g_new0(struct level, (size_t)track->row_count + 1);
-	for (uint32_t i = 0; i < track->row_count; i++) {
+	for (uint32_t i = 0; i < (playback->outermost_only ? 1 : track->row_count); i++) {
 		const struct row *row = &track->rows[i];
 		if (row->count) {
 			struct row_part part = row_part(row, &playback->range);
@@ -86,7 +86,8 @@ static void playback_calls(const struct playback *playback, const struct track *
 		struct level *level = &levels[depth];
 		const struct span *span = level->next;
 		const struct row *row = &track->rows[depth];
-		if (span < level->end && !out->error && (!depth || is_callee(row, span, level - 1))) {
+		if (span < level->end && !out->error &&
+		    (!depth || is_callee(row, span, level - 1))) {
 			level->open_until_ns = row_end_ns(row, span);
 			depth++;
 			pending_emit(pending, span->start_ns + 1, out);
@@ -128,8 +129,7 @@ bool playback_run(const struct playback *playback, struct sink *sink, GError **e
 		uint32_t thread = track->key.thread;
 		if (track->events)
 			playback_track_events(track, out);
-		else if (track->key.kind == ROW_CALLS && !playback->without_calls &&
-			 range_has_thread(&playback->range, thread))
+		else if (track->key.kind == ROW_CALLS && range_has_thread(&playback->range, thread))
 			playback_calls(playback, track, &pending[thread], out);
 	}
 	for (size_t i = 0; i < thread_count; i++)

@@ -12,7 +12,7 @@
 struct playback {
 	const struct chart *chart;
 	struct range range;
-	bool without_calls;
+	bool outermost_only; // For a sink that needs no more of the calls than where they end.
 	const atomic_bool *cancelled; // Once it is set, playing fails with ERROR_GONE. May be NULL.
 };
 

@@ -21,8 +21,8 @@ static const struct route routes[] = {
 	{ "api/source", answer_source, true },	     { "api/search", answer_search, true },
 	{ "api/functions", answer_functions, true }, { "api/flame", answer_flame, true },
 	{ "api/threads", answer_threads, true },     { "api/function", answer_function, true },
-	{ "api/trigger", answer_trigger, true },     { "trace.fxt", answer_fxt, true },
-	{ "perfetto/", answer_perfetto_file, true },
+	{ "api/explain", answer_explain, true },     { "api/trigger", answer_trigger, true },
+	{ "trace.fxt", answer_fxt, true },	     { "perfetto/", answer_perfetto_file, true },
 };
 
 const struct route *route_find(const char *path)

@@ -80,15 +80,14 @@ static bool wants_thread(uint32_t thread, void *range)
 
 bool answer_threads(struct request *request, struct reply *reply, GError **error)
 {
-	struct playback playback = request_playback(request);
-	struct range *range = &playback.range;
-	struct sched_report_options options = { range->from_ns, range->to_ns, 0,
-						range->threads ? wants_thread : NULL, range };
+	struct range range = request_range(request);
+	struct sched_report_options options = { range.from_ns, range.to_ns, 0,
+						range.threads ? wants_thread : NULL, &range };
 	if (query_has(request->query, "antagonists"))
 		options.antagonists_tid = query_number(request->query, "antagonists", INT32_MAX);
 	if (!query_check(request->query, error))
 		return false;
-	playback.without_calls = true;
+	struct playback playback = { request->chart, RANGE_ALL, true, &request->cancelled };
 	g_autoptr(sched_report_t) report = sched_report_new(request->chart->trace, &options);
 	json_t *json = playback_run(&playback, sched_report_sink(report), error) ?
 			       sched_report_finish(report, error) :

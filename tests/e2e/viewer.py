@@ -2,6 +2,7 @@
 import http.client
 import json
 import subprocess
+from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode, urlsplit
 
@@ -9,6 +10,15 @@ from harness import ROOT, Workspace, need_file, need_tool
 from harness.workspace import Word
 
 WEB = ROOT / "web"
+
+
+def record_example(workspace: Workspace, *options: Word) -> Path:
+    """Builds the example server in the workspace, and records its slow request."""
+    files = [workspace.copy(path) for path in (ROOT / "examples" / "kvserver").iterdir()]
+    workspace.command(need_tool("cc"), "-O2", "-g", "-fno-inline", "-pthread", "-D_GNU_SOURCE",
+                      "-o", "kvserver", *(path for path in files if path.suffix == ".c"))
+    workspace("run", *(options or ["--trigger", "handle_request>10ms"]), "--", "./kvserver")
+    return workspace.dir / "trace.fxt"
 
 
 class Viewer:
@@ -65,12 +75,13 @@ class Browser:
         assert "error" not in answer, f"{answer['error']}\n{self('problems')}"
         return answer["value"]
 
-    def open(self, url: str, width: int = 1400, height: int = 860, **options: Any) -> None:
-        self("open", url, {"viewport": {"width": width, "height": height}, **options})
+    def reset(self, width: int = 1400, height: int = 860, theme: str = "light") -> None:
+        self("reset", {"width": width, "height": height}, theme)
 
     def show(self, url: str, **options: Any) -> None:
         """Opens the viewer's page, and waits until it is drawn."""
-        self.open(url, **options)
+        self.reset(**options)
+        self("visit", url)
         self("waitForSelector", "#panel[aria-busy]", {"state": "attached"})
         self.settle()
 
@@ -83,3 +94,9 @@ class Browser:
         return self("evaluate",
                     f"[...document.querySelectorAll({json.dumps(selector)})]"
                     f".map(e => {expression})")
+
+    def drag(self, start: tuple[float, float], end: tuple[float, float]) -> None:
+        self("mouse.move", *start)
+        self("mouse.down")
+        self("mouse.move", *end, {"steps": 3})
+        self("mouse.up")

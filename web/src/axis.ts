@@ -49,7 +49,7 @@ function paintBracket(context: CanvasRenderingContext2D, { from, to }: Stretch, 
 }
 
 export function paintRuler(): void {
-	const context = freshContext(ruler);
+	const context = freshContext(ruler, theme.raised);
 	context.font = theme.font;
 	const selected = selectedStretch();
 	const brackets = selected ? [...state.marks, selected] : state.marks;
@@ -72,22 +72,36 @@ export function paintRuler(): void {
 	if (selected) paintBracket(context, selected, theme.accent);
 }
 
-let overviewHeights: number[] | undefined;
+const activity = document.createElement("canvas");
+let activityKey = "";
+
+/** The bars of the overview, which change only with its size and the theme. */
+function activityPicture(): HTMLCanvasElement {
+	const { width, height } = overview;
+	const key = `${width} ${height} ${theme.graph}`;
+	if (key === activityKey) return activity;
+	activityKey = key;
+	activity.width = width;
+	activity.height = height;
+	const pen = activity.getContext("2d") as CanvasRenderingContext2D;
+	pen.fillStyle = css(theme.graph);
+	const most = Math.max(1, ...trace.activity);
+	// The server's parts are a whole number of nanoseconds wide.
+	const part = ((Math.floor(trace.duration_ns / trace.activity.length) + 1) / traceEnd()) * width;
+	for (const [i, value] of trace.activity.entries()) {
+		const x = Math.round(i * part);
+		const bar = Math.round((0.06 + 0.8 * Math.sqrt(value / most)) * height);
+		if (value) pen.fillRect(x, height - bar, Math.round((i + 1) * part) - x || 1, bar);
+	}
+	return activity;
+}
 
 export function paintOverview(): void {
-	const context = freshContext(overview);
+	const context = freshContext(overview, theme.raised);
 	const height = overview.clientHeight;
 	const at = (ns: number): number => (ns / traceEnd()) * stage.width;
-	const most = Math.max(1, ...trace.activity);
-	overviewHeights ??= trace.activity.map((value) => (value ? 0.06 + 0.82 * Math.sqrt(value / most) : 0));
-	// The server's parts are a whole number of nanoseconds wide.
-	const part = at(Math.floor(trace.duration_ns / overviewHeights.length) + 1);
-	context.fillStyle = css(theme.graph);
 	context.globalAlpha = 0.75;
-	for (const [i, share] of overviewHeights.entries()) {
-		const x = Math.round(i * part);
-		if (share) context.fillRect(x, height, Math.round((i + 1) * part) - x || 1, -Math.round(share * height));
-	}
+	if (overview.width) context.drawImage(activityPicture(), 0, 0, overview.clientWidth, height);
 	const left = Math.min(Math.round(at(state.view.from)), stage.width - 3);
 	const right = Math.max(Math.round(at(state.view.to)), left + 3);
 	context.fillStyle = theme.raised;

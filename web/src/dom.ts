@@ -45,15 +45,16 @@ export function clamp(value: number, least: number, most: number): number {
 	return Math.max(least, Math.min(most, value));
 }
 
-/** Fits the canvas's pixels to its box, clears it, and returns a context in CSS pixels. */
-export function freshContext(canvas: HTMLCanvasElement): CanvasRenderingContext2D {
+/** Fits the canvas's pixels to its box, fills it, and returns a context in CSS pixels. */
+export function freshContext(canvas: HTMLCanvasElement, background: string): CanvasRenderingContext2D {
 	const width = Math.round(canvas.clientWidth * devicePixelRatio);
 	const height = Math.round(canvas.clientHeight * devicePixelRatio);
 	if (canvas.width !== width) canvas.width = width;
 	if (canvas.height !== height) canvas.height = height;
-	const context = canvas.getContext("2d") as CanvasRenderingContext2D;
+	const context = canvas.getContext("2d", { alpha: false }) as CanvasRenderingContext2D;
 	context.setTransform(devicePixelRatio, 0, 0, devicePixelRatio, 0, 0);
-	context.clearRect(0, 0, canvas.clientWidth, canvas.clientHeight);
+	context.fillStyle = background;
+	context.fillRect(0, 0, canvas.clientWidth + 1, canvas.clientHeight + 1);
 	context.textBaseline = "middle";
 	return context;
 }

@@ -43,7 +43,8 @@ function paintLanes(context: CanvasRenderingContext2D, lanes: Lane[]): void {
 	const top = topOf(lanes[0]);
 	const last = lanes[lanes.length - 1];
 	const height = last.sticky ? topOf(last) + last.height : stage.height - top;
-	if (last.sticky) context.clearRect(0, top, stage.width, height);
+	context.fillStyle = theme.surface;
+	if (last.sticky) context.fillRect(0, top, stage.width, height);
 	context.fillStyle = theme.grid;
 	for (const time of ticks(state.view).times) context.fillRect(Math.round(xOf(time)), top, 1, height);
 	for (const lane of lanes) {
@@ -102,7 +103,7 @@ function paint(): void {
 	const complete = wantStrips([...new Set(lines.map((line) => line.row))], state.view, stage.width, redraw);
 	wantWakeups(redraw);
 
-	const context = freshContext(canvas);
+	const context = freshContext(canvas, theme.surface);
 	context.font = theme.font;
 	for (const sticky of [false, true])
 		paintLanes(

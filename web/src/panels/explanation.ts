@@ -1,8 +1,41 @@
+// The words of `rearview explain`, with a bar for each cause.
 import { get } from "../api";
 import { type Child, el } from "../dom";
+import { css, theme } from "../theme";
 import type { Span } from "../trace";
+import { meter } from "./parts";
+
+interface Explanation {
+	text: string;
+	/** In the order of the text, which leaves out the small ones. */
+	causes: { kind: string }[];
+}
+
+/** As in "  40.1 ms  97%  blocked in lookup". The indented lines after it belong to it. */
+const CAUSE_LINE = /^ +([\d.]+ \S+) +(\d+)% +(.*)$/;
+
+function causeColour(kind: string | undefined): string {
+	const [, running, waiting, , blocked] = theme.states;
+	const colours: Record<string, number> = { cpu: running, preempted: waiting, throttled: waiting, blocked };
+	return css(colours[kind ?? ""] ?? theme.gap);
+}
 
 export async function explanation(span: Span, signal: AbortSignal): Promise<Child[]> {
-	const { text } = await get<{ text: string }>("explain", { row: span.row, index: span.index }, signal);
-	return [el("h2", "Explanation"), el("pre", text)];
+	const { text, causes } = await get<Explanation>("explain", { row: span.row, index: span.index }, signal);
+	const parts: HTMLElement[] = [];
+	let cause: HTMLElement | null = null;
+	let count = 0;
+	for (const line of text.trimEnd().replaceAll(" > ", "\u00a0› ").split("\n")) {
+		const [, time, share, words] = line.match(CAUSE_LINE) ?? [];
+		if (words) {
+			cause = el("div", meter([[Number(share) / 100, causeColour(causes[count++]?.kind)]]), el("div", words));
+			parts.push(el("div.cause", el("b", time), cause));
+		} else if (cause && line.startsWith(" ")) {
+			cause.append(el("div.dim", line.trim()));
+		} else {
+			cause = null;
+			parts.push(el(parts.length ? "p.dim" : "p", line));
+		}
+	}
+	return [el("h2", "Explanation"), el("div.explanation", ...parts)];
 }

@@ -1,0 +1,77 @@
+"""Exports, read back by speedscope (in Chromium) and by pprof-format."""
+import json
+from collections import Counter
+
+import pytest
+
+from harness import need_file, need_tool, shared_data
+from viewer import WEB, Browser
+
+SELF_TIMES_OF_PPROF = """
+const { Profile } = require("pprof-format");
+const profile = Profile.decode(require("zlib").gunzipSync(require("fs").readFileSync(0)));
+const text = index => profile.stringTable.strings[Number(index)];
+const byId = (list, id) => list.find(entry => entry.id == id);
+const column = profile.sampleType.findIndex(type => text(type.unit) === "nanoseconds");
+console.log(JSON.stringify(profile.sample.map(sample => [
+    text(byId(profile.function, byId(profile.location, sample.locationId[0]).line[0].functionId).name),
+    Number(sample.value[column])])));
+"""
+# speedscope's table rounds, but the file that it saves has the profile as it understood it.
+CATCH_SAVED_FILE = """new Promise(done => {
+    URL.createObjectURL = blob => { blob.text().then(done); return "#"; };
+    HTMLAnchorElement.prototype.click = () => {};
+})"""
+NANOSECONDS = {"none": 1, "nanoseconds": 1, "microseconds": 1000}
+TRACES = ["fxt/richiesams-trace.fxt", "magic-trace/c_demo_sampling.perf"]
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with Browser() as chromium:
+        yield chromium
+
+
+def self_times(pairs):
+    times = Counter()
+    for name, ns in pairs:
+        times[name] += ns
+    return {name: round(ns) for name, ns in times.items() if round(ns)}
+
+
+def reported(rv, trace):
+    return self_times((row["name"], row["self_ns"]) for row in rv.report(trace)["functions"])
+
+
+def speedscope_self_times(saved):
+    frames = saved["shared"]["frames"]
+    for profile in saved["profiles"]:
+        for stack, weight in zip(profile["samples"], profile["weights"]):
+            if stack:
+                yield frames[stack[-1]]["name"], weight * NANOSECONDS[profile["unit"]]
+
+
+@pytest.mark.parametrize("trace", TRACES)
+def test_pprof_format_reads_equal_self_times(rv, trace):
+    need_file(WEB / "node_modules" / "pprof-format", "`npm ci` in web/")
+    rv("export", shared_data(trace), "-o", "out.pprof")
+    result = rv.command(need_tool("node"), "-e", SELF_TIMES_OF_PPROF, cwd=WEB,
+                        input=(rv.dir / "out.pprof").read_bytes())
+    assert self_times(json.loads(result.stdout)) == reported(rv, shared_data(trace))
+
+
+@pytest.mark.parametrize("trace, suffix", [(TRACES[0], "json"), (TRACES[0], "folded"),
+                                           (TRACES[0], "pprof"), (TRACES[1], "pprof")])
+def test_speedscope_reads_equal_self_times(rv, browser, trace, suffix):
+    (rv.dir / "ui").symlink_to(need_file(WEB / "node_modules" / "speedscope" / "dist" / "release",
+                                         "`npm ci` in web/"))
+    rv("export", shared_data(trace), "-o", f"out.{suffix}")
+    server = rv.start_command("/usr/bin/python3", "-um", "http.server", "--bind", "127.0.0.1", 0)
+    url = server.wait_stdout(r"http://127\.0\.0\.1:\d+").group()
+    browser.reset()
+    browser("visit", f"{url}/ui/index.html#profileURL={url}/out.{suffix}&view=sandwich")
+    browser("waitForSelector", "text=Symbol Name")
+    browser("evaluate", f"void (window.saved = {CATCH_SAVED_FILE})")
+    browser("click", "text=Export")
+    saved = json.loads(browser("evaluate", "saved"))
+    assert self_times(speedscope_self_times(saved)) == reported(rv, shared_data(trace))

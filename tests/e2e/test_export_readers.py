@@ -13,9 +13,9 @@ const profile = Profile.decode(require("zlib").gunzipSync(require("fs").readFile
 const text = index => profile.stringTable.strings[Number(index)];
 const byId = (list, id) => list.find(entry => entry.id == id);
 const column = profile.sampleType.findIndex(type => text(type.unit) === "nanoseconds");
-console.log(JSON.stringify(profile.sample.map(sample => [
-    text(byId(profile.function, byId(profile.location, sample.locationId[0]).line[0].functionId).name),
-    Number(sample.value[column])])));
+const leaf = sample => byId(profile.location, sample.locationId[0]).line[0].functionId;
+console.log(JSON.stringify(profile.sample.map(sample =>
+    [text(byId(profile.function, leaf(sample)).name), Number(sample.value[column])])));
 """
 # speedscope's table rounds, but the file that it saves has the profile as it understood it.
 CATCH_SAVED_FILE = """new Promise(done => {
@@ -46,9 +46,15 @@ def reported(rv, trace):
 def speedscope_self_times(saved):
     frames = saved["shared"]["frames"]
     for profile in saved["profiles"]:
-        for stack, weight in zip(profile["samples"], profile["weights"]):
+        stack, since = [], 0
+        for event in profile["events"]:
             if stack:
-                yield frames[stack[-1]]["name"], weight * NANOSECONDS[profile["unit"]]
+                yield stack[-1], (event["at"] - since) * NANOSECONDS[profile["unit"]]
+            since = event["at"]
+            if event["type"] == "O":
+                stack.append(frames[event["frame"]]["name"])
+            else:
+                stack.pop()
 
 
 @pytest.mark.parametrize("trace", TRACES)

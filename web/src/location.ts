@@ -51,11 +51,13 @@ export async function restoreLocation(): Promise<boolean> {
 }
 
 export function keepLocation(): void {
+	const write = (): void => history.replaceState(null, "", fragment());
 	let timer = 0;
 	watch(Object.keys(state) as (keyof State)[], () => {
 		// Browsers limit how often the history may change.
 		clearTimeout(timer);
-		timer = setTimeout(() => history.replaceState(null, "", fragment()), 150);
+		timer = setTimeout(write, 150);
 	});
 	addEventListener("hashchange", restoreLocation);
+	write();
 }

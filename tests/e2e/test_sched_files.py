@@ -187,6 +187,14 @@ def test_a_written_archive_keeps_schedviz_rules(rv):
     assert figures(rv.report("out.tar.gz")) == figures(rv.report(shared_data("lisa/trace.dat.gz")))
 
 
+def test_idle_while_overloaded_matches_schedviz(rv):
+    """SchedViz computed these from an archive of the same events."""
+    report = rv.report(shared_data("lisa/trace.dat.gz"))
+    assert report["utilisation"]["idle_while_overloaded"] == {
+        "wall_ns": 6916140, "per_cpu_ns": 6916140, "per_thread_ns": 7050920}
+    assert sum(row["migrations"] for row in report["threads"]) == 28
+
+
 @pytest.fixture
 def dat(rv):
     path = rv.dir / "six.dat"

@@ -241,7 +241,7 @@ int capture_main(const struct command *command, char **words)
 	g_autoptr(triggers_t) triggers = pick_triggers(&settings, &error);
 	g_autofree char *filter =
 		triggers && settings.result.filter ? pick_filter(&settings, &error) : NULL;
-	if (error)
+	if (!triggers || error)
 		return recorder_fail(options, error);
 	options->triggers = triggers;
 	options->filter = filter;

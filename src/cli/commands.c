@@ -27,7 +27,7 @@ static int compare_ranks(const void *a, const void *b)
 const struct command *const *command_list(void)
 {
 	static const struct command *commands[] = {
-#define ENTRY(name) &name,
+#define ENTRY(name) &(name),
 #include "commands.inc"
 #undef ENTRY
 		NULL

@@ -4,13 +4,13 @@
 
 #include <string.h>
 
+#include "record/key_pairs.h"
 #include "trace/histogram.h"
 
 #define IDLE_CHECK_NS (50 * NS_PER_MS)
 
 enum {
 	MOST_OPEN_CALLS = 1 << 16, // In one thread. Beyond it the older half is forgotten.
-	MOST_OPEN_KEYS = 1 << 18, // Of one trigger; the same.
 	MOST_CHECKED = 16,
 	ABANDONED_REACH = 4, // How far below the top a call's frame is checked for reuse.
 };
@@ -35,13 +35,6 @@ struct thread {
 struct tally {
 	uint64_t begun;
 	struct histogram durations;
-	GHashTable *open_keys; // Of an interval with a key: a set of struct watch_event.
-};
-
-// One end of an interval with a key. They come out of order between threads, and wait to be sorted.
-struct keyed_end {
-	struct watch_event event;
-	uint32_t trigger;
 };
 
 struct matcher {
@@ -53,8 +46,7 @@ struct matcher {
 	struct thread *last;
 	struct tally *tallies; // For each trigger.
 	int *sole_triggers; // For each watch: the one trigger that uses it, or -1.
-	GArray *waiting;
-	bool waiting_unsorted;
+	struct key_pairs *pairs;
 	bool has_slow;
 	uint64_t lost;
 };
@@ -66,22 +58,7 @@ static void thread_free(void *data)
 	g_free(thread);
 }
 
-// In a set of open keys, the key has been copied to `stack` and `watch`, which are of no use there.
-static uint64_t key_of(const struct watch_event *event)
-{
-	return (uint64_t)event->watch << 32 | event->stack;
-}
-
-static unsigned key_hash(const void *event)
-{
-	return (key_of(event) * UINT64_C(0x9e3779b97f4a7c15)) >> 32;
-}
-
-static int key_equal(const void *left, const void *right)
-{
-	const struct watch_event *a = left, *b = right;
-	return key_of(a) == key_of(b) && a->pid == b->pid;
-}
+static pair_handler end_interval;
 
 static int sole_trigger(const struct triggers *triggers, uint32_t watch)
 {
@@ -108,14 +85,10 @@ struct matcher *matcher_new(struct hits *hits, call_check *is_open, void *data)
 		data,
 		.threads = g_hash_table_new_full(NULL, NULL, NULL, thread_free),
 		.tallies = g_new0(struct tally, triggers->count),
-		.waiting = g_array_new(false, false, sizeof(struct keyed_end)),
+		.pairs = key_pairs_new(triggers, end_interval, matcher),
 	};
-	for (size_t i = 0; i < triggers->count; i++) {
+	for (size_t i = 0; i < triggers->count; i++)
 		matcher->has_slow |= triggers->list[i].kind == TRIGGER_SLOW;
-		if (triggers->list[i].key >= 0)
-			matcher->tallies[i].open_keys =
-				g_hash_table_new_full(key_hash, key_equal, g_free, NULL);
-	}
 	matcher->sole_triggers = g_new(int, triggers->watches->len);
 	for (uint32_t watch = 0; watch < triggers->watches->len; watch++)
 		matcher->sole_triggers[watch] = sole_trigger(triggers, watch);
@@ -126,14 +99,12 @@ void matcher_free(struct matcher *matcher)
 {
 	if (!matcher)
 		return;
-	for (size_t i = 0; i < matcher->triggers->count; i++) {
+	for (size_t i = 0; i < matcher->triggers->count; i++)
 		histogram_clear(&matcher->tallies[i].durations);
-		g_clear_pointer(&matcher->tallies[i].open_keys, g_hash_table_unref);
-	}
 	g_free(matcher->tallies);
 	g_free(matcher->sole_triggers);
 	g_hash_table_unref(matcher->threads);
-	g_array_unref(matcher->waiting);
+	key_pairs_free(matcher->pairs);
 	g_free(matcher);
 }
 
@@ -179,9 +150,10 @@ static bool measure(struct matcher *matcher, size_t index, const struct watch_ev
 	       duration > matcher->hits->floor_ns;
 }
 
-static void end_interval(struct matcher *matcher, size_t index, const struct watch_event *begin,
+static void end_interval(void *data, size_t index, const struct watch_event *begin,
 			 const struct watch_event *end)
 {
+	struct matcher *matcher = data;
 	uint64_t end_ns = MAX(end->time_ns, begin->time_ns);
 	if (!measure(matcher, index, begin, end_ns))
 		return;
@@ -195,15 +167,8 @@ static void pass_interval(struct matcher *matcher, struct thread *thread, size_t
 {
 	const struct trigger *trigger = &matcher->triggers->list[index];
 	if (trigger->key >= 0) {
-		GArray *waiting = matcher->waiting;
-		struct keyed_end end = { *event, index };
-		if (event->in_progress)
-			return;
-		matcher->waiting_unsorted |=
-			waiting->len &&
-			g_array_index(waiting, struct keyed_end, waiting->len - 1).event.time_ns >
-				event->time_ns;
-		g_array_append_val(waiting, end);
+		if (!event->in_progress)
+			key_pairs_add(matcher->pairs, index, event);
 		return;
 	}
 	// The end first, so that `tick..tick` times each turn of a loop.
@@ -214,63 +179,6 @@ static void pass_interval(struct matcher *matcher, struct thread *thread, size_t
 	}
 	if (event->watch == trigger->begin)
 		*begin = *event;
-}
-
-static int is_older(void *event, void *value, void *cutoff_ns)
-{
-	return ((struct watch_event *)event)->time_ns <= *(uint64_t *)cutoff_ns;
-}
-
-// Forgets the keys that were opened in the first half of the time that all of them span.
-static void forget_old_keys(GHashTable *keys, uint64_t now_ns)
-{
-	uint64_t oldest = now_ns;
-	GHashTableIter iter;
-	g_hash_table_iter_init(&iter, keys);
-	for (void *event; g_hash_table_iter_next(&iter, &event, NULL);)
-		oldest = MIN(oldest, ((struct watch_event *)event)->time_ns);
-	uint64_t cutoff = oldest + (now_ns - oldest) / 2;
-	g_hash_table_foreach_remove(keys, is_older, &cutoff);
-}
-
-static void pair_by_key(struct matcher *matcher, struct keyed_end *end)
-{
-	const struct trigger *trigger = &matcher->triggers->list[end->trigger];
-	GHashTable *keys = matcher->tallies[end->trigger].open_keys;
-	struct watch_event *event = &end->event;
-	uint32_t watch = event->watch;
-	event->watch = event->args[trigger->key] >> 32;
-	event->stack = (uint32_t)event->args[trigger->key];
-	const struct watch_event *begin =
-		watch == trigger->end ? g_hash_table_lookup(keys, event) : NULL;
-	if (begin) {
-		end_interval(matcher, end->trigger, begin, event);
-		g_hash_table_remove(keys, event);
-	}
-	if (watch != trigger->begin)
-		return;
-	if (g_hash_table_size(keys) >= MOST_OPEN_KEYS)
-		forget_old_keys(keys, event->time_ns);
-	g_hash_table_add(keys, g_memdup2(event, sizeof(*event)));
-}
-
-static int compare_ends(const void *left, const void *right)
-{
-	const struct keyed_end *a = left, *b = right;
-	return (a->event.time_ns > b->event.time_ns) - (a->event.time_ns < b->event.time_ns);
-}
-
-static void settle_keys(struct matcher *matcher, uint64_t now_ns)
-{
-	GArray *waiting = matcher->waiting;
-	if (matcher->waiting_unsorted)
-		g_array_sort(waiting, compare_ends); // A stable sort.
-	matcher->waiting_unsorted = false;
-	struct keyed_end *ends = (struct keyed_end *)waiting->data;
-	size_t done = 0;
-	for (; done < waiting->len && ends[done].event.time_ns < now_ns; done++)
-		pair_by_key(matcher, &ends[done]);
-	g_array_remove_range(waiting, 0, done);
 }
 
 static void remove_calls(struct thread *thread, size_t from, size_t count)
@@ -423,15 +331,8 @@ void matcher_reset(struct matcher *matcher, pid_t tid, uint64_t lost)
 		give_up_call(matcher, &thread->calls[i]);
 	g_hash_table_remove(matcher->threads, GINT_TO_POINTER(tid));
 	matcher->last = NULL;
-	matcher->lost += lost;
-	if (!lost)
-		return;
-	// With an end and the next begin missing, two short intervals would pass for a long one.
-	matcher->lost += matcher->waiting->len;
-	g_array_set_size(matcher->waiting, 0);
-	for (size_t i = 0; i < matcher->triggers->count; i++)
-		if (matcher->tallies[i].open_keys)
-			g_hash_table_remove_all(matcher->tallies[i].open_keys);
+	if (lost)
+		matcher->lost += lost + key_pairs_forget(matcher->pairs);
 }
 
 void matcher_signal(struct matcher *matcher, pid_t pid, pid_t tid, int number, uint64_t time_ns)
@@ -492,16 +393,16 @@ static void check_calls(struct matcher *matcher, uint64_t now_ns, bool last)
 
 uint64_t matcher_advance(struct matcher *matcher, uint64_t now_ns)
 {
-	settle_keys(matcher, now_ns);
+	bool waiting = key_pairs_settle(matcher->pairs, now_ns);
 	check_calls(matcher, now_ns, false);
-	if (matcher->waiting->len)
+	if (waiting)
 		return now_ns + NS_PER_MS;
 	return matcher->has_slow ? now_ns + IDLE_CHECK_NS : UINT64_MAX;
 }
 
 void matcher_finish(struct matcher *matcher, uint64_t now_ns)
 {
-	settle_keys(matcher, UINT64_MAX);
+	key_pairs_settle(matcher->pairs, UINT64_MAX);
 	check_calls(matcher, now_ns, true);
 }
 

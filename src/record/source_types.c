@@ -9,7 +9,7 @@
 const struct source_type *source_type_named(const char *name, GError **error)
 {
 	static const struct source_type *const types[] = {
-#define ENTRY(name) &name,
+#define ENTRY(name) &(name),
 #include "sources.inc"
 #undef ENTRY
 		NULL

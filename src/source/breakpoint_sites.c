@@ -62,16 +62,14 @@ static void sweep_piece(struct sweep *sweep, const struct module_function *piece
 		if (is_go && op.mnemonic == ZYDIS_MNEMONIC_JBE && at < GO_PROLOGUE_BYTES &&
 		    sweep->entry == piece->address)
 			sweep->entry = address + op.length;
-		if (op.meta.category == ZYDIS_CATEGORY_RET)
-			g_array_append_val(sweep->exits, address);
-		else if (!conditional && op.meta.category != ZYDIS_CATEGORY_UNCOND_BR)
-			continue;
-		else if (op.raw.imm[0].is_relative)
+		bool jumps = conditional || op.meta.category == ZYDIS_CATEGORY_UNCOND_BR;
+		bool through_got = jumps && (op.attributes & ZYDIS_ATTRIB_IS_RELATIVE);
+		if (jumps && op.raw.imm[0].is_relative)
 			follow_jump(sweep, address, address + op.length + op.raw.imm[0].value.s,
 				    conditional);
-		else if (op.attributes & ZYDIS_ATTRIB_IS_RELATIVE)
-			g_array_append_val(sweep->exits, address); // A tail call through the GOT.
-		else if (!is_go && frame_may_be_gone(sweep->module, address))
+		else if (through_got || op.meta.category == ZYDIS_CATEGORY_RET)
+			g_array_append_val(sweep->exits, address);
+		else if (jumps && !is_go && frame_may_be_gone(sweep->module, address))
 			sweep->doubt = "it has an indirect jump that may be a tail call";
 	}
 }

@@ -389,9 +389,9 @@ void breakpoints_poll(struct breakpoints *breakpoints)
 	for (void *key, *value; g_hash_table_iter_next(&iter, &key, &value);) {
 		struct process *process = value;
 		g_autoptr(GError) error = NULL;
-		if (!process->dirty ||
-		    breakpoints_arm(breakpoints, GPOINTER_TO_INT(key), &error) >= 0 ||
-		    process->complained)
+		if (process->dirty)
+			breakpoints_arm(breakpoints, GPOINTER_TO_INT(key), &error);
+		if (!error || process->complained)
 			continue;
 		g_autofree char *text = g_strdup_printf("triggers may not fire in process %d: %s",
 							GPOINTER_TO_INT(key), error->message);

@@ -39,7 +39,8 @@ class Puppet:
 
     @property
     def tracer(self):
-        return int(re.search(r"TracerPid:\s*(\d+)", Path(f"/proc/{self.pid}/status").read_text())[1])
+        status = Path(f"/proc/{self.pid}/status").read_text()
+        return int(re.search(r"TracerPid:\s*(\d+)", status)[1])
 
     def wait_released(self):
         wait_for(lambda: self.tracer == 0, "the release")

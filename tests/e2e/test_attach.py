@@ -73,8 +73,8 @@ def test_a_process_in_a_container(rv):
     if rv.command(*unshare, "true", status=None).status:
         pytest.skip("needs namespaces")
     (rv.dir / "inside").mkdir()
-    program = Puppet(rv.start_command(
-        *unshare, "sh", "-c", f"mount -t tmpfs none inside; cp {puppet()} inside; exec inside/puppet"))
+    setup = f"mount -t tmpfs none inside; cp {puppet()} inside; exec inside/puppet"
+    program = Puppet(rv.start_command(*unshare, "sh", "-c", setup))
     assert program.pid == 1
     outer = program.process.pid
     pid = int(Path(f"/proc/{outer}/task/{outer}/children").read_text())
@@ -211,7 +211,8 @@ def test_nginx_under_load(rv):
         threading.Thread(target=upstream.handle_request, daemon=True).start()
         (rv.dir / "nginx").mkdir()
         configuration = rv.dir / "nginx/nginx.conf"
-        configuration.write_text(NGINX_CONFIGURATION.format(port=port, upstream=upstream.server_port))
+        configuration.write_text(
+            NGINX_CONFIGURATION.format(port=port, upstream=upstream.server_port))
         master = rv.start_command(need_tool("nginx"), "-p", configuration.parent, "-c",
                                   configuration, "-e", "stderr")
         wait_for_port(port)

@@ -226,7 +226,8 @@ def test_a_program_that_a_script_starts(rv, source):
 
 def test_a_go_function_is_timed_though_it_is_not_patched(rv):
     need_breakpoints(rv)
-    done = rv("run", "--trigger", "main.handle>300ms", compile_program("puppet.go", name="gopuppet"))
+    program = compile_program("puppet.go", name="gopuppet")
+    done = rv("run", "--trigger", "main.handle>300ms", program)
     # Go preempts by signal, and a goroutine that it stops at a breakpoint comes to it again.
     assert re.search("Watched main.handle: 2[1-5] times", done.stderr)
     assert [(hit["kind"], hit["arg1"]) for hit in hits(rv)] == [("slow", 777)]

@@ -23,7 +23,8 @@ static int run(char **words)
 		g_autoptr(GError) error = NULL;
 		const char *remark = NULL;
 		bool works = check->run(&remark, &error);
-		const char *detail = works ? remark : error->message;
+		g_autofree char *detail =
+			works ? g_strdup(remark) : g_strjoin("; ", error->message, remark, NULL);
 		json_object_set_new(results, check->key,
 				    json_pack("{sb ss so}", "works", works, "needed_for",
 					      check->purpose, "detail", text_json(detail)));

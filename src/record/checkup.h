@@ -7,7 +7,7 @@ struct check {
 	const char *key; // For JSON.
 	const char *title;
 	const char *purpose; // What it is needed for.
-	// Fails with the reason, and the command that would help. May set a remark on success.
+	// Fails with the reason, and the command that would help. May set a remark in either case.
 	bool (*run)(const char **remark, GError **error);
 };
 

@@ -6,11 +6,13 @@
 #include "formats/fxt_blobs.h"
 #include "formats/fxt_picture.h"
 #include "formats/output.h"
+#include "formats/write_behind.h"
 #include "trace/gap.h"
 
 enum {
-	BLOCK_WORDS = 1 << 15, // Written at a time; it stays in the second-level cache.
+	BLOCK_WORDS = 1 << 15, // Written at a time.
 	CALL_WORDS = 3,
+	MOST_EDGE_WORDS = 6,
 	SPAN_FLAGS = EVENT_INFERRED | EVENT_ESTIMATED | EVENT_UNFINISHED | EVENT_CONTINUED,
 };
 
@@ -25,6 +27,7 @@ struct lane {
 struct fxt_writer {
 	struct writer writer;
 	struct outfile *file;
+	struct write_behind *behind;
 	struct fxt_encoder encoder;
 	struct fxt_picture *picture;
 	struct blob_progress tables;
@@ -45,34 +48,31 @@ static struct lane *lane_of(struct fxt_writer *writer, uint32_t thread)
 	return &g_array_index(writer->lanes, struct lane, thread);
 }
 
-// A begin or end record, with the flags as arguments.
-static void put_edge(struct fxt_encoder *encoder, const struct event *event)
+// A begin or end record, with the flags as arguments. Returns its size in words.
+static inline size_t put_edge(uint64_t *record, uint64_t bits, const struct event *event)
 {
-	uint64_t bits = fxt_function_bits(encoder, event->id);
-	bits |= fxt_thread_bits(encoder, event->thread);
-	uint64_t flags = event->flags & SPAN_FLAGS, arg_count = __builtin_popcount(flags);
-	uint64_t *word = fxt_room(encoder, 2 + arg_count);
-	encoder->count += 2 + arg_count;
-	*word++ =
-		fxt_event_header(event->kind == EVENT_BEGIN ? FXT_BEGIN : FXT_END, 2 + arg_count) |
-		arg_count << 20 | bits;
-	*word++ = event->time_ns;
-	for (; flags; flags &= flags - 1) {
+	uint64_t count = 2;
+	for (uint64_t flags = event->flags & SPAN_FLAGS; flags; flags &= flags - 1) {
 		uint64_t name = FXT_NAME_INFERRED + __builtin_ctzll(flags);
-		*word++ = FXT_ARG_BOOL | 1 << 4 | name << 16 | UINT64_C(1) << 32;
+		record[count++] = FXT_ARG_BOOL | 1 << 4 | name << 16 | UINT64_C(1) << 32;
 	}
+	record[0] = fxt_event_header(event->kind == EVENT_BEGIN ? FXT_BEGIN : FXT_END, count) |
+		    (count - 2) << 20 | bits;
+	record[1] = event->time_ns;
+	return count;
 }
 
-// Writes the plain calls of one thread that `events` begins with, and returns the first other.
+// Writes the spans of one thread that `event` begins with, as far as their functions have a
+// string index, and returns the first other event.
 static const struct event *put_calls(struct fxt_writer *writer, struct lane *lane,
 				     const struct event *event, const struct event *end)
 {
 	struct fxt_encoder *encoder = &writer->encoder;
 	const uint32_t thread = event->thread;
-	const uint64_t begin = fxt_event_header(FXT_BEGIN, 2) | fxt_thread_bits(encoder, thread);
+	const uint64_t thread_bits = fxt_thread_bits(encoder, thread);
 	const uint64_t to_complete =
 		fxt_event_header(FXT_COMPLETE, CALL_WORDS) - fxt_event_header(FXT_BEGIN, 2);
-	fxt_room(encoder, (end - event) * CALL_WORDS);
+	fxt_room(encoder, (end - event) * MOST_EDGE_WORDS);
 	const uint64_t *function_bits = (const uint64_t *)encoder->function_bits->data;
 	const uint32_t function_count = encoder->function_bits->len;
 	const uint64_t sent = writer->words_sent;
@@ -80,23 +80,34 @@ static const struct event *put_calls(struct fxt_writer *writer, struct lane *lan
 	uint64_t last_start_ns = lane->last_start_ns;
 	size_t count = encoder->count;
 
-	for (; event < end && event->thread == thread && !event->flags; event++) {
-		if (event->kind == EVENT_BEGIN) {
-			if (G_UNLIKELY(event->id >= function_count || !function_bits[event->id]))
-				break;
-			words[count] = begin | function_bits[event->id];
-			words[count + 1] = last_start_ns = event->time_ns;
-			words[count + 2] = FXT_FILLER;
-			*frame++ = sent + count;
-			count += CALL_WORDS;
-		} else {
-			if (G_UNLIKELY(event->kind != EVENT_END || frame[-1] <= sent ||
-				       event->time_ns <= last_start_ns))
-				break;
+	for (; event < end && event->thread == thread; event++) {
+		if (event->kind == EVENT_END &&
+		    G_LIKELY(!event->flags && frame[-1] > sent && event->time_ns > last_start_ns)) {
 			uint64_t *record = words + (*--frame - sent);
 			record[0] += to_complete;
 			record[2] = event->time_ns;
+			continue;
 		}
+		if (G_UNLIKELY(event->kind > EVENT_END || event->id >= function_count ||
+			       !function_bits[event->id]))
+			break;
+		uint64_t bits = thread_bits | function_bits[event->id];
+		if (event->kind == EVENT_END) {
+			frame -= frame > lane->frames + 1;
+			count += put_edge(words + count, bits, event);
+			continue;
+		}
+		last_start_ns = event->time_ns;
+		if (G_UNLIKELY(event->flags)) {
+			*frame++ = 0;
+			count += put_edge(words + count, bits, event);
+			continue;
+		}
+		words[count] = fxt_event_header(FXT_BEGIN, 2) | bits;
+		words[count + 1] = last_start_ns;
+		words[count + 2] = FXT_FILLER;
+		*frame++ = sent + count;
+		count += CALL_WORDS;
 	}
 	encoder->count = count;
 	lane->depth = frame - lane->frames;
@@ -120,25 +131,12 @@ static const struct event *put_spans(struct fxt_writer *writer, const struct eve
 				     const struct event *end)
 {
 	struct lane *lane = lane_of(writer, event->thread);
-	end = event + MIN(end - event, EMITTER_BATCH / 4);
+	end = event + MIN(end - event, EMITTER_BATCH);
 	lane_reserve(lane, end - event);
 	if (lane->depth == 1)
 		fxt_picture_end_samples(writer->picture, event->thread, event->time_ns);
-	if (!event->flags) {
-		if (event->kind == EVENT_BEGIN)
-			fxt_function_bits(&writer->encoder, event->id);
-		const struct event *next = put_calls(writer, lane, event, end);
-		if (next != event)
-			return next;
-	}
-	if (event->kind == EVENT_BEGIN) {
-		lane->frames[lane->depth++] = 0;
-		lane->last_start_ns = event->time_ns;
-	} else if (lane->depth > 1) {
-		lane->depth--;
-	}
-	put_edge(&writer->encoder, event);
-	return event + 1;
+	fxt_function_bits(&writer->encoder, event->id);
+	return put_calls(writer, lane, event, end);
 }
 
 static void put_other(struct fxt_writer *writer, const struct event *event)
@@ -162,10 +160,17 @@ static bool send_blocks(struct fxt_writer *writer, GError **error)
 	size_t count = encoder->count / BLOCK_WORDS * BLOCK_WORDS;
 	if (!count)
 		return true;
-	if (!outfile_write(writer->file, encoder->words, count * FXT_WORD, error))
+	struct block full = { encoder->words, count * FXT_WORD, encoder->capacity * FXT_WORD },
+		     next;
+	if (!write_behind_reclaim(writer->behind, &next, error))
 		return false;
-	encoder->count -= count;
-	memmove(encoder->words, encoder->words + count, encoder->count * FXT_WORD);
+	size_t rest = encoder->count - count;
+	encoder->words = next.data;
+	encoder->capacity = next.capacity / FXT_WORD;
+	encoder->count = 0;
+	memcpy(fxt_room(encoder, rest + 1), (uint64_t *)full.data + count, rest * FXT_WORD);
+	encoder->count = rest;
+	write_behind_send(writer->behind, full);
 	writer->words_sent += count;
 	return true;
 }
@@ -201,12 +206,14 @@ static bool fxt_finish(struct writer *base, GError **error)
 	}
 	blobs_put_notes(encoder);
 	fxt_put_blob(encoder, FXT_NAME_FINISH, NULL, 0);
-	return outfile_write(writer->file, encoder->words, encoder->count * FXT_WORD, error);
+	return write_behind_finish(writer->behind, error) &&
+	       outfile_write(writer->file, encoder->words, encoder->count * FXT_WORD, error);
 }
 
 static void fxt_free(struct writer *base)
 {
 	struct fxt_writer *writer = (struct fxt_writer *)base;
+	write_behind_free(writer->behind);
 	fxt_picture_free(writer->picture);
 	fxt_encoder_clear(&writer->encoder);
 	g_array_unref(writer->lanes);
@@ -218,6 +225,7 @@ static struct writer *fxt_create(struct trace *trace, struct outfile *file)
 	struct fxt_writer *writer = g_new0(struct fxt_writer, 1);
 	writer->writer = (struct writer){ { fxt_consume }, fxt_finish, fxt_free };
 	writer->file = file;
+	writer->behind = write_behind_new(file);
 	fxt_encoder_init(&writer->encoder, trace);
 	writer->picture = fxt_picture_new(&writer->encoder);
 	writer->lanes = g_array_new(false, true, sizeof(struct lane));

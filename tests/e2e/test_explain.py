@@ -1,0 +1,184 @@
+"""`explain`, on programs with a planted cause, on redis, and on traces from other sources."""
+import json
+import signal
+
+import pytest
+from fxt_builder import Builder
+from harness import (THOROUGH, compile_program, free_port, need_root, need_tool, shared_data,
+                     wait_for_port)
+from planted import CAUSES, record
+
+RUNS = 20 if THOROUGH else 2
+
+
+def explain(rv, *words):
+    result = json.loads(rv("explain", "--json", *words).stdout)
+    parts = [cause["ns"] for cause in result["causes"]]
+    assert parts == sorted(parts, reverse=True)
+    assert sum(parts) + result.get("usual_ns", 0) == result["duration_ns"]
+    return result
+
+
+def first_cause(result, expected):
+    """On a loaded machine, waiting for a CPU can rightly come before what was planted."""
+    return next(cause for cause in result["causes"]
+                if cause["kind"] != "preempted" or expected.kind == "preempted")
+
+
+def found_in_all_runs_but_one(attempt):
+    misses = []
+    for _ in range(RUNS):
+        hit, result = attempt()
+        if not hit:
+            misses.append(result)
+        elif not THOROUGH:
+            return
+    assert len(misses) <= 1, misses
+
+
+@pytest.mark.parametrize("name", CAUSES)
+def test_the_planted_cause_comes_first(rv, name):
+    if name == "fsync" and "tmpfs" in rv.command("stat", "-f", "-c", "%T", ".").stdout:
+        pytest.skip("fsync waits for nothing on tmpfs")
+
+    def attempt():
+        record(rv, name)
+        result = explain(rv, "--function", "handle_request")
+        has_wakers = rv.report()["notes"]["states"] == "ftrace"
+        expected = CAUSES[name]
+        return expected.matches(first_cause(result, expected), has_wakers), result
+
+    found_in_all_runs_but_one(attempt)
+
+
+def test_it_picks_the_call_by_itself(rv):
+    def attempt():
+        record(rv, "sleep")
+        result = explain(rv)
+        return (result["function"], result["calls"]) == ("handle_request", 200), result
+
+    found_in_all_runs_but_one(attempt)
+
+
+def test_with_nothing_planted_no_code_is_blamed(rv):
+    def attempt():
+        record(rv, "nothing")
+        result = explain(rv)
+        if result["stands_out"]:
+            return result["causes"][0]["kind"] == "preempted", result
+        return "nothing stands out" in rv("explain").stdout and not result["causes"], result
+
+    found_in_all_runs_but_one(attempt)
+
+
+def test_a_trigger_is_explained_at_once(rv):
+    need_root("seeing wakers")
+    said = rv("run", "--trigger", "lookup>30ms", "--", compile_program("planted.c"), "mutex").stderr
+    assert "blocked in pthread_mutex_lock" in said and "a typical call takes" in said
+
+
+def test_an_interval_is_explained(rv):
+    rv("run", "--trigger", "respond..parse>35ms", "--", compile_program("planted.c"), "sleep")
+    result = explain(rv)
+    assert (result["function"], result["subject"]) == ("respond..parse", "interval")
+    assert result["typical_ns"] < 10**6 and "usleep" in result["causes"][0]["path"]
+
+
+def test_a_deadlock_shows_both_threads(rv):
+    record(rv, "deadlock")
+    result = explain(rv)
+    assert result["unfinished"]
+    stacks = {thread["name"]: [frame["name"] for frame in thread["stack"]]
+              for thread in result["stacks"]}
+    assert list(stacks) == ["planted", "journalist"] and "lookup" in stacks["planted"]
+    assert all("pthread_mutex_lock" in stack for stack in stacks.values())
+    assert "had not returned after" in rv("explain").stdout
+
+
+def test_a_crash_shows_the_stack_and_last_calls(rv):
+    rv("run", "--", compile_program("planted.c"), "crash", status=128 + signal.SIGSEGV)
+    thread, = explain(rv)["stacks"]
+    assert [frame["name"] for frame in thread["stack"]][-4:] == [
+        "main", "handle_request", "respond", "corrupt"]
+    assert len(thread["last_calls"]) == 8
+    assert rv("explain").stdout.startswith("Where each thread was when the program was killed")
+
+
+def test_an_ordinary_user_hears_how_to_see_wakers(rv_user):
+    record(rv_user, "mutex")
+    if rv_user.report()["notes"]["states"] != "perf":
+        pytest.skip("this user gets either no thread states, or all")
+    result = explain(rv_user, "--function", "lookup")
+    assert (result["causes"][0]["kind"], result["causes"][0]["by"]) == ("blocked", None)
+    assert "as root" in result["notes"][0]
+
+
+def test_without_states_the_kind_is_unknown(rv):
+    record(rv, "sleep", "--no-sched")
+    result = explain(rv, "--function", "handle_request")
+    assert result["causes"][0]["kind"] == "unknown" and "usleep" in result["causes"][0]["path"]
+    assert "no thread states" in result["notes"][0]
+
+
+def test_a_short_ring_is_owned_up_to(rv):
+    rv("run", "--trigger", "handle_request>20ms", "--snapshot-size", "64k", "--",
+       compile_program("planted.c"), "calls")
+    result = explain(rv)
+    assert result["causes"][0]["reason"] == "unrecorded" and result["duration_ns"] >= 2 * 10**7
+    assert "--snapshot-size" in result["notes"][0]
+
+
+def test_a_sampled_trace_is_explained(rv):
+    record(rv, "work", "--source", "sample")
+    for words in [], ["--function", "handle_request"]:
+        result = explain(rv, *words)
+        assert any("rebuild_index" in cause["path"] for cause in result["causes"])
+        assert "estimates" in result["notes"][0]
+
+
+def test_a_scheduler_trace_explains_its_longest_wait(rv):
+    result = explain(rv, shared_data("schedviz/test.tar.gz"), "--thread", 17254,
+                     "--from", "71.6us", "--to", "73us")
+    cause, = result["causes"]
+    assert (result["start_ns"], cause["kind"], cause["cpu"]) == (71547, "preempted", 0)
+    assert cause["by"]["name"] in ("kauditd", "auditd")
+
+
+def test_a_hardware_trace_is_explained(rv):
+    result = explain(rv, shared_data("fxt/richiesams-trace.fxt"), "--function",
+                     "_dl_relocate_object")
+    assert (result["calls"], result["causes"][0]["path"][0]) == (3, "_dl_relocate_object")
+
+
+def test_ranks_and_lone_calls(rv):
+    trace, start = Builder(), 0
+    for duration in [1000] * 50 + [9 * 10**6, 1000, 5 * 10**6]:
+        trace.call("serve", start, start + duration)
+        start += duration
+    trace.call("main", 0, start)
+    trace.save(rv.dir)
+    assert [explain(rv, "--rank", rank)["duration_ns"] for rank in (1, 2)] == [9 * 10**6, 5 * 10**6]
+    assert "no rank 3" in rv("explain", "--rank", 3, status=1).stderr
+    assert not explain(rv, "--function", "serve", "--rank", 3)["stands_out"]
+    lone = explain(rv, "--function", "main")
+    assert (lone["typical_ns"], lone["causes"][0]["path"]) == (None, ["main", "serve"])
+    assert "did you mean serve?" in rv("explain", "--function", "sevre", status=1).stderr
+
+
+def test_redis_with_one_slow_command(rv):
+    port = free_port()
+    server = rv.start_command(need_tool("redis-server"), "--port", port, "--bind", "127.0.0.1",
+                              "--save", "", "--enable-debug-command", "yes")
+    wait_for_port(port)
+    client = [need_tool("redis-cli"), "-p", port]
+    rv.command(*client, "debug", "populate", 400000)
+
+    def attempt():
+        tracer = rv.attach(server.pid)
+        rv.command(*client, input="get key:1\n" * 500 + "keys nothing*\n" + "get key:2\n" * 100)
+        tracer.interrupt()
+        tracer.wait(0)
+        result = explain(rv)
+        return any("keysCommand" in cause["path"] for cause in result["causes"][:2]), result
+
+    found_in_all_runs_but_one(attempt)

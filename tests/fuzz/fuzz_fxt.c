@@ -1,0 +1,64 @@
+// Any bytes as a trace, through every analysis and writer that takes what is read.
+#include "fuzz.h"
+
+#include "analysis/explain.h"
+#include "analysis/report.h"
+#include "formats/input.h"
+#include "formats/output.h"
+
+struct file_feed {
+	struct event_feed feed;
+	struct input *input;
+	struct trace *trace;
+};
+
+static bool feed_file(struct event_feed *feed, const struct range *range, struct sink *sink,
+		      GError **error)
+{
+	struct file_feed *file = (struct file_feed *)feed;
+	return input_read(file->input, file->trace, sink, error);
+}
+
+static void run_report(struct input *input, struct trace *trace, struct report_options options)
+{
+	g_autoptr(report_t) report = report_new(trace, &options, NULL);
+	input_set_counter(input, report_counter(report));
+	if (input_read(input, trace, report_sink(report), NULL))
+		json_decref(report_finish(report, NULL));
+	input_set_counter(input, NULL);
+}
+
+static void run_explain(struct input *input, struct trace *trace, const char *function)
+{
+	struct file_feed feed = { { feed_file }, input, trace };
+	struct explain_options options = { RANGE_ALL, .function = function };
+	g_autoptr(json_t) explanation = explain(trace, &feed.feed, &options, NULL);
+	if (explanation)
+		g_free(explanation_text(explanation));
+}
+
+static void run_export(struct input *input, struct trace *trace, const char *format)
+{
+	g_autoptr(output_t) output = output_open("/dev/null", format, NULL);
+	if (input_read(input, trace, output_start(output, trace), NULL))
+		output_finish(output, NULL);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	static const char *const formats[] = { "fxt", "json", "pprof", "folded", "svg", "flat" };
+	g_autoptr(input_t) input = input_open(fuzz_file(data, size), NULL, NULL);
+	g_autoptr(trace_t) trace = trace_new();
+	if (!input || !g_str_equal(input_reader(input)->name, "FXT") ||
+	    !input_read(input, trace, fuzz_sink(trace), NULL))
+		return 0;
+	run_report(input, trace, (struct report_options){ .range = RANGE_ALL });
+	run_report(input, trace,
+		   (struct report_options){ { .from_ns = 50, .to_ns = 900, .min_duration_ns = 9 },
+					    "f1",
+					    .tree = true });
+	run_explain(input, trace, NULL);
+	run_explain(input, trace, "f1");
+	run_export(input, trace, formats[size / 8 % G_N_ELEMENTS(formats)]);
+	return 0;
+}

@@ -3,5 +3,6 @@
 
 #include "calls/plan.h"
 
-// The uint32_t indices of the function and of all that borrow from it, directly or not.
-GArray *borrowers_find(const struct plan *plan, size_t function);
+// Adds to `functions` all that borrow from one of them, directly or not, except the `spared`. Both
+// are a flag for each function of the module.
+void borrowers_add(const struct plan *plan, const bool *spared, bool *functions);

@@ -1,8 +1,13 @@
 #include "calls/choice.h"
 
+enum {
+	WARM_TICKS = 20000
+};
+
 struct candidate {
 	uint32_t id;
-	double calls;
+	double load;
+	uint64_t last_ticks[2]; // Of an entry, and of an exit.
 	double timed_calls, ticks; // Of the calls that were seen whole.
 	double longest_piece; // In ticks. A call that was never seen whole is about this long, or
 			      // more.
@@ -53,7 +58,11 @@ void choice_count(struct choice *choice, const struct ring_slot *slots, size_t c
 		if (id < FIRST_FUNCTION_ID || id >= choice->id_limit)
 			continue;
 		struct candidate *candidate = candidate_of(choice, id);
-		candidate->calls += weight / 2;
+		uint64_t *last = &candidate->last_ticks[slot->site & SITE_EXIT];
+		candidate->load +=
+			weight / 2 *
+			(slot->ticks - *last < WARM_TICKS ? WARM_CALL_LOAD : COLD_CALL_LOAD);
+		*last = slot->ticks;
 		candidate->longest_piece = MAX(candidate->longest_piece,
 					       (double)(slots[count - 1].ticks - slots[0].ticks));
 		while (depth && (int32_t)(open[depth - 1]->stack - slot->stack) < 0)
@@ -70,12 +79,20 @@ void choice_count(struct choice *choice, const struct ring_slot *slots, size_t c
 	}
 }
 
+double choice_load(const struct choice *choice)
+{
+	double load = 0;
+	for (size_t i = 0; i < choice->candidates->len; i++)
+		load += g_array_index(choice->candidates, struct candidate, i).load;
+	return load;
+}
+
 // What dropping it saves, for each tick of one call that is then no longer explained.
 static double merit(const struct candidate *candidate)
 {
 	double ticks = candidate->timed_calls ? candidate->ticks / candidate->timed_calls :
 						candidate->longest_piece;
-	return candidate->calls / (ticks + 1);
+	return candidate->load / (ticks + 1);
 }
 
 static int compare_merits(const void *a, const void *b)
@@ -83,7 +100,7 @@ static int compare_merits(const void *a, const void *b)
 	return (merit(a) < merit(b)) - (merit(a) > merit(b));
 }
 
-GArray *choice_make(struct choice *choice, double allowed_calls,
+GArray *choice_make(struct choice *choice, double allowed,
 		    bool (*must_keep)(const void *context, uint32_t id), const void *context,
 		    bool *enough)
 {
@@ -92,21 +109,21 @@ GArray *choice_make(struct choice *choice, double allowed_calls,
 	const struct candidate *candidates = (struct candidate *)sorted->data;
 	double kept = 0, others = 0;
 	for (size_t i = 0; i < sorted->len; i++)
-		*(must_keep(context, candidates[i].id) ? &kept : &others) += candidates[i].calls;
-	*enough = kept <= allowed_calls;
+		*(must_keep(context, candidates[i].id) ? &kept : &others) += candidates[i].load;
+	*enough = kept <= allowed;
 	// Even then a little is left to the others: dropping the rare ones too would gain nothing.
-	double room = MAX(allowed_calls - kept, allowed_calls / 10);
+	double room = MAX(allowed - kept, allowed / 10);
 	size_t end = 0;
 	for (; end < sorted->len && others > room; end++)
 		if (!must_keep(context, candidates[end].id))
-			others -= candidates[end].calls;
+			others -= candidates[end].load;
 	// The last to go may have made room for some that went before it.
 	GArray *ids = g_array_new(false, false, sizeof(uint32_t));
 	while (end-- > 0) {
 		if (must_keep(context, candidates[end].id))
 			continue;
-		if (others + candidates[end].calls <= room)
-			others += candidates[end].calls;
+		if (others + candidates[end].load <= room)
+			others += candidates[end].load;
 		else
 			g_array_append_val(ids, candidates[end].id);
 	}

@@ -9,9 +9,6 @@
 #define CALM_NS (50 * NS_PER_MS) // and otherwise.
 // The kernel counts a running thread's time by ticks, so less than this says little.
 #define ENOUGH_CPU_NS (10 * NS_PER_MS)
-// Among a program's own work, with cold caches and branch predictors, a probe costs this many
-// times what it does in a loop.
-#define COLD_FACTOR 2.0
 // Dropping goes on to this share of the budget, so that it need not start again at once.
 #define HEADROOM 0.75
 
@@ -73,15 +70,18 @@ static bool is_watched(const void *catalog, uint32_t id)
 	return catalog_watchers(catalog, id).entries;
 }
 
-static void drop_down_to(struct space *space, double allowed_calls)
+// Returns whether the load was over what is allowed.
+static bool keep_load_within(struct space *space, double allowed)
 {
 	struct engine *engine = space->engine;
 	g_autoptr(choice_t) choice = choice_new(catalog_id_limit(engine->catalog));
 	for (size_t i = 0; i < space->lanes->len; i++)
 		count_lane(space->lanes->pdata[i], choice);
+	if (choice_load(choice) <= allowed)
+		return false;
 	bool enough;
 	g_autoptr(GArray) ids =
-		choice_make(choice, allowed_calls, is_watched, engine->catalog, &enough);
+		choice_make(choice, allowed * HEADROOM, is_watched, engine->catalog, &enough);
 	if (!enough)
 		engine_notice(
 			engine, "budget",
@@ -91,6 +91,7 @@ static void drop_down_to(struct space *space, double allowed_calls)
 	if (!modules_drop(space, ids, "budget", &error) && !error_is(error, ERROR_GONE))
 		engine_notice(engine, "drop", "cannot keep %s within the budget: %s", space->name,
 			      error->message);
+	return true;
 }
 
 uint64_t budget_enforce(struct space *space, uint64_t now_ns)
@@ -110,11 +111,10 @@ uint64_t budget_enforce(struct space *space, uint64_t now_ns)
 	// rather than too much. The next look corrects that.
 	double cost_ns = space->engine->call_cost_ns;
 	double own_ns = MAX(cpu_ns - calls * cost_ns, cpu_ns / 8);
-	double allowed_calls = space->engine->options->budget * own_ns / (cost_ns * COLD_FACTOR);
-	bool over = calls > allowed_calls;
+	double allowed = space->engine->options->budget * own_ns / cost_ns;
+	bool over = calls * COLD_CALL_LOAD > allowed;
 	if (cpu_ns >= ENOUGH_CPU_NS) {
-		if (over)
-			drop_down_to(space, allowed_calls * HEADROOM);
+		over = over && keep_load_within(space, allowed);
 		begin_window(space);
 	}
 	budget->due_ns = clock_now_ns() + (over ? EAGER_NS : CALM_NS);

@@ -2,7 +2,6 @@
 
 #include <string.h>
 
-#include "calls/borrowers.h"
 #include "calls/live/lane.h"
 #include "calls/live/modules.h"
 #include "calls/live/setup.h"
@@ -128,9 +127,9 @@ static bool on_fault(struct lane *lane, const struct patch *patch, size_t functi
 	bool caught =
 		!proc_status_read(lane->about.tid, &status) || proc_status_catches(&status, number);
 	if (caught && function < patch->unit->function_count) {
-		g_autoptr(GArray) ids = borrowers_find(patch->unit->plan, function);
-		for (size_t i = 0; i < ids->len; i++)
-			g_array_index(ids, uint32_t, i) += patch->unit->first_id;
+		g_autoptr(GArray) ids = g_array_new(false, false, sizeof(uint32_t));
+		uint32_t id = patch->unit->first_id + function;
+		g_array_append_val(ids, id);
 		modules_drop(lane->space, ids, "fault", NULL);
 	}
 	if (!target_registers(lane->thread, &registers) ||

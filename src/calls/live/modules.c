@@ -3,6 +3,7 @@
 #include <elf.h>
 #include <string.h>
 
+#include "calls/borrowers.h"
 #include "calls/live/rewrite.h"
 #include "target/proc.h"
 
@@ -195,32 +196,53 @@ static uint64_t finish_hop(struct rewrite *rewrite, uint64_t pc)
 	return rewrite_follow_jump(state->space, state->patch->area, pc);
 }
 
-static bool drop_from(struct space *space, struct patch *patch, const GArray *ids,
-		      const char *reason, GError **error)
+// What is dropped once the functions with these ids are too; NULL if none of them is new.
+static bool *with_dropped(const struct patch *patch, const GArray *ids)
 {
 	const struct unit *unit = patch->unit;
-	if (!patch->image)
-		return true;
-	g_autofree bool *before = g_memdup2(patch->dropped, unit->function_count);
-	bool any = false;
-	for (size_t i = 0; i < ids->len; i++) {
+	g_autofree bool *after = NULL;
+	for (size_t i = 0; patch->image && i < ids->len; i++) {
 		size_t index = g_array_index(ids, uint32_t, i) - unit->first_id;
 		if (index >= unit->function_count || (patch->dropped && patch->dropped[index]))
 			continue;
-		if (!patch->dropped)
-			patch->dropped = g_new0(bool, unit->function_count);
-		patch->dropped[index] = any = true;
-		json_array_append_new(
-			space->engine->dropped,
-			json_pack("{so so ss sI}", "name",
-				  text_json(module_function_name(unit->module,
-								 &unit->functions[index])),
-				  "module", text_json(module_info(unit->module)->name), "reason",
-				  reason, "time_ns", (json_int_t)clock_now_ns()));
+		if (!after)
+			after = patch->dropped ? g_memdup2(patch->dropped, unit->function_count) :
+						 g_new0(bool, unit->function_count);
+		after[index] = true;
 	}
-	if (!any)
+	if (!after)
+		return NULL;
+	// One that still lent bytes would go on running in its trampolines.
+	g_autofree bool *spared = g_new(bool, unit->function_count);
+	for (size_t i = 0; i < unit->function_count; i++)
+		spared[i] = unit->selection[i] != IMAGE_TRACE;
+	borrowers_add(unit->plan, spared, after);
+	return g_steal_pointer(&after);
+}
+
+static void note_dropped(struct engine *engine, const struct unit *unit, size_t index,
+			 const char *reason)
+{
+	json_array_append_new(
+		engine->dropped,
+		json_pack("{so so ss sI}", "name",
+			  text_json(module_function_name(unit->module, &unit->functions[index])),
+			  "module", text_json(module_info(unit->module)->name), "reason", reason,
+			  "time_ns", (json_int_t)clock_now_ns()));
+}
+
+static bool drop_from(struct space *space, struct patch *patch, const GArray *ids,
+		      const char *reason, GError **error)
+{
+	bool *after = with_dropped(patch, ids);
+	if (!after)
 		return true;
-	g_autoptr(GArray) edits = image_drop_edits(patch->image, before, patch->dropped);
+	g_autofree bool *before = patch->dropped;
+	patch->dropped = after;
+	for (size_t i = 0; i < patch->unit->function_count; i++)
+		if (after[i] && !(before && before[i]))
+			note_dropped(space->engine, patch->unit, i, reason);
+	g_autoptr(GArray) edits = image_drop_edits(patch->image, before, after);
 	g_autoptr(GArray) changes = patch_changes_of(edits);
 	struct patch_rewrite state = { { changes, true, finish_hop }, space, patch };
 	return rewrite_text(space, &state.rewrite, error);

@@ -11,5 +11,6 @@ void modules_plan(struct engine *engine, pid_t pid);
 // ERROR_UNSUPPORTED if a module makes probes unsafe in the whole process. May poll.
 bool modules_sync(struct space *space, pid_t tid, GError **error);
 
-// Takes the probes out of the functions with these uint32_t ids, and notes it. May poll.
+// Takes the probes out of the functions with these uint32_t ids, and out of the unwatched ones
+// that borrow their bytes, and notes it. May poll.
 bool modules_drop(struct space *space, const GArray *ids, const char *reason, GError **error);

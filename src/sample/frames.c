@@ -222,6 +222,8 @@ static uint32_t name_in_file(struct namer *namer, const struct frame *frame)
 	if (function)
 		return save_function(namer, function, module_function_name(module, function),
 				     function->symbol, module_info(module)->name);
+	if (module && module_is_start(module, frame->address))
+		return save_function(namer, module, "_start", NULL, module_info(module)->name);
 	g_autofree char *file =
 		g_path_get_basename(module ? module_info(module)->name : frame->place->path);
 	g_autofree char *name = g_strdup_printf("%s+0x%" PRIx64, file, frame->address);

@@ -62,7 +62,7 @@ static struct thread *thread_get(struct perf_sampler *self, struct process *proc
 	thread = g_new0(struct thread, 1);
 	thread->track = track_new(self->sampling->history, process->pid, tid);
 	thread->event = NO_EVENT;
-	probe_init(&thread->probe, process->pid, tid);
+	probe_init(&thread->probe, process->pid, tid, false);
 	g_hash_table_insert(process->threads, GINT_TO_POINTER(tid), thread);
 	return thread;
 }

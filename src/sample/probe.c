@@ -12,9 +12,10 @@ enum {
 		20000, // A thread that has run less than this is still in its wait's system call.
 };
 
-void probe_init(struct probe *probe, pid_t pid, pid_t tid)
+void probe_init(struct probe *probe, pid_t pid, pid_t tid, bool newborn)
 {
 	*probe = (struct probe){ .pid = pid, .tid = tid, .schedstat_fd = -1, .syscall_fd = -1 };
+	probe->looked_ns = newborn ? clock_now_ns() : 0;
 }
 
 void probe_clear(struct probe *probe)
@@ -61,9 +62,10 @@ static bool update_accounts(struct probe *probe)
 	return moved;
 }
 
+// Rounds up, so that a thread which lives for less than a period counts when it is caught.
 static uint64_t take_due(int64_t *due_ns, uint64_t period_ns)
 {
-	uint64_t count = *due_ns > 0 ? (*due_ns + period_ns / 2) / period_ns : 0;
+	uint64_t count = *due_ns > 0 ? (*due_ns + period_ns - 1) / period_ns : 0;
 	*due_ns -= (int64_t)(count * period_ns);
 	return count;
 }
@@ -74,8 +76,13 @@ static bool is_asleep(struct probe *probe, char line[static LINE_BYTES])
 	if (read_line(probe, &probe->syscall_fd, "syscall", line))
 		return line[0] != 'r';
 	g_autofree char *status = file_text("/proc/%d/task/%d/stat", probe->pid, probe->tid);
-	const char *name_end = status ? strrchr(status, ')') : NULL;
-	return !name_end || !g_str_has_prefix(name_end, ") R");
+	const char *state = status ? strrchr(status, ')') : NULL;
+	if (state && g_str_has_prefix(state, ") R"))
+		return false;
+	if (!state || g_str_has_prefix(state, ") Z") || g_str_has_prefix(state, ") X"))
+		g_strlcpy(line, "-1 0x0 0x0",
+			  LINE_BYTES); // As the kernel shows one that is ending.
+	return true;
 }
 
 // NULL if the thread woke while its stack was being read.
@@ -143,7 +150,7 @@ uint64_t probe_take_running(struct probe *probe, uint64_t period_ns)
 	uint64_t looked_ns = probe->looked_ns, wait_ns = probe->wait_ns;
 	update_accounts(probe);
 	int64_t stopping_ns = (probe->looked_ns - looked_ns) - (probe->wait_ns - wait_ns);
-	probe->sleep_due_ns -= MAX(stopping_ns, 0);
+	probe->sleep_due_ns -= looked_ns ? MAX(stopping_ns, 0) : 0;
 	if (probe->run_ns - probe->run_asleep_ns < WAKING_NS)
 		return 0;
 	return take_due(&probe->run_due_ns, period_ns);

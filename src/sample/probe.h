@@ -20,7 +20,8 @@ struct probe {
 	struct transfer transfer; // Stays zero without ptrace.
 };
 
-void probe_init(struct probe *probe, pid_t pid, pid_t tid);
+// The time of a `newborn` thread counts from its birth; that of another, from the first look.
+void probe_init(struct probe *probe, pid_t pid, pid_t tid, bool newborn);
 void probe_clear(struct probe *probe);
 
 // Returns whether the thread is running, or could be. When wall time is sampled, adds the

@@ -39,7 +39,7 @@ static void read_name(const struct target_thread *thread)
 		track_set_name(sampled->track, name);
 }
 
-static void begin_thread(struct ptrace_sampler *self, struct target_thread *thread)
+static void begin_thread(struct ptrace_sampler *self, struct target_thread *thread, bool newborn)
 {
 	struct sampling *sampling = self->sampling;
 	struct target_process *process = thread->process;
@@ -51,7 +51,7 @@ static void begin_thread(struct ptrace_sampler *self, struct target_thread *thre
 			space_new(sampling->frames, sampling->options->search, process->pid, NULL);
 	struct sampled_thread *sampled = thread->data = g_new0(struct sampled_thread, 1);
 	sampled->track = track_new(sampling->history, process->pid, thread->tid);
-	probe_init(&sampled->probe, process->pid, thread->tid);
+	probe_init(&sampled->probe, process->pid, thread->tid, newborn);
 	read_name(thread);
 }
 
@@ -72,14 +72,18 @@ static void on_born(struct target_client *client, struct target_thread *parent,
 	if (child->process != parent->process && self->sampling->options->no_children)
 		target_detach(child->process);
 	else
-		begin_thread(self, child);
+		begin_thread(self, child, true);
 }
 
 static void on_exec(struct target_client *client, struct target_thread *thread)
 {
 	end_thread(thread);
 	space_free(g_steal_pointer(&thread->process->data));
-	begin_thread(sampler_of(client), thread);
+	struct ptrace_sampler *self = sampler_of(client);
+	begin_thread(self, thread, false);
+	struct sampled_thread *sampled = thread->data;
+	if (sampled) // Opens its accounts.
+		probe_take_running(&sampled->probe, self->sampling->settings.period_ns);
 }
 
 static void take_sample(struct sampling *sampling, struct target_thread *thread)
@@ -178,7 +182,8 @@ static void spin_for_stops(struct ptrace_sampler *self, size_t count)
 	if (!count || (self->failed_spins++ >= 3 && self->failed_spins % 16))
 		return;
 	self->stops_taken = 0;
-	for (uint64_t end = clock_now_ns() + SPIN_NS; self->stops_taken < count && clock_now_ns() < end;)
+	for (uint64_t end = clock_now_ns() + SPIN_NS;
+	     self->stops_taken < count && clock_now_ns() < end;)
 		target_poll(self->target);
 	if (self->stops_taken)
 		self->failed_spins = 0;
@@ -219,7 +224,7 @@ static bool ptrace_add_process(struct sampler *sampler, pid_t pid, bool before_e
 	if (!process)
 		return false;
 	for (size_t i = 0; i < process->threads->len; i++)
-		begin_thread(self, process->threads->pdata[i]);
+		begin_thread(self, process->threads->pdata[i], false);
 	sampler->poll_at_ns = 0;
 	sampler->finished = false;
 	return true;

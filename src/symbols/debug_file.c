@@ -99,7 +99,7 @@ static void add_root(GPtrArray *places, const struct wanted *wanted, const char 
 static GPtrArray *list_places(struct module *module, const struct wanted *wanted)
 {
 	GPtrArray *places = g_ptr_array_new_with_free_func(g_free);
-	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&module->lock);
+	lock_for_scope(&module->lock);
 	g_autofree char *root = module->root_fd >= 0 ?
 					g_strdup_printf("/proc/self/fd/%d", module->root_fd) :
 					g_strdup(module->symfs);

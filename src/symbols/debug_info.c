@@ -76,7 +76,7 @@ static void debug_unit_clear(void *unit)
 static void *debug_info_load(struct module *module)
 {
 	struct elf_file *debug = module_debug_file(module);
-	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&module->library_lock);
+	lock_for_scope(&module->library_lock);
 	Dwarf *dwarf = dwarf_of(module->file);
 	if (!dwarf)
 		dwarf = dwarf_of(debug);
@@ -201,7 +201,7 @@ GArray *module_inlined_into(struct module *module, bool (*wanted)(const char *, 
 {
 	GArray *addresses = g_array_new(false, false, sizeof(uint64_t));
 	struct debug_info *info = module_debug_info(module);
-	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&module->library_lock);
+	lock_for_scope(&module->library_lock);
 	for (size_t u = 0; info && u < info->units->len && addresses->len < most; u++) {
 		const GArray *functions =
 			unit_functions(&g_array_index(info->units, struct debug_unit, u));

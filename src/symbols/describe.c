@@ -57,7 +57,7 @@ void module_describe(struct module *module, const struct module_function *functi
 {
 	*description = described(module, module_function_name(module, function), function->symbol);
 	struct debug_info *info = module_debug_info(module);
-	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&module->library_lock);
+	lock_for_scope(&module->library_lock);
 	struct debug_unit *unit = info ? debug_info_unit_at(info, function->address) : NULL;
 	if (!unit)
 		return;
@@ -98,7 +98,7 @@ size_t module_describe_address(struct module *module, uint64_t address,
 			frames);
 	size_t count = 1;
 	struct debug_info *info = module_debug_info(module);
-	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&module->library_lock);
+	lock_for_scope(&module->library_lock);
 	struct debug_unit *unit = info ? debug_info_unit_at(info, address) : NULL;
 	Dwarf_Die scope;
 	if (!unit || !debug_unit_function_at(unit, address, &scope))

@@ -141,11 +141,11 @@ static void add_names(GPtrArray *names, const struct symbol *symbols, size_t cou
 {
 	size_t first = names->len, best = first;
 	uint64_t best_rank = UINT64_MAX;
-	for (const struct symbol *symbol = symbols; symbol < symbols + count; symbol++) {
-		const char *name = symbol->name;
+	for (size_t i = 0; i < count; i++) {
+		const char *name = symbols[i].name;
 		if (has_name(names, first, name))
 			continue;
-		uint64_t rank = count > 1 ? name_rank(symbol) : 0;
+		uint64_t rank = count > 1 ? name_rank(&symbols[i]) : 0;
 		if (rank < best_rank) {
 			best_rank = rank;
 			best = names->len;

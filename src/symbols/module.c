@@ -25,7 +25,7 @@ static void lazy_clear(struct lazy *lazy)
 
 const char *module_keep(struct module *module, const char *text)
 {
-	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&module->lock);
+	lock_for_scope(&module->lock);
 	return g_string_chunk_insert_const(module->strings, text);
 }
 
@@ -123,7 +123,7 @@ void module_set_search(struct module *module, const struct module_search *search
 {
 	if (!search)
 		return;
-	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&module->lock);
+	lock_for_scope(&module->lock);
 	if (!module->debug_dirs)
 		module->debug_dirs = g_strdupv(search->debug_dirs);
 	if (!module->symfs)
@@ -140,7 +140,7 @@ void module_add_alias(struct module *module, const char *alias)
 	if (!*alias || strcmp(alias, module->info.name) == 0)
 		return;
 	const char *kept = module_keep(module, alias);
-	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&module->lock);
+	lock_for_scope(&module->lock);
 	if (!g_ptr_array_find(module->aliases, kept, NULL))
 		g_ptr_array_add(module->aliases, (char *)kept);
 }
@@ -167,7 +167,7 @@ bool module_is_named(struct module *module, const char *glob)
 	if (module_name_matches(glob, info->name) ||
 	    (info->soname && module_name_matches(glob, info->soname)))
 		return true;
-	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&module->lock);
+	lock_for_scope(&module->lock);
 	for (size_t i = 0; i < module->aliases->len; i++)
 		if (module_name_matches(glob, module->aliases->pdata[i]))
 			return true;
@@ -210,6 +210,11 @@ bool module_offset_address(const struct module *module, uint64_t offset, uint64_
 		}
 	}
 	return false;
+}
+
+bool module_is_start(const struct module *module, uint64_t address)
+{
+	return module->info.entry && address - module->info.entry < 64;
 }
 
 bool module_section(const struct module *module, const char *name, struct module_section *section)

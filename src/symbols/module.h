@@ -84,6 +84,10 @@ bool module_bias(const struct module *module, const struct mapping *mapping, uin
 // The address of a byte of the file.
 bool module_offset_address(const struct module *module, uint64_t offset, uint64_t *address);
 
+// Whether the address is in the first instructions that run, which in the loader have neither a
+// function's symbol nor unwind data.
+bool module_is_start(const struct module *module, uint64_t address);
+
 struct module_section {
 	uint64_t address, size;
 	const uint8_t *data; // NULL if the file holds no bytes for it.

@@ -75,7 +75,7 @@ static struct module *cache_add(struct elf_file *file, const char *path, struct 
 
 struct module *module_ref(struct module *module)
 {
-	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&cache_lock);
+	lock_for_scope(&cache_lock);
 	module->references++;
 	return module;
 }
@@ -84,7 +84,7 @@ void module_unref(struct module *module)
 {
 	if (!module)
 		return;
-	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&cache_lock);
+	lock_for_scope(&cache_lock);
 	module->references--;
 }
 
@@ -107,7 +107,7 @@ static struct module *module_from_fd(int fd, const char *path, const struct modu
 		error_set_errno(error, "cannot open %s", path);
 		return NULL;
 	}
-	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&cache_lock);
+	lock_for_scope(&cache_lock);
 	struct module *module = cache_find(identity_of(&status));
 	if (!module) {
 		struct elf_file *file = elf_file_read(fd, path, true, error);
@@ -180,7 +180,7 @@ static void remember_root(struct module *module, pid_t pid)
 	if (theirs.st_dev == ours.st_dev && theirs.st_ino == ours.st_ino &&
 	    their_mounts.st_ino == our_mounts.st_ino)
 		return;
-	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&module->lock);
+	lock_for_scope(&module->lock);
 	if (module->root_fd < 0)
 		module->root_fd = open(root, O_PATH | O_CLOEXEC);
 }
@@ -196,7 +196,7 @@ static struct module *module_from_memory(pid_t pid, const struct mapping *mappin
 	// Such an image holds its process's data, so another process must not be given it.
 	struct identity identity = { mapping->device, mapping->inode, is_vdso ? 0 : mapping->start,
 				     file->size };
-	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&cache_lock);
+	lock_for_scope(&cache_lock);
 	struct module *module = cache_find(identity);
 	if (!module)
 		module = cache_add(g_steal_pointer(&file), mapping->path, identity);

@@ -4,6 +4,9 @@
 #include "symbols/elf_file.h"
 #include "symbols/module.h"
 
+#define lock_for_scope(mutex) \
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(mutex)
+
 // Something loaded at its first use, by whichever thread comes first.
 struct lazy {
 	gsize loaded;

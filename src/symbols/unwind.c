@@ -97,12 +97,8 @@ static bool make_plain(const struct cfi_row *row, struct step *step)
 // The bottom of a stack that no rule marks as such.
 static bool is_unmarked_bottom(struct module *module, uint64_t address, bool has_rule)
 {
-	enum {
-		LOADER_START_BYTES = 64
-	};
 	if (!module->info.is_go)
-		return !has_rule && module->info.entry &&
-		       address - module->info.entry < LOADER_START_BYTES;
+		return !has_rule && module_is_start(module, address);
 	const struct module_function *function = module_function_at(module, address);
 	return function && function->symbol &&
 	       (strcmp(function->symbol, "runtime.goexit.abi0") == 0 ||

@@ -49,5 +49,5 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(unwinder_t, unwinder_free)
 // NULL) tells whether the last is the outermost. Code without unwind data is crossed by its
 // frame pointer, if it has one.
 size_t unwind(struct unwinder *unwinder, struct unwind_target *target,
-	      const struct unwind_registers *registers, struct unwind_frame *frames, size_t most,
+	      const struct unwind_registers *start, struct unwind_frame *frames, size_t most,
 	      bool *complete);

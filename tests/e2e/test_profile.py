@@ -236,6 +236,21 @@ def test_generated_code_is_named_by_its_map(rv, sampled, sampler):
 
 
 @both_samplers
+def test_process_with_its_own_files_and_pids(rv, sampled, sampler):
+    need_root("new namespaces")
+    unshare = need_tool("unshare"), "--mount", "--pid", "--fork", "--kill-child"
+    if rv.command(*unshare, "true", status=None).status:
+        pytest.skip("namespaces are forbidden")
+    rv.copy(sampled)
+    script = "mount -t tmpfs none /tmp && cp sampled /tmp/inside && " \
+        "exec stdbuf -oL /tmp/inside generated 60000"
+    outer = rv.start_command(*unshare, "sh", "-c", script)
+    outer.wait_stdout("/tmp/perf-1.map")
+    stacks, _ = profile(rv, "--sampler", sampler, "-p", outer.pid, "--duration", "200ms")
+    assert stacks.share("_start", "main", "in_generated", "JS:*made up") > 80
+
+
+@both_samplers
 @pytest.mark.parametrize("flags", ["", "-ldflags=-s"])
 def test_go(rv, sampler, flags):
     program = compile_program("sampled.go", flags=flags)
@@ -246,7 +261,7 @@ def test_go(rv, sampler, flags):
 
 def test_node_shows_javascript_names(rv):
     script = """console.log(process.pid);
-        function hotLoop(n) { let s = 0; for (let i = 0; i < n; i++) s = (s * 31 + i) | 0; return s; }
+        function hotLoop(n) { let s = 0; while (n--) s = (s * 31 + n) | 0; return s; }
         for (let i = 0; i < 60; i++) hotLoop(5e6);"""
     stacks, result = profile(rv, need_tool("node"), "--perf-basic-prof", "-e", script)
     os.unlink(f"/tmp/perf-{re.search(r'^([0-9]+)$', result.stderr, re.M)[1]}.map")

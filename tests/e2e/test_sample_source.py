@@ -19,7 +19,14 @@ def test_run_samples_every_thread(rv, sampled):
     assert "samples by" in rv("run", "--sampling", sampled, "family", 100).stderr
     report = rv.report()
     assert totals(report)["in_thread"] == pytest.approx(100e6, rel=0.3)
-    assert sorted(thread["name"] for thread in report["threads"]) == ["helper", "sampled", "sampled"]
+    names = sorted(thread["name"] for thread in report["threads"])
+    assert names == ["helper", "sampled", "sampled"]
+
+
+def test_go_program_falls_back_to_samples(rv):
+    assert "sampled instead" in rv("run", compile_program("sampled.go")).stderr
+    found = totals(rv.report())
+    assert found["main.outer"] >= found["main.inner"] > 0
 
 
 def test_small_ring_keeps_the_last_moments(rv, sampled):
@@ -87,7 +94,8 @@ def test_cut_recording_is_refused(rv, sampled):
     assert (rv.dir / "trace.fxt").read_bytes() == before
 
 
-@pytest.mark.parametrize("resolution, period", [("Low", "1.00 ms"), ("(Sample (freq 250))", "4.00 ms")])
+@pytest.mark.parametrize("resolution, period",
+                         [("Low", "1.00 ms"), ("(Sample (freq 250))", "4.00 ms")])
 def test_timer_resolution(rv, sampled, resolution, period):
     result = rv("run", "-sampling", "-timer-resolution", resolution, sampled, "library", 40)
     assert f"one for each {period}" in result.stderr

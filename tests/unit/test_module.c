@@ -203,7 +203,7 @@ static void compare_with_backtrace(int number)
 
 static void unwinds_like_backtrace(void **state)
 {
-	signal(SIGUSR1, compare_with_backtrace); // NOLINT(bugprone-signal-handler): raised here.
+	sigaction(SIGUSR1, &(struct sigaction){ .sa_handler = compare_with_backtrace }, NULL);
 	raise(SIGUSR1);
 	assert_true(frames_compared > 6);
 	assert_int_equal(signal_frames, 1);

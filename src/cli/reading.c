@@ -1,7 +1,5 @@
 #include "cli/reading.h"
 
-#include <errno.h>
-
 #include "base/units.h"
 #include "cli/ui.h"
 #include "trace/json_fields.h"
@@ -103,10 +101,4 @@ void print_json(const json_t *object)
 			printf("\n  ]");
 	}
 	puts("\n}");
-}
-
-bool stdout_check(GError **error)
-{
-	return (fflush(stdout) == 0 && !ferror(stdout)) || errno == EPIPE ||
-	       fail_errno(error, "cannot write standard output");
 }

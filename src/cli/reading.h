@@ -30,5 +30,3 @@ void reading_warn(const struct reading *reading);
 
 // Prints a result on stdout, an array's entries one to a line.
 void print_json(const json_t *object);
-// Fails if something printed on stdout could not be written.
-bool stdout_check(GError **error);

@@ -11,6 +11,7 @@ struct sample_spans {
 	void *context;
 	GArray *lanes; // By thread.
 	GArray *frames; // Of the sample in hand, innermost first.
+	bool bridges;
 };
 
 static void lane_clear(void *data)
@@ -24,7 +25,7 @@ struct sample_spans *sample_spans_new(const struct trace *trace, sample_span_fn 
 	struct sample_spans *spans = g_new(struct sample_spans, 1);
 	*spans = (struct sample_spans){ trace, put, context,
 					g_array_new(false, true, sizeof(struct lane)),
-					g_array_new(false, false, sizeof(uint32_t)) };
+					.frames = g_array_new(false, false, sizeof(uint32_t)) };
 	g_array_set_clear_func(spans->lanes, lane_clear);
 	return spans;
 }
@@ -36,6 +37,11 @@ void sample_spans_free(struct sample_spans *spans)
 	g_array_unref(spans->lanes);
 	g_array_unref(spans->frames);
 	g_free(spans);
+}
+
+void sample_spans_bridge_pauses(struct sample_spans *spans)
+{
+	spans->bridges = true;
 }
 
 static void put_edge(const struct sample_spans *spans, enum event_kind kind, uint32_t thread,
@@ -64,8 +70,10 @@ void sample_spans_add(struct sample_spans *spans, const struct event *sample)
 	struct lane *lane = &g_array_index(spans->lanes, struct lane, sample->thread);
 	if (!lane->open)
 		lane->open = g_array_new(false, false, sizeof(uint32_t));
-	if (sample->time_ns > lane->until_ns + sample->weight_ns / 2)
-		close_down_to(spans, sample->thread, 0, lane->until_ns);
+	bool paused = sample->time_ns > lane->until_ns + sample->weight_ns / 2;
+	uint64_t left_ns = paused ? lane->until_ns : sample->time_ns;
+	if (paused && !spans->bridges)
+		close_down_to(spans, sample->thread, 0, left_ns);
 	lane->until_ns = sample->time_ns + sample->weight_ns;
 
 	GArray *frames = g_array_set_size(spans->frames, 0);
@@ -78,7 +86,7 @@ void sample_spans_add(struct sample_spans *spans, const struct event *sample)
 	       g_array_index(frames, uint32_t, frames->len - 1 - depth) ==
 		       g_array_index(lane->open, uint32_t, depth))
 		depth++;
-	close_down_to(spans, sample->thread, depth, sample->time_ns);
+	close_down_to(spans, sample->thread, depth, left_ns);
 	for (; depth < frames->len; depth++) {
 		uint32_t stack = g_array_index(frames, uint32_t, frames->len - 1 - depth);
 		g_array_append_val(lane->open, stack);

@@ -16,6 +16,9 @@ struct sample_spans *sample_spans_new(const struct trace *trace, sample_span_fn 
 				      void *context);
 void sample_spans_free(struct sample_spans *spans);
 
+// From now on, frames that two samples share also last through a pause between them.
+void sample_spans_bridge_pauses(struct sample_spans *spans);
+
 // A sample lasts from its time until the thread's next, if that is about its weight away, and
 // otherwise for its weight.
 void sample_spans_add(struct sample_spans *spans, const struct event *sample);

@@ -43,5 +43,4 @@ def record(rv: Workspace, cause: str, *options: str) -> None:
         return
     tracer = rv.start("run", "--trigger", "handle_request>200ms", *options, "--", program, cause)
     tracer.wait_stderr("^Next:")
-    tracer.interrupt()
-    tracer.wait(None)
+    tracer.interrupt(status=None)

@@ -177,7 +177,6 @@ def test_redis_with_one_slow_command(rv):
         tracer = rv.attach(server.pid)
         rv.command(*client, input="get key:1\n" * 500 + "keys nothing*\n" + "get key:2\n" * 100)
         tracer.interrupt()
-        tracer.wait(0)
         result = explain(rv)
         return any("keysCommand" in cause["path"] for cause in result["causes"][:2]), result
 

@@ -52,7 +52,6 @@ static void take_thread_span(struct states_listener *listener, const struct stat
 		stretch.kind = TIME_BLOCKED;
 		stretch.by = span->by == span->thread ? NO_THREAD : span->by;
 	}
-	activity->has_wakers |= span->woken;
 	append(stretches_at(activity->threads, span->thread), stretch);
 }
 
@@ -115,6 +114,8 @@ void activity_feed(struct activity *activity, const struct event *events, size_t
 		if (G_LIKELY(event->kind <= EVENT_SAMPLE))
 			continue;
 		any = true;
+		activity->has_wakers |=
+			event->kind == EVENT_WAKEUP && !(event->flags & EVENT_NEW_THREAD);
 		if (event->kind == EVENT_GAP && event->thread != NO_THREAD)
 			take_gap(activity, event);
 	}

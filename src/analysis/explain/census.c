@@ -17,7 +17,7 @@ struct lane {
 	size_t top, capacity;
 	struct open_calls open;
 	bool sampled;
-	uint64_t samples;
+	uint64_t samples, first_sample_ns, last_sample_ns;
 };
 
 struct entry {
@@ -159,9 +159,12 @@ static void take_sample(struct census *census, const struct event *sample)
 {
 	struct lane *lane = lane_of(census, sample->thread);
 	lane->sampled = true;
-	lane->samples += range_has_thread(&census->range, sample->thread) &&
-			 sample->time_ns >= census->range.from_ns &&
-			 sample->time_ns < census->range.to_ns;
+	if (!range_has_thread(&census->range, sample->thread) ||
+	    sample->time_ns < census->range.from_ns || sample->time_ns >= census->range.to_ns)
+		return;
+	if (!lane->samples++)
+		lane->first_sample_ns = sample->time_ns;
+	lane->last_sample_ns = sample->time_ns + sample->weight_ns;
 }
 
 void census_feed(struct census *census, const struct event *events, size_t count)
@@ -198,15 +201,18 @@ uint64_t census_last_ns(const struct census *census)
 	return census->last_ns;
 }
 
-uint32_t census_most_sampled(const struct census *census)
+struct call census_most_sampled(const struct census *census)
 {
-	uint32_t busiest = NO_THREAD;
+	struct call busiest = { .thread = NO_THREAD, .function = NO_FUNCTION, .sampled = true };
 	uint64_t most = 0;
 	for (uint32_t thread = 0; thread < census->lanes->len; thread++) {
-		uint64_t samples = g_array_index(census->lanes, struct lane, thread).samples;
-		if (samples > most)
-			busiest = thread;
-		most = MAX(most, samples);
+		const struct lane *lane = &g_array_index(census->lanes, struct lane, thread);
+		if (lane->samples <= most)
+			continue;
+		most = lane->samples;
+		busiest.thread = thread;
+		busiest.start_ns = lane->first_sample_ns;
+		busiest.duration_ns = lane->last_sample_ns - lane->first_sample_ns;
 	}
 	return busiest;
 }

@@ -5,6 +5,8 @@
 #include "trace/histogram.h"
 #include "trace/range.h"
 
+#define NO_FUNCTION UINT32_MAX
+
 struct call {
 	uint64_t start_ns, duration_ns;
 	uint32_t thread, function;
@@ -46,6 +48,6 @@ void census_feed(struct census *census, const struct event *events, size_t count
 
 const struct function_census *census_of(const struct census *census, uint32_t function);
 uint64_t census_last_ns(const struct census *census);
-// The thread with the most samples in the range, or NO_THREAD.
-uint32_t census_most_sampled(const struct census *census);
+// From first to last sample of the thread with the most in the range; NO_THREAD if none has any.
+struct call census_most_sampled(const struct census *census);
 bool census_has_calls(const struct census *census);

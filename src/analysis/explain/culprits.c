@@ -96,7 +96,7 @@ static struct culprit *follow(const struct trace *trace, const struct activity *
 		culprit->caused_ns += ns;
 		stretches_append_within(own, activity_of_thread(activity, thread), part);
 		path_timer_add(timer, &(struct window){ thread, part->from_ns, part->to_ns,
-							UINT32_MAX, .into = &culprit->times });
+							NO_FUNCTION, .into = &culprit->times });
 	}
 	culprit->kind = keep_main_kind(own);
 	if (links_left > 1 && (culprit->kind == TIME_BLOCKED || culprit->kind == TIME_PREEMPTED))

@@ -225,7 +225,7 @@ static const char *find_last_moment(const struct inquiry *inquiry, uint64_t *tim
 	if (subject->kind && subject->call.unfinished && !g_str_equal(kind, "exit")) {
 		*time_ns = subject->call.start_ns + subject->call.duration_ns;
 		*thread = subject->call.thread;
-		return "the call had not returned";
+		return "the snapshot was taken";
 	}
 	bool stopped = *kind && !g_str_equal(kind, "exit");
 	return stopped && !subject->kind ? field_text(ending, "text") : NULL;

@@ -12,13 +12,14 @@ struct moment_call {
 	uint64_t start_ns, duration_ns;
 	uint32_t function;
 	bool start_unseen;
+	size_t earlier; // How many of the lane's `returned` came before it.
 };
 
 struct lane {
 	GArray *stack; // Of struct moment_call. Unfinished calls stay when they end.
 	size_t depth; // How many have not ended.
-	struct moment_call last[LAST_CALLS];
-	uint64_t last_count, latest_ns;
+	GArray *returned; // The latest calls that those on the stack have made themselves.
+	uint64_t latest_ns;
 };
 
 struct last_moments {
@@ -28,7 +29,9 @@ struct last_moments {
 
 static void lane_clear(void *data)
 {
-	g_clear_pointer(&((struct lane *)data)->stack, g_array_unref);
+	struct lane *lane = data;
+	g_clear_pointer(&lane->stack, g_array_unref);
+	g_clear_pointer(&lane->returned, g_array_unref);
 }
 
 struct last_moments *last_moments_new(const struct range *range)
@@ -49,11 +52,13 @@ void last_moments_free(struct last_moments *moments)
 
 static void take_edge(struct lane *lane, const struct event *edge)
 {
-	if (!lane->stack)
+	if (!lane->stack) {
 		lane->stack = g_array_new(false, false, sizeof(struct moment_call));
+		lane->returned = g_array_new(false, false, sizeof(struct moment_call));
+	}
 	if (edge->kind == EVENT_BEGIN) {
 		struct moment_call call = { edge->time_ns, 0, edge->id,
-					    edge->flags & EVENT_INFERRED };
+					    edge->flags & EVENT_INFERRED, lane->returned->len };
 		lane->stack->len = lane->depth++;
 		lane->latest_ns = call.start_unseen ? lane->latest_ns : edge->time_ns;
 		g_array_append_val(lane->stack, call);
@@ -63,7 +68,11 @@ static void take_edge(struct lane *lane, const struct event *edge)
 	call->duration_ns = edge->time_ns - call->start_ns;
 	if (edge->flags & EVENT_UNFINISHED)
 		return;
-	lane->last[lane->last_count++ % LAST_CALLS] = *call;
+	size_t first_sibling = lane->depth ? call[-1].earlier : 0;
+	lane->returned->len = call->earlier;
+	if (lane->returned->len - first_sibling >= 8 * LAST_CALLS)
+		g_array_remove_range(lane->returned, first_sibling, 7 * LAST_CALLS);
+	g_array_append_vals(lane->returned, call, 1);
 	lane->latest_ns = edge->time_ns;
 	lane->stack->len = lane->depth;
 }
@@ -101,7 +110,7 @@ static void add_state(json_t *object, const GArray *stretches, uint64_t from_ns,
 	enum time_kind most = TIME_UNKNOWN;
 	for (size_t i = 0; i < parts->len; i++) {
 		const struct stretch *part = &g_array_index(parts, struct stretch, i);
-		if (part->state != STATE_DEAD && part->kind != TIME_TRACER)
+		if (part->state < STATE_STOPPED && part->kind != TIME_TRACER)
 			sums[part->kind] += part->to_ns - part->from_ns;
 		if (sums[part->kind] > sums[most])
 			most = part->kind;
@@ -123,9 +132,10 @@ static json_t *thread_json(const struct last_moments *moments, const struct trac
 				      call_json(trace, &stack[i],
 						i < lane->depth ? end_ns - stack[i].start_ns :
 								  stack[i].duration_ns));
-	for (uint64_t i = lane->last_count - MIN(lane->last_count, LAST_CALLS);
-	     i < lane->last_count; i++) {
-		const struct moment_call *call = &lane->last[i % LAST_CALLS];
+	size_t returned = lane->returned->len;
+	for (size_t i = returned - MIN(returned, LAST_CALLS); i < returned; i++) {
+		const struct moment_call *call =
+			&g_array_index(lane->returned, struct moment_call, i);
 		json_array_append_new(last, call_json(trace, call, call->duration_ns));
 	}
 	const struct trace_thread *thread = trace_thread(trace, id);

@@ -45,6 +45,7 @@ bool pass_run(const struct trace *trace, struct event_feed *feed, const struct r
 {
 	struct pass pass = { { pass_consume }, take, context, .flags = EVENT_ESTIMATED };
 	pass.spans = sample_spans_new(trace, take_sample_edge, &pass);
+	sample_spans_bridge_pauses(pass.spans);
 	bool done = feed->run(feed, range, &pass.sink, error);
 	pass.flags |= EVENT_UNFINISHED; // A thread's last sample is the last that is known of it.
 	sample_spans_finish(pass.spans);

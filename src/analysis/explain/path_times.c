@@ -146,7 +146,7 @@ static void activate(const struct path_timer *timer, struct lane *lane, const st
 		*window, g_array_new(false, false, sizeof(uint32_t)), window->from_ns,
 		stretches_find(activity_of_thread(timer->activity, window->thread), window->from_ns)
 	};
-	uint32_t floor = window->anchor == UINT32_MAX ? ROOT_NODE : OUTSIDE;
+	uint32_t floor = window->anchor == NO_FUNCTION ? ROOT_NODE : OUTSIDE;
 	g_array_append_val(measurement.nodes, floor);
 	for (size_t i = 0; i < lane->frames->len; i++)
 		enter(&measurement, &g_array_index(lane->frames, struct frame, i));

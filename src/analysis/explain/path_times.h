@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analysis/explain/activity.h"
+#include "analysis/explain/census.h"
 #include "trace/call_tree.h"
 
 struct path_time {
@@ -32,7 +33,7 @@ void path_append_names(json_t *names, const struct trace *trace, const struct ca
 struct window {
 	uint32_t thread;
 	uint64_t from_ns, to_ns;
-	// Unless it is UINT32_MAX, paths start at the outermost call of this function that began
+	// Unless it is NO_FUNCTION, paths start at the outermost call of this function that began
 	// at `anchor_ns` or later. That call is the root, and so is any time outside it.
 	uint32_t anchor;
 	uint64_t anchor_ns;

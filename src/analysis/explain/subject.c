@@ -249,13 +249,9 @@ static bool choose_unusual(const struct evidence *evidence, const struct range *
 			   uint32_t rank, struct subject *subject, GError **error)
 {
 	bool has_calls = census_has_calls(evidence->census);
-	uint32_t sampled = census_most_sampled(evidence->census);
-	if (!has_calls && sampled != NO_THREAD) {
-		uint64_t end_ns = CLAMP(evidence->end_ns, range->from_ns, range->to_ns);
-		take_thread_time(evidence, "thread",
-				 (struct call){ range->from_ns, end_ns - range->from_ns, sampled,
-						NO_FUNCTION, .sampled = true },
-				 subject);
+	struct call sampled = census_most_sampled(evidence->census);
+	if (!has_calls && sampled.thread != NO_THREAD) {
+		take_thread_time(evidence, "thread", sampled, subject);
 		return rank == 1 ||
 		       fail_with(error, ERROR_FAILED,
 				 "samples show no calls to rank; pick a --function or a --thread");

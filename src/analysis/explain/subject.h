@@ -5,8 +5,6 @@
 #include "analysis/explain/activity.h"
 #include "analysis/explain/census.h"
 
-#define NO_FUNCTION UINT32_MAX
-
 enum {
 	// A trigger's call is sought among this many more of the slowest than its rank.
 	SUBJECT_SPARE_CALLS = 32

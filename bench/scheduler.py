@@ -55,12 +55,13 @@ def analysis(bench: Bench, rounds: int) -> Iterator[Figure]:
     bench("export", "trace.tar.gz", "-o", "trace.fxt")
     events = sum(bench.report()["events"].values())
     # perf needs about five events a round where we need three.
-    recorded = bench.command(*WITH_TRACEFS, perf, "sched", "record", "-m", "64M", "--",
-                             *pipe_load(rounds * 5 // 8))
-    samples = int(re.findall(r"\((\d+) samples\)", recorded.stderr)[0])
+    bench.command(*WITH_TRACEFS, perf, "sched", "record", "-o", "sched.data", "-m", "64M", "--",
+                  *pipe_load(rounds * 5 // 8))
+    counts = bench.command(perf, "report", "--stats", "-i", "sched.data").stdout
+    samples = int(re.findall(r"SAMPLE events: +(\d+)", counts)[0])
     archive, fxt, peer = best_of(3, lambda: bench.measure(bench.binary, "report", "trace.tar.gz"),
                                  lambda: bench.measure(bench.binary, "report", "trace.fxt"),
-                                 lambda: bench.measure(perf, "sched", "latency"))
+                                 lambda: bench.measure(perf, "sched", "latency", "-isched.data"))
     for name, usage in ("an archive", archive), ("FXT", fxt):
         yield Figure(f"Report on {name}, for each event", usage.wall_s / events * 1e9, "ns",
                      "perf sched latency", peer.wall_s / samples * 1e9, times_faster=10)

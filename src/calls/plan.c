@@ -96,8 +96,7 @@ struct plan_function plan_function(const struct plan *plan, size_t index)
 	const struct verdict *verdict = &plan->verdicts[index];
 	return (struct plan_function){ .state = reasons[verdict->reason].state,
 				       .reason = reasons[verdict->reason].text,
-				       .owner = verdict->owner,
-				       .side_entry = verdict->side_entry };
+				       .owner = verdict->owner };
 }
 
 size_t plan_window_from(const struct plan *plan, uint32_t offset)

@@ -4,6 +4,9 @@
 // An exit is recorded when control leaves a function with its frame gone: by a return, by a direct,
 // conditional or indirect tail call, or by running on into the next function. Its `stack` equals
 // the entry's. A jump back to the first byte is a loop and records nothing.
+//
+// A tail call into the middle of a function is recorded as an entry of that function, provided that
+// the one which jumps is traced. Otherwise an exit may come with no entry before it.
 #pragma once
 
 #include <stdint.h>
@@ -25,8 +28,6 @@ struct plan_function {
 	const char *reason; // Static text that completes "because ...". NULL if traced.
 	size_t owner; // Whose exits a cold part holds. Otherwise, or if unknown, the function
 		      // itself.
-	// Other code jumps into its middle, so its exit may be recorded with no entry before it.
-	bool side_entry;
 };
 
 struct plan_options {

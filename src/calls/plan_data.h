@@ -47,9 +47,7 @@ enum plan_state reason_state(enum reason reason);
 struct verdict {
 	uint32_t owner;
 	uint32_t next_part; // Links an owner's cold parts; NO_FUNCTION ends the list.
-	uint8_t reason;
-	bool side_entry;
-	uint16_t unused;
+	uint32_t reason;
 };
 
 // In the order in which the probes of one instruction run.
@@ -71,7 +69,8 @@ struct site {
 	uint32_t offset; // Of the instruction.
 	uint8_t kind;
 	uint8_t care;
-	uint16_t unused;
+	bool into_middle; // An exit by a direct jump into the middle of another function.
+	uint8_t unused;
 };
 
 // How control gets from the text to a window's trampoline.

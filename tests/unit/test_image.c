@@ -74,6 +74,28 @@ static void test_point_keeps_flags_and_red_zone(void **state)
 	assert_int_equal(specimen->ring->position, 2 * sizeof(struct ring_slot));
 }
 
+static void test_jump_into_another_function(void **state)
+{
+	g_autoptr(specimen_t) specimen = specimen_new(
+		".type guest, @function; guest: cmp edi, 1; jb 1f; ret; .size guest, . - guest; .p2align 4;"
+		".type host, @function; host: mov eax, 7; 1: adc eax, 100; ret; .size host, . - host; .p2align 4");
+	specimen_patch(specimen, (struct image_options){ 0 });
+	for (int round = 0; round < 2; round++) {
+		uint64_t registers[16] = { 0 };
+		specimen_call(function_named(specimen, "guest"), registers, NULL, NULL);
+		assert_int_equal(registers[RAX], 101);
+		specimen_edit(specimen,
+			      image_drop_edits(specimen->image, NULL, (bool[]){ false, true }), 0);
+	}
+	size_t count;
+	const struct ring_slot *slots = specimen_slots(specimen, &count);
+	assert_int_equal(count, 6);
+	for (size_t i = 0; i < count; i++) {
+		assert_int_equal(slots[i].site, 2 * SPECIMEN_FIRST_ID + i % 4);
+		assert_int_equal(slots[i].stack, slots[0].stack);
+	}
+}
+
 static void test_ring_wraps(void **state)
 {
 	g_autoptr(specimen_t) specimen = specimen_new(assembly);
@@ -242,6 +264,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(test_watching_alone),
 		cmocka_unit_test(test_point_keeps_flags_and_red_zone),
+		cmocka_unit_test(test_jump_into_another_function),
 		cmocka_unit_test(test_ring_wraps),
 		cmocka_unit_test(test_lossless_probe_waits),
 		cmocka_unit_test(test_loader_probe_waits),

@@ -77,8 +77,7 @@ static void test_each_reason(void **state)
 		    (found.reason && !strstr(found.reason, cases[i].reason)))
 			fail_msg("%s: %s", cases[i].name, found.reason ? found.reason : "traced");
 	}
-	assert_true(verdict_of(specimen, "last").side_entry);
-	assert_false(verdict_of(specimen, "empty_too").side_entry);
+
 	assert_null(plan_refusal(specimen->plan));
 	assert_false(plan_uses_gs(specimen->plan));
 }
@@ -208,6 +207,14 @@ static void test_return_after_a_call_that_never_returns(void **state)
 	assert_int_equal(call_patched(text, 1, 2), 0);
 }
 
+static void test_cold_part_of_one_byte(void **state)
+{
+	const char *text = MACROS "fn f; test edi, edi; jz f.cold; call last; ret; end f;"
+				  "fn f.cold; ret; end f.cold;"
+				  ".type g, @function; g: mov eax, 1; ret; end g" LAST;
+	assert_int_equal(call_patched(text, 0, 2), 0);
+}
+
 // As GNU C compiles `goto *(&&base + offsets[i])`.
 static void test_offsets_from_a_label(void **state)
 {
@@ -230,6 +237,7 @@ int main(void)
 		cmocka_unit_test(test_nameless_cold_parts),
 		cmocka_unit_test(test_flags_cross_calls),
 		cmocka_unit_test(test_return_after_a_call_that_never_returns),
+		cmocka_unit_test(test_cold_part_of_one_byte),
 		cmocka_unit_test(test_offsets_from_a_label),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);

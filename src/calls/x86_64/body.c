@@ -125,8 +125,13 @@ enum reason body_decode(struct body *body, uint32_t function)
 	body->unreached = false;
 	g_array_set_size(body->steps, 0);
 	for (uint32_t i = function; i != NO_FUNCTION; i = atlas->verdicts[i].next_part) {
-		if (atlas->pieces[i].facts & PIECE_BROKEN || !decode_piece(body, &atlas->pieces[i]))
+		const struct piece *piece = &atlas->pieces[i];
+		size_t first = body->steps->len;
+		if (piece->facts & PIECE_BROKEN || !decode_piece(body, piece))
 			return REASON_UNDECODABLE;
+		if (i != function && !(body->facts & PIECE_TABLE) &&
+		    !bit_test(atlas->stored, piece->start) && !bit_test(atlas->taken, piece->start))
+			body_step(body, first)->marks |= STEP_OPENS_PART;
 	}
 	body->entry = body_step(body, 0)->op.kind == OP_ENDBR;
 	if (body->entry &&

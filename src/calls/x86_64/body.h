@@ -18,6 +18,9 @@ enum step_mark {
 	STEP_SITE = 1 << 4,
 	STEP_LOOP = 1 << 5, // It jumps to the entry, and must not pass the entry's probe.
 	STEP_SOURCE = 1 << 6, // It jumps into a window.
+
+	STEP_OPENS_PART =
+		1 << 7, // It starts a cold part, to which only branches are known to lead.
 };
 
 struct step {

@@ -74,6 +74,8 @@ static bool can_end_in_call(const struct search *search, size_t first, size_t la
 
 static bool can_be_bypassed(const struct step *head)
 {
+	if (head->marks & STEP_OPENS_PART)
+		return true;
 	if ((head->marks & (STEP_PINNED | STEP_BRANCHED)) != STEP_BRANCHED)
 		return false;
 	// A call that is made with a frame never returns to a place that has none.
@@ -213,7 +215,7 @@ static bool take_path(struct search *search)
 		g_array_append_val(body->windows, window);
 		bool overwritten = choice->kind != WINDOW_BYPASSED;
 		for (struct step *step = head + overwritten; step <= last; step++) {
-			if (step->marks & STEP_BRANCHED &&
+			if (step->marks & (STEP_BRANCHED | STEP_OPENS_PART) &&
 			    demand_sources(search, head, step, overwritten))
 				complete = false;
 		}
@@ -225,7 +227,7 @@ static bool take_path(struct search *search)
 static void release_sources(struct search *search, const struct step *branch)
 {
 	struct step *target = own_target(search, branch);
-	target->marks |= STEP_PINNED;
+	target->marks = (target->marks & ~STEP_OPENS_PART) | STEP_PINNED;
 	for (size_t i = 0; i < search->count; i++) {
 		struct step *step = &search->steps[i];
 		if (step->marks & STEP_SOURCE && own_target(search, step) == target)

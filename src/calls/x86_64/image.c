@@ -215,16 +215,30 @@ static void add_original(const struct image *image, uint32_t offset, uint8_t len
 		add_edit(edits, &edit);
 }
 
-static void add_silencers(const struct image *image, size_t window, GArray *edits)
+static void add_silencers(const struct image *image, size_t index, const bool *before,
+			  const bool *after, GArray *edits)
 {
+	const struct window *window = image_window(image, index);
 	struct marks marks;
-	trampoline_marks(image, window, &marks);
+	trampoline_marks(image, index, &marks);
 	for (size_t i = 0; i < marks.count; i++) {
 		const struct mark *mark = &marks.list[i];
-		if (mark_is_droppable(mark))
+		if (mark_is_dropped(mark, window, after) && !mark_is_dropped(mark, window, before))
 			add_transfer(edits, image->code.address + mark->start, JUMP_BYTES,
 				     OPCODE_JUMP, image->code.address + mark->end);
 	}
+}
+
+static bool enters_another(const struct plan *plan, const struct window *window, size_t first_site)
+{
+	for (size_t i = first_site; i < plan->sites->len; i++) {
+		const struct site *site = &g_array_index(plan->sites, struct site, i);
+		if (site->offset >= window->offset + window->length)
+			break;
+		if (site->into_middle)
+			return true;
+	}
+	return false;
 }
 
 GArray *image_drop_edits(const struct image *image, const bool *before, const bool *after)
@@ -234,12 +248,13 @@ GArray *image_drop_edits(const struct image *image, const bool *before, const bo
 	g_autofree bool *stays_patched = find_patched(plan, &image->options, after);
 	GArray *edits = g_array_new(false, false, sizeof(struct image_edit));
 	g_autoptr(GArray) silencers = g_array_new(false, false, sizeof(struct image_edit));
-	for (size_t i = 0; i < plan->windows->len; i++) {
+	for (size_t i = 0, site = 0; i < plan->windows->len; i++) {
 		const struct window *window = window_at(plan, i);
 		uint32_t function = window->function;
+		site = skip_sites(plan, site, window);
 		if (stays_patched[function]) {
-			if (after && after[function] && !(before && before[function]))
-				add_silencers(image, i, silencers);
+			if ((after && after[function]) || enters_another(plan, window, site))
+				add_silencers(image, i, before, after, silencers);
 		} else if (was_patched[function]) {
 			add_original(image, window->offset, window_edit_bytes(window), edits);
 			if (window->kind == WINDOW_HOP)

@@ -199,10 +199,8 @@ static bool pass_facts(struct atlas *atlas, const GArray *links)
 		uint32_t passed = atlas->pieces[from].facts & (PIECE_RED_ZONE | PIECE_FLAGS_OUT);
 		changed |= (passed & ~atlas->pieces[to].facts) != 0;
 		atlas->pieces[to].facts |= passed;
-		if (link->to_middle && link->kind != EDGE_TABLE) {
-			atlas->verdicts[to].side_entry = true;
+		if (link->to_middle && link->kind != EDGE_TABLE)
 			atlas->pieces[from].facts |= atlas->pieces[to].facts & PIECE_RED_ZONE;
-		}
 	}
 	return changed;
 }

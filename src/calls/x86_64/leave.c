@@ -128,13 +128,6 @@ static bool is_at_head(const struct window *window, const struct marks *marks,
 	return mark == &marks->list[window->kind == WINDOW_CALL];
 }
 
-static bool is_dropped(const struct leaver *leaver, const struct window *window,
-		       const struct mark *mark)
-{
-	const bool *dropped = leaver->thread->dropped;
-	return dropped && dropped[window->function] && mark_is_droppable(mark);
-}
-
 // Goes one mark on. Returns IMAGE_OUTSIDE if it can go further.
 static enum image_outcome advance(struct leaver *leaver, size_t index, bool tired)
 {
@@ -153,7 +146,8 @@ static enum image_outcome advance(struct leaver *leaver, size_t index, bool tire
 	if (tired && mark->kind != MARK_GLUE)
 		return IMAGE_STUCK;
 	bool well = mark->kind == MARK_PROBE ?
-			    run_probe(leaver, mark, !is_dropped(leaver, window, mark)) :
+			    run_probe(leaver, mark,
+				      !mark_is_dropped(mark, window, leaver->thread->dropped)) :
 			    step(leaver);
 	if (well)
 		return IMAGE_OUTSIDE;

@@ -5,10 +5,12 @@ enum {
 	LOOK_BACK_STEPS = 16
 };
 
-static void add_site(struct body *body, const struct step *step, enum site_kind kind, uint8_t care)
+static struct site *add_site(struct body *body, const struct step *step, enum site_kind kind,
+			     uint8_t care)
 {
 	struct site site = { .offset = step->offset, .kind = kind, .care = care };
 	g_array_append_val(body->sites, site);
+	return &g_array_index(body->sites, struct site, body->sites->len - 1);
 }
 
 static bool may_pass_flags(const struct body *body)
@@ -126,6 +128,13 @@ static bool is_piece_boundary(const struct atlas *atlas, int64_t target)
 	       instruction_is_filler(instruction_decode(atlas->text, target, atlas->text->size));
 }
 
+static bool is_in_middle(const struct atlas *atlas, int64_t target)
+{
+	uint32_t index = atlas_piece_at(atlas, target);
+	return index != NO_FUNCTION && !(atlas->functions[index].flags & FUNCTION_PLT) &&
+	       target > instruction_after_endbr(atlas->text, atlas->pieces[index].start);
+}
+
 static enum reason add_direct_jump(struct body *body, const struct step *step)
 {
 	int64_t target = body_target(body, step);
@@ -133,7 +142,8 @@ static enum reason add_direct_jump(struct body *body, const struct step *step)
 		return REASON_NONE;
 	if (has_frame(step->depth))
 		return is_piece_boundary(body->atlas, target) ? REASON_NONE : REASON_SHARED_FRAME;
-	add_site(body, step, SITE_AT_EXIT, care_towards(body, target));
+	add_site(body, step, SITE_AT_EXIT, care_towards(body, target))->into_middle =
+		is_in_middle(body->atlas, target);
 	return REASON_NONE;
 }
 

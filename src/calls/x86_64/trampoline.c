@@ -44,6 +44,8 @@ size_t trampoline_size_bound(const struct plan *plan, const struct image_options
 			break;
 		bool plain = !watched && !site->care && site->kind != SITE_AT_POINT;
 		size += plain ? PROBE_PLAIN_BYTES : PROBE_MAX_BYTES;
+		if (site->into_middle)
+			size += PROBE_MAX_BYTES;
 		if (site->kind == SITE_AT_UNSURE_EXIT)
 			size += PROBE_RANGE_BYTES * count_pieces(plan, window->function);
 	}
@@ -161,6 +163,45 @@ static bool describe_probe(const struct writer *writer, const struct site *site,
 	return probe->to_ring || probe->to_watch;
 }
 
+static void place_probe(struct writer *writer, const struct probe *probe, enum site_kind kind,
+			uint32_t function)
+{
+	// The jump that turns a probe off must not cross a page.
+	struct code *code = writer->code;
+	uint32_t start = code->size;
+	while (code_here(code) % TEXT_PAGE_BYTES > TEXT_PAGE_BYTES - JUMP_BYTES)
+		code_byte(code, OPCODE_NOP);
+	if (code->size > start)
+		add_mark(writer, MARK_MOVED, start);
+	start = code->size;
+	uint32_t published = probe_emit(code, probe);
+	struct mark *mark = add_mark(writer, MARK_PROBE, start);
+	if (mark) {
+		mark->published = probe->notifies ? published : area_offset(writer, published);
+		mark->site_kind = kind;
+		mark->function = function;
+	}
+}
+
+// Such a jump passes the other function's own entry probe by. glibc's memcpy does most of its work
+// after one.
+static void emit_side_entry(struct writer *writer, struct probe probe)
+{
+	const struct plan *plan = writer->image->plan;
+	const struct image_options *options = &writer->image->options;
+	size_t count;
+	const struct module_function *other =
+		module_function_at(plan->module, target_address(writer) - options->bias);
+	if (!other)
+		return;
+	uint32_t function = plan->verdicts[other - module_functions(plan->module, &count)].owner;
+	if (plan->verdicts[function].reason || !(options->selection[function] & IMAGE_TRACE))
+		return;
+	probe.site = (options->first_id + function) << 1;
+	probe.to_watch = false;
+	place_probe(writer, &probe, SITE_AT_EXIT, function);
+}
+
 static void emit_probe(struct writer *writer, const struct site *site)
 {
 	struct probe probe;
@@ -172,20 +213,9 @@ static void emit_probe(struct writer *writer, const struct site *site)
 		probe.emit_push = push_jump_target;
 		probe.context = writer;
 	}
-	// The jump that turns a probe off must not cross a page.
-	struct code *code = writer->code;
-	uint32_t start = code->size;
-	while (code_here(code) % TEXT_PAGE_BYTES > TEXT_PAGE_BYTES - JUMP_BYTES)
-		code_byte(code, OPCODE_NOP);
-	if (code->size > start)
-		add_mark(writer, MARK_MOVED, start);
-	start = code->size;
-	uint32_t published = probe_emit(code, &probe);
-	struct mark *mark = add_mark(writer, MARK_PROBE, start);
-	if (mark) {
-		mark->published = probe.notifies ? published : area_offset(writer, published);
-		mark->site_kind = site->kind;
-	}
+	place_probe(writer, &probe, site->kind, writer->window->function);
+	if (site->into_middle && probe.to_ring)
+		emit_side_entry(writer, probe);
 }
 
 // The next site, if it is at the instruction and of a kind up to `last`.
@@ -216,7 +246,7 @@ static int64_t redirection(const struct writer *writer)
 	const struct window *window = image_window(writer->image, index);
 	bool hidden = target > window->offset ||
 		      (target == window->offset && window->kind == WINDOW_BYPASSED);
-	return hidden ? target : -1;
+	return hidden && window->function == function ? target : -1;
 }
 
 static uint8_t condition_of(const struct writer *writer)

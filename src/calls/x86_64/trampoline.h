@@ -25,12 +25,13 @@ struct mark {
 	uint32_t start, end;
 	uint32_t published; // Where a probe has recorded something.
 	uint32_t original; // The offset in the text of the instruction that runs next.
+	uint32_t function; // Whose event a probe records.
 	uint8_t kind;
 	uint8_t site_kind;
 };
 
 enum {
-	MAX_MARKS = 4 * WINDOW_MAX_BYTES + 8
+	MAX_MARKS = 6 * WINDOW_MAX_BYTES + 8
 };
 
 struct marks {
@@ -73,9 +74,11 @@ static inline const struct mark *marks_find(const struct marks *marks, uint32_t 
 	return mark;
 }
 
-// Whether it is a probe that dropping its function turns off.
-static inline bool mark_is_droppable(const struct mark *mark)
+// Whether it is a probe that is turned off. `dropped` may be NULL.
+static inline bool mark_is_dropped(const struct mark *mark, const struct window *window,
+				   const bool *dropped)
 {
-	return mark->kind == MARK_PROBE && mark->site_kind != SITE_AT_LOADER &&
-	       mark->site_kind != SITE_AT_POINT;
+	return dropped && mark->kind == MARK_PROBE &&
+	       (dropped[window->function] || dropped[mark->function]) &&
+	       mark->site_kind != SITE_AT_LOADER && mark->site_kind != SITE_AT_POINT;
 }

@@ -143,6 +143,7 @@ static void add_buffer(struct auxtrace *aux, struct perf_record *record)
 	buffer.read_tsc = cursor_u64(c);
 	cursor_u32(c);
 	int32_t tid = cursor_u32(c), cpu = cursor_u32(c);
+	aux->whole_cpus |= tid == -1;
 	struct queue *queue = need_queue(aux, cpu, tid);
 	if (!queue)
 		refuse(aux, "Intel PT of more than 65,536 threads");

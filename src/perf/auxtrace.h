@@ -7,6 +7,7 @@
 
 struct auxtrace {
 	bool present;
+	bool whole_cpus; // Whoever ran was traced, and not only chosen threads.
 	struct timing_settings timing;
 	GPtrArray *queues; // Of struct queue.
 	GArray *losses;

@@ -23,8 +23,8 @@ struct perf_data {
 	GArray *kept_tsc, *kept_ns; // NULL to keep everything.
 	GHashTable *kept_pids; // The same.
 	int32_t started_pid;
-uint64_t started_ns;
-const struct infile *progress;
+	uint64_t started_ns;
+	const struct infile *progress;
 };
 
 struct perf_data *perf_data_new(struct trace *trace, const json_t *extra,
@@ -194,14 +194,13 @@ void perf_data_keep_process(struct perf_data *data, int32_t pid)
 
 void perf_data_keep_from_exec(struct perf_data *data, int32_t pid)
 {
-const GArray *execs = pt_history_execs(data->sideband.history);
-data->started_pid = pid;
-data->started_ns = UINT64_MAX;
-for (size_t i = 0; i < execs->len; i++) {
-struct exec exec = g_array_index(execs, struct exec, i);
-if (exec.tid == pid)
-data->started_ns = MIN(data->started_ns, exec.time_ns);
-}
+	const GArray *execs = pt_history_execs(data->sideband.history);
+	data->started_pid = pid;
+	for (size_t i = 0; i < execs->len; i++) {
+		struct exec exec = g_array_index(execs, struct exec, i);
+		if (exec.tid == pid && (!data->started_ns || exec.time_ns < data->started_ns))
+			data->started_ns = exec.time_ns;
+	}
 }
 
 struct perf_reach perf_data_reach(const struct perf_data *data)
@@ -227,8 +226,9 @@ struct perf_reach perf_data_reach(const struct perf_data *data)
 
 static bool wants_process(void *context, int32_t pid, uint64_t time_ns)
 {
-const struct perf_data *data = context;
-if (pid == data->started_pid && time_ns < data->started_ns) return false;
+	const struct perf_data *data = context;
+	if (pid == data->started_pid && time_ns < data->started_ns)
+		return false;
 	return !data->kept_pids || g_hash_table_contains(data->kept_pids, GINT_TO_POINTER(pid));
 }
 
@@ -359,7 +359,7 @@ bool perf_data_decode(struct perf_data *data, const struct infile *progress, GEr
 	if (!binaries_check_executable(data->binaries, error))
 		return false;
 	data->progress = progress;
-	pt_history_seal(data->sideband.history);
+	pt_history_seal(data->sideband.history, data->aux.whole_cpus);
 	g_autoptr(code_t) code = code_new(data->binaries);
 	decode_packets(data, code);
 	decode_samples(data, code);

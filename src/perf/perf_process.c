@@ -138,6 +138,13 @@ static bool catch_up(struct perf_process *perf, GError **error)
 	return command(perf, perf->version >= PERF_ANSWERS_PING ? "ping\n" : "enable\n", error);
 }
 
+static off_t output_size(const struct perf_process *perf)
+{
+	g_autofree char *inner = g_build_filename(perf->output, "data", NULL);
+	struct stat status;
+	return stat(inner, &status) && stat(perf->output, &status) ? 0 : status.st_size;
+}
+
 static void prepare_child(void *unused)
 {
 	sigset_t none;
@@ -178,7 +185,9 @@ struct perf_process *perf_process_start(char **words, unsigned version, const ch
 		return NULL;
 	if (version < PERF_TAKES_COMMANDS) {
 		fd_close(&perf->control);
-		await(perf, START_MS, false);
+		for (int waited = 0; perf->pid && waited < PATIENCE_MS && !output_size(perf); waited += QUIET_MS)
+await(perf, QUIET_MS, false);
+await(perf, START_MS, false);
 	}
 	bool live = perf->control >= 0 ? catch_up(perf, error) : check_ending(perf, error);
 	return live ? g_steal_pointer(&perf) : NULL;
@@ -199,13 +208,6 @@ bool perf_process_poll(struct perf_process *perf, GError **error)
 {
 	await(perf, 0, false);
 	return check_ending(perf, error);
-}
-
-static off_t output_size(const struct perf_process *perf)
-{
-	g_autofree char *inner = g_build_filename(perf->output, "data", NULL);
-	struct stat status;
-	return stat(inner, &status) && stat(perf->output, &status) ? 0 : status.st_size;
 }
 
 bool perf_process_snapshot(struct perf_process *perf, GError **error)

@@ -98,10 +98,11 @@ static void add_switch(struct sideband *sideband, struct perf_record *record,
 		trailer.tid = cursor_u32(&record->body);
 	}
 	sideband->has_switches |= !starts_trace;
-	pt_history_add_thread(sideband->history, trailer.pid, trailer.tid);
+	if (record->type != PERF_RECORD_SWITCH_CPU_WIDE)
+		pt_history_add_thread(sideband->history, trailer.pid, trailer.tid);
 	if (trailer.cpu >= 0)
 		pt_history_add_switch(sideband->history, trailer.time_ns, trailer.cpu,
-				   leaves ? NO_TID : trailer.tid);
+				      leaves ? NO_TID : trailer.tid);
 }
 
 void sideband_add(struct sideband *sideband, const struct perf_file *file,

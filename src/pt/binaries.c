@@ -186,6 +186,16 @@ static char *perf_cache_path(const char *build_id, const char *name)
 			       build_id + MIN(strlen(build_id), 2), name);
 }
 
+// Seeks perf's copy of a file, and then wherever else that build may be. It keeps its own name.
+static struct module *open_build(struct binaries *binaries, const char *path, const char *build_id, const char *copy)
+{
+g_autofree char *folder = perf_cache_path(build_id, "");
+g_autofree char *escaped = g_strescape(path, NULL);
+g_autoptr(json_t) wanted = json_pack("{ss ss ss}", "path", escaped, "build_id", build_id, "copy", copy);
+g_autoptr(module_t) module = module_restore(wanted, folder, &binaries->search, NULL);
+return module && is_build(module, build_id) ? g_steal_pointer(&module) : NULL;
+}
+
 static struct module *own_vdso(struct binaries *binaries)
 {
 	g_autoptr(GArray) maps = maps_read(getpid(), NULL);
@@ -202,8 +212,7 @@ static struct module *seek_vdso(struct binaries *binaries, const char *build_id)
 	g_autoptr(module_t) own = own_vdso(binaries);
 	if (own && (build_id ? is_build(own, build_id) : binaries->same_kernel))
 		return g_steal_pointer(&own);
-	g_autofree char *cached = build_id ? perf_cache_path(build_id, "vdso") : NULL;
-	return cached ? module_open(cached, &binaries->search, NULL) : NULL;
+	return build_id ? open_build(binaries, VDSO, build_id, "vdso") : NULL;
 }
 
 static struct module *seek_file(struct binaries *binaries, const char *path, const char *build_id)
@@ -218,18 +227,9 @@ static struct module *seek_file(struct binaries *binaries, const char *path, con
 	g_autoptr(module_t) namesake = module_open(rooted, search, &refusal);
 	if (namesake && (!build_id || is_build(namesake, build_id)))
 		return g_steal_pointer(&namesake);
-	if (!build_id && search->symfs)
-		return NULL;
-	if (build_id) {
-		g_autofree char *escaped = g_strescape(path, NULL);
-		g_autoptr(json_t) wanted =
-			json_pack("{ss ss}", "path", escaped, "build_id", build_id);
-		struct module *found = module_restore(wanted, search->symfs ?: "/", search, NULL);
-		g_autofree char *cached = perf_cache_path(build_id, "elf");
-		g_autoptr(module_t) module = found ?: module_open(cached, search, NULL);
-		if (module && is_build(module, build_id))
-			return g_steal_pointer(&module);
-	}
+struct module *found = build_id ? open_build(binaries, path, build_id, "elf") : NULL;
+if (found)
+return found;
 	if (namesake) {
 		g_autofree char *complaint = g_strdup_printf(
 			"it has build id %s, but %s was recorded; give that build with --executable "

@@ -219,7 +219,7 @@ static void decode_chunks(struct decoder *decoder, struct chunk *chunks, size_t 
 			  uint64_t total_bytes)
 {
 	const struct pt_job *job = decoder->job;
-	size_t threads = MIN(job->threads ?: g_get_num_processors(), count);
+	size_t threads = MIN(g_get_num_processors(), count);
 	GThreadPool *pool =
 		threads > 1 ? g_thread_pool_new(decode_chunk, decoder, threads, false, NULL) : NULL;
 	uint64_t done_bytes = 0;

@@ -12,7 +12,6 @@ struct pt_job {
 	struct timing_settings timing;
 	const struct pt_history *history;
 	struct code *code;
-	unsigned threads; // 0 for one on each CPU.
 	// Both may be NULL. They are called on the caller's thread.
 	bool (*wants)(void *context, int32_t pid, uint64_t time_ns);
 	void (*progress)(void *context, uint64_t done, uint64_t total);

@@ -144,6 +144,9 @@ static void land(struct flow *flow, const struct branch *branch)
 	struct frame top = *frames_top(frames);
 	bool returned = branch->kind == BRANCH_RETURN;
 	size_t index = find_landing(flow, branch, frames->depth - returned);
+	// Text may lack the line of the call that a return ends.
+	if (index == NOT_FOUND && top.return_address && top.callee == frame_of(flow, branch).callee)
+		return;
 	if (index != NOT_FOUND) {
 		frames_unwind(frames, index + 1);
 	} else if (top.role == ROLE_UNWIND || (returned && frames->depth == 1 && !top.in_kernel)) {
@@ -262,6 +265,8 @@ static void come_back(struct flow *flow, const struct branch *branch, struct fra
 		land(flow, branch);
 	} else if (frame.in_kernel) {
 		frame.kind = top->in_kernel ? FRAME_CALL : FRAME_KERNEL_ENTRY;
+		if (top->in_kernel && top->kind == FRAME_CALL && !top->return_address)
+			frames_pop(frames, EVENT_INFERRED);
 		frames_push(frames, frame, EVENT_INFERRED);
 	} else if (top->role == ROLE_PLAIN && frames->depth > 1 &&
 		   frames->open[frames->depth - 2].kind == FRAME_SIGNAL) {
@@ -446,8 +451,8 @@ static void follow_rare(struct flow *flow, const struct branch *branch, GHashTab
 static inline bool is_plain_return(const struct frames *frames, const struct branch *branch)
 {
 	const struct frame *top = &frames->open[frames->depth - 1];
-	return frames->depth > 1 && top->kind == FRAME_CALL && top->role != ROLE_SWITCH &&
-	       frame_returns_to(top, branch->address, frames->slack);
+	return frames->depth > 1 && branch->place && top->kind == FRAME_CALL &&
+	       top->role != ROLE_SWITCH && frame_returns_to(top, branch->address, frames->slack);
 }
 
 void flow_follow(struct flow *flow, const struct branch *branches, size_t count, GHashTable *gaps)
@@ -463,6 +468,9 @@ void flow_follow(struct flow *flow, const struct branch *branches, size_t count,
 		} else if (running && branch->kind == BRANCH_RETURN &&
 			   is_plain_return(frames, branch)) {
 			frames_pop(frames, 0);
+			if (G_UNLIKELY(at_entry(
+				    branch))) // The call was its function's last instruction.
+				follow_jump(flow, branch);
 		} else if (running &&
 			   (branch->kind == BRANCH_JUMP || branch->kind == BRANCH_INDIRECT)) {
 			follow_jump(flow, branch);

@@ -127,7 +127,7 @@ static void seal_process(void *pid, void *data, void *unused)
 
 // The kernel notes a departure just before it stops the trace, and an arrival just after it
 // starts it. So the CPU changes hands midway between the two.
-static void seal_cpu(void *cpu, void *data, void *unused)
+static void seal_cpu(void *cpu, void *data, void *traced)
 {
 	GArray *table = data;
 	address_table_sort(table);
@@ -139,7 +139,8 @@ static void seal_cpu(void *cpu, void *data, void *unused)
 		bool after_departure = previous.tid == NO_TID;
 		uint64_t away_ns = stint.time_ns - previous.time_ns;
 		previous = stint;
-		if (stint.tid == NO_TID)
+		if (stint.tid == NO_TID ||
+		    (traced && !g_hash_table_contains(traced, GINT_TO_POINTER(stint.tid))))
 			continue;
 		stint.time_ns -= after_departure ? away_ns / 2 : 0;
 		if (kept)
@@ -149,10 +150,10 @@ static void seal_cpu(void *cpu, void *data, void *unused)
 	g_array_set_size(table, kept);
 }
 
-void pt_history_seal(struct pt_history *history)
+void pt_history_seal(struct pt_history *history, bool whole_cpus)
 {
 	g_hash_table_foreach(history->processes, seal_process, NULL);
-	g_hash_table_foreach(history->cpus, seal_cpu, NULL);
+	g_hash_table_foreach(history->cpus, seal_cpu, whole_cpus ? NULL : history->pids);
 }
 
 int32_t pt_history_pid(const struct pt_history *history, int32_t tid)
@@ -195,8 +196,8 @@ static const struct region *find_mapped(const struct pt_history *history, int32_
 	return NULL;
 }
 
-const struct region *pt_history_region(const struct pt_history *history, int32_t pid, uint64_t time_ns,
-				    uint64_t address)
+const struct region *pt_history_region(const struct pt_history *history, int32_t pid,
+				       uint64_t time_ns, uint64_t address)
 {
 	pid = address_in_kernel(address) ? KERNEL_PID : pid;
 	const struct region *region = find_mapped(history, pid, time_ns, address);

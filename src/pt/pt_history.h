@@ -47,13 +47,14 @@ void pt_history_add_fork(struct pt_history *history, uint64_t time_ns, int32_t p
 void pt_history_add_exec(struct pt_history *history, uint64_t time_ns, int32_t pid);
 // A thread comes onto the CPU; with NO_TID, one leaves it.
 void pt_history_add_switch(struct pt_history *history, uint64_t time_ns, int32_t cpu, int32_t tid);
-void pt_history_seal(struct pt_history *history);
+// Unless `whole_cpus` were traced, only the threads that were added can have been.
+void pt_history_seal(struct pt_history *history, bool whole_cpus);
 
 // The thread's own id if nothing says otherwise.
 int32_t pt_history_pid(const struct pt_history *history, int32_t tid);
 // NULL if nothing is known to be there.
-const struct region *pt_history_region(const struct pt_history *history, int32_t pid, uint64_t time_ns,
-				    uint64_t address);
+const struct region *pt_history_region(const struct pt_history *history, int32_t pid,
+				       uint64_t time_ns, uint64_t address);
 struct view pt_history_view(const struct pt_history *history, int32_t pid, uint64_t time_ns);
 // Its `tid` is NO_TID if the CPU has no switches at all.
 struct stint pt_history_stint(const struct pt_history *history, int32_t cpu, uint64_t time_ns);

@@ -200,8 +200,9 @@ static void note_frequency(struct walk *walk)
 RARE static void arrive(struct walk *walk, enum branch_kind kind, uint64_t address)
 {
 	read_clock(walk);
-	if (walk->time_ns >= MIN(walk->stint.end_ns, walk->blocks->view.end_ns))
-		begin_run(walk, true);
+	bool may_switch = walk->state != SEEKING || walk->stream->tid == NO_TID;
+if ((may_switch && walk->time_ns >= walk->stint.end_ns) || walk->time_ns >= walk->blocks->view.end_ns)
+begin_run(walk, may_switch);
 	struct block *to = blocks_at(walk->blocks, address);
 	if (to) {
 		walk->state = FOLLOWING;

@@ -114,6 +114,12 @@ class Recording:
         return struct.pack("<IIQQQQQ", PMU_TYPE, 112, config, 1, sample_type, 4, flags).ljust(
             112, b"\0")
 
+    def _read_tsc(self, key: int, end: int) -> int:
+        """When perf read a stream up to `end`: at its last timestamp, or when all was over."""
+        stream = self.streams[key]
+        stamps = [at for at in self.stamps[key] if at < end < len(stream)]
+        return int.from_bytes(stream[stamps[-1]:][:7], "little") if stamps else self.end_tsc
+
     def _records(self) -> bytes:
         per_cpu = bool(self.settings.cpus)
         info = [self.trace_type, PMU_TYPE, TIME_SHIFT, (1 << TIME_SHIFT) // TSC_PER_NS, 0, 1, 0x400,
@@ -124,7 +130,8 @@ class Recording:
             tid, cpu = (self.threads[0].tid, key) if per_cpu else (key, -1)
             for start, end in self.pieces.get(key, [(0, len(stream))]):
                 data = _padded(stream[start:end])
-                body = struct.pack("<QQQIiixxxx", len(data), start, self.end_tsc, index, tid, cpu)
+                body = struct.pack("<QQQIiixxxx", len(data), start, self._read_tsc(key, end), index,
+                                   tid, cpu)
                 records += [_record(AUXTRACE, body), data]
         for pid, tid, parent in self.threads:
             time = self.time_ns(self.end_tsc)

@@ -164,8 +164,10 @@ static bool serve_loader(struct space *space)
 		struct ring *ring = asking->ring; // Lasts as long as the space.
 		if (!ring || !__atomic_load_n(&ring->header->request, __ATOMIC_ACQUIRE))
 			continue;
+		space->in_loader = space->lanes->len == 1;
 		if (space->state == SPACE_LIVE)
 			setup_modules(space, asking->about.tid);
+		space->in_loader = false;
 		for (size_t j = 0; j < space->lanes->len; j++)
 			if (((struct lane *)space->lanes->pdata[j])->ring == ring)
 				lane_note_stop(space->lanes->pdata[j], since_ticks, clock_ticks());
@@ -216,9 +218,9 @@ static bool calls_poll(struct source *source, GError **error)
 	if (calls->seen_serial != engine->next_serial)
 		calls->busy_until_ns = now + BUSY_FOR_NS;
 	calls->seen_serial = engine->next_serial;
-	uint64_t interval = busy || now < calls->busy_until_ns		 ? BUSY_POLL_NS :
-			    calls->drain || engine->options->watch_count ? NS_PER_MS :
-									   IDLE_POLL_NS;
+	uint64_t interval = busy || now < calls->busy_until_ns ? BUSY_POLL_NS :
+			    calls->drain		       ? NS_PER_MS :
+								 IDLE_POLL_NS;
 	source->poll_at_ns = MIN(MIN(due, target_due_ns(engine->target)),
 				 now + interval + lane_count * POLL_NS_A_LANE);
 	source->finished = target_is_empty(engine->target);

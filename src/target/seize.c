@@ -6,6 +6,7 @@
 #include "target/proc.h"
 #include "target/refusal.h"
 #include "target/seccomp.h"
+#include "target/stub.h"
 #include "target/table.h"
 
 enum {
@@ -83,5 +84,6 @@ struct target_process *target_add(struct target *target, pid_t pid, bool before_
 	process->before_exec = before_exec;
 	process->trusted_filters = seccomp_trusted_filters(&status);
 	table_open_memory(process);
+	stub_locate(process);
 	return process;
 }

@@ -41,25 +41,28 @@ static bool install_at(const struct target_process *process, uint64_t end, struc
 	return stub->ours;
 }
 
-bool stub_install(struct target_process *process, struct stub *stub, GError **error)
+void stub_locate(struct target_process *process)
 {
-	if (process->stub_end && install_at(process, process->stub_end, stub))
+	// The padding after the vDSO is never unmapped, and rearview patches nothing there.
+	process->vdso_end = 0;
+	g_autoptr(GArray) maps = maps_read(target_proc_id(process), NULL);
+	for (size_t i = 0; maps && i < maps->len; i++)
+		if (g_str_equal(g_array_index(maps, struct mapping, i).path, "[vdso]"))
+			process->vdso_end = g_array_index(maps, struct mapping, i).end;
+}
+
+bool stub_install(const struct target_process *process, struct stub *stub, GError **error)
+{
+	if (process->vdso_end && install_at(process, process->vdso_end, stub))
 		return true;
 	g_autoptr(GArray) maps = maps_read(target_proc_id(process), error);
 	if (!maps)
 		return false;
-	// The padding after the vDSO is best: it is never unmapped, and rearview patches nothing
-	// there.
-	for (int vdso = 1; vdso >= 0; vdso--) {
-		for (size_t i = 0; i < maps->len; i++) {
-			const struct mapping *mapping = &g_array_index(maps, struct mapping, i);
-			if (!mapping_is_code(mapping) || mapping->shared ||
-			    g_str_equal(mapping->path, "[vdso]") != vdso ||
-			    !install_at(process, mapping->end, stub))
-				continue;
-			process->stub_end = vdso ? mapping->end : 0;
+	for (size_t i = 0; i < maps->len; i++) {
+		const struct mapping *mapping = &g_array_index(maps, struct mapping, i);
+		if (mapping_is_code(mapping) && !mapping->shared &&
+		    install_at(process, mapping->end, stub))
 			return true;
-		}
 	}
 	return fail_with(
 		error, ERROR_UNSUPPORTED,

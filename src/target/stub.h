@@ -16,7 +16,10 @@ struct stub {
 	bool ours; // Otherwise a killed tracer left it, and a thread may still be in it.
 };
 
-bool stub_install(struct target_process *process, struct stub *stub, GError **error);
+// Sets the process's `vdso_end`, for a new program.
+void stub_locate(struct target_process *process);
+
+bool stub_install(const struct target_process *process, struct stub *stub, GError **error);
 void stub_remove(const struct target_process *process, const struct stub *stub);
 
 // Saves below the red zone what takes a thread back to `registers`, and restarts the system call

@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "target/proc.h"
 #include "target/stop.h"
+#include "target/stub.h"
 #include "target/table.h"
 
 #define PATIENCE_NS (2 * NS_PER_S)
@@ -215,7 +216,7 @@ static void on_clone(struct target_thread *parent, struct stop stop)
 		if (!(args.flags & CLONE_THREAD)) {
 			process = table_add_process(process->target, tid);
 			process->leaving = parent->process->leaving;
-			process->stub_end = parent->process->stub_end;
+			process->vdso_end = parent->process->vdso_end;
 			process->trusted_filters = parent->process->trusted_filters;
 		}
 		struct target_thread *child = table_add_thread(process, tid);
@@ -251,7 +252,7 @@ static void on_exec(pid_t pid)
 	thread->transfer = (struct transfer){ 0 };
 	thread->stopped_ticks = clock_ticks();
 	process->before_exec = false;
-	process->stub_end = 0;
+	stub_locate(process);
 	notify(thread, exec);
 	resume_to_halt(thread);
 }

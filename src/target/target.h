@@ -29,7 +29,7 @@ struct target_process {
 	int memory_fd;
 	bool leaving;
 	unsigned trusted_filters;
-	uint64_t stub_end; // Of the vDSO, once the stub has been there.
+	uint64_t vdso_end; // 0 if there is none.
 };
 
 struct target_thread {

@@ -10,7 +10,6 @@
 #include <sys/xattr.h>
 
 #include "base/io.h"
-#include "symbols/maps.h"
 #include "target/proc.h"
 #include "target/stop.h"
 #include "target/target.h"
@@ -42,22 +41,16 @@ static const uint8_t code[] = {
 static uint64_t install_stub(const struct target_thread *thread)
 {
 	struct proc_status status;
-	g_autoptr(GArray) maps = maps_read(thread->tid, NULL);
-	if (!maps || !proc_status_read(thread->tid, &status) || status.shadow_stack)
+	uint64_t address = thread->process->vdso_end - FROM_VDSO_END;
+	uint8_t found[sizeof(code)], zeroes[sizeof(code)] = { 0 };
+	if (!thread->process->vdso_end || !proc_status_read(thread->tid, &status) ||
+	    status.shadow_stack ||
+	    target_read(thread->process, address, found, sizeof(found)) != sizeof(found))
 		return 0;
-	for (size_t i = 0; i < maps->len; i++) {
-		const struct mapping *mapping = &g_array_index(maps, struct mapping, i);
-		uint64_t address = mapping->end - FROM_VDSO_END;
-		uint8_t found[sizeof(code)], zeroes[sizeof(code)] = { 0 };
-		if (strcmp(mapping->path, "[vdso]") != 0 ||
-		    target_read(thread->process, address, found, sizeof(found)) != sizeof(found))
-			continue;
-		if (memcmp(found, code, sizeof(code)) == 0 ||
-		    (memcmp(found, zeroes, sizeof(code)) == 0 &&
-		     target_write(thread->process, address, code, sizeof(code), NULL)))
-			return address;
-	}
-	return 0;
+	bool installed = memcmp(found, code, sizeof(code)) == 0 ||
+			 (memcmp(found, zeroes, sizeof(code)) == 0 &&
+			  target_write(thread->process, address, code, sizeof(code), NULL));
+	return installed ? address : 0;
 }
 
 // Whether the call, left alone, would have gone on to the end.

@@ -52,6 +52,7 @@ struct space {
 	uint64_t most_ring_bytes;
 	char name[16];
 	bool changing; // Modules are being patched or restored. In a fork: the parent's were.
+	bool in_loader; // Its only thread waits in the loader's probe.
 	bool excluded; // By --no-children.
 	bool lacks_tsc; // It has forbidden itself to read the clock that probes use.
 	bool debugger; // Its children must be free for it to trace.

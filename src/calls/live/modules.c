@@ -124,12 +124,15 @@ static void exchange_areas(struct space *space, pid_t tid, const GArray *maps, G
 				     NULL);
 	}
 	for (size_t i = 0; i < fresh->len; i++) {
+		if (remote && i && i % CALLS_A_BORROWING == 0 && space_is_running(space)) {
+			space_give_back(space, remote);
+			remote = space_borrow(space, tid, false, &failure);
+		}
 		g_autoptr(GError) error = NULL;
 		if (!remote || !map_area(space, remote, fresh->pdata[i], &taken, &error))
 			give_up(space, fresh->pdata[i], remote ? error : failure);
 	}
-	remote_end(remote);
-	engine_poll(space->engine, 0);
+	space_give_back(space, remote);
 }
 
 struct patch_rewrite {

@@ -28,22 +28,36 @@ static GArray *ring_ranges(const GArray *maps)
 	return ranges;
 }
 
-// Neighbours go in one call.
-static void unmap_ranges(struct remote *remote, const GArray *ranges)
+// Those from `first` on, in at most `calls` calls, of which neighbours share one. Returns the next.
+static size_t unmap_ranges(struct remote *remote, const GArray *ranges, size_t first, size_t calls)
 {
-	for (size_t i = 0; i < ranges->len;) {
+	size_t i = first;
+	for (; i < ranges->len && calls; calls--) {
 		struct range joined = g_array_index(ranges, struct range, i++);
 		while (i < ranges->len &&
 		       g_array_index(ranges, struct range, i).start == joined.end)
 			joined.end = g_array_index(ranges, struct range, i++).end;
 		remote_unmap(remote, joined.start, joined.end - joined.start, NULL);
 	}
+	return i;
 }
 
 void restore_unmap_rings(struct remote *remote, const GArray *maps)
 {
 	g_autoptr(GArray) rings = ring_ranges(maps);
-	unmap_ranges(remote, rings);
+	unmap_ranges(remote, rings, 0, SIZE_MAX);
+}
+
+// What cannot be unmapped is only unused memory.
+static void unmap_gently(struct space *space, const GArray *ranges)
+{
+	for (size_t next = 0; next < ranges->len;) {
+		struct remote *remote = space_borrow(space, 0, false, NULL);
+		if (!remote)
+			return;
+		next = unmap_ranges(remote, ranges, next, CALLS_A_BORROWING);
+		space_give_back(space, remote);
+	}
 }
 
 struct undo {
@@ -157,13 +171,9 @@ bool restore_space(struct space *space, bool *occupied, GError **error)
 		*occupied = use == USED_BY_THREAD;
 	if (use == UNUSED) {
 		clear_gs(space, maps);
-		engine_poll(space->engine, 0);
-		// What cannot be unmapped is only unused memory.
-		g_autoptr(remote_t) remote = space_borrow(space, 0, false, NULL);
-		if (remote) {
-			unmap_ranges(remote, areas);
-			unmap_ranges(remote, rings);
-		}
+		space_resume(space);
+		unmap_gently(space, areas);
+		unmap_gently(space, rings);
 	}
 	engine_poll(space->engine, 0);
 	space->changing = false;

@@ -59,9 +59,8 @@ static bool prepare_run(const struct space *space, const struct rewrite *rewrite
 		return rewrite->lenient ||
 		       fail_with(error, ERROR_GONE, "its code has been unmapped");
 	}
-	// Copying the pages is most of a first write, and needs no hold. In a callback the threads
-	// are stopped anyway.
-	if (!rewrite->lenient && !space->engine->polling &&
+	// Copying the pages is most of a first write, and needs no hold.
+	if (!rewrite->lenient && space_is_running(space) &&
 	    !target_write(process, run->address, run->bytes, run->size, error))
 		return false;
 	bool changed = false;
@@ -119,7 +118,7 @@ static bool write_batch(struct space *space, struct rewrite *rewrite, const GArr
 		written = target_write(space_process(space), run->address, run->bytes, run->size,
 				       error);
 	}
-	engine_poll(space->engine, 0);
+	space_resume(space);
 	return written;
 }
 

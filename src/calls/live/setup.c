@@ -202,17 +202,20 @@ void setup_thread(struct lane *lane)
 
 static bool check_threads(struct space *space, GError **error)
 {
-	g_autoptr(GArray) maps = space_hold(space, error) ? space_maps(space, error) : NULL;
-	for (size_t i = 0; maps && i < space->lanes->len; i++) {
+	g_autoptr(GArray) maps = space_maps(space, error);
+	if (!maps || !space_hold(space, error))
+		return false;
+	bool uses_gs = false;
+	for (size_t i = 0; i < space->lanes->len; i++) {
 		struct lane *lane = space->lanes->pdata[i];
 		struct user_regs_struct registers;
 		lane_find_stack(lane, maps);
-		if (target_registers(lane->thread, &registers) &&
-		    !restore_owns_gs(maps, registers.gs_base))
-			return fail_with(error, ERROR_UNSUPPORTED,
-					 "%s uses the GS register, which probes need", space->name);
+		uses_gs |= target_registers(lane->thread, &registers) &&
+			   !restore_owns_gs(maps, registers.gs_base);
 	}
-	return maps != NULL;
+	space_resume(space);
+	return !uses_gs || fail_with(error, ERROR_UNSUPPORTED,
+				     "%s uses the GS register, which probes need", space->name);
 }
 
 // Polls until no lane is `waiting`. Returns false if that takes too long.

@@ -76,6 +76,19 @@ bool space_hold(struct space *space, GError **error)
 		space->name);
 }
 
+bool space_is_running(const struct space *space)
+{
+	return !space->engine->polling && !space->in_loader;
+}
+
+void space_resume(struct space *space)
+{
+	engine_poll(space->engine, 0);
+	uint64_t until = clock_now_ns() + 500 * NS_PER_US;
+	for (uint64_t now; space_is_running(space) && (now = clock_now_ns()) < until;)
+		engine_poll(space->engine, until - now);
+}
+
 static struct target_thread *find_usable(const struct space *space, pid_t preferred)
 {
 	for (int pass = 0; pass < 2; pass++) {
@@ -107,4 +120,10 @@ struct remote *space_borrow(struct space *space, pid_t preferred, bool alone, GE
 	g_set_error(error, REARVIEW_ERROR, space->engine->polling ? ERROR_GONE : ERROR_FAILED,
 		    "no thread of %s can be stopped; try again when it runs", space->name);
 	return NULL;
+}
+
+void space_give_back(struct space *space, struct remote *remote)
+{
+	remote_end(remote);
+	space_resume(space);
 }

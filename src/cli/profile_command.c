@@ -9,7 +9,7 @@
 #include "cli/ui.h"
 #include "formats/output.h"
 #include "sample/settings.h"
-#include "symbols/module.h"
+#include "symbols/lines.h"
 
 struct settings {
 	struct recording_options recording;
@@ -210,6 +210,8 @@ static int profile(struct settings *settings)
 	struct recording *recording = recorder_start(options, !options->program, &status);
 	if (!recording)
 		return status;
+	if (json_is_false(json_object_get(extra, "no-inline")))
+		module_prepare_libc(&settings->search);
 	if (is_table ? show_table(recording, trace, settings->top, &error) :
 		       recording_decode(recording, trace, output_start(output, trace), &error) &&
 			       output_finish(output, &error))

@@ -98,7 +98,8 @@ static const struct stack *sleeping_stack(struct probe *probe, struct sampling *
 	if (!pc || !last) // It has ended.
 		return NULL;
 	uint64_t sp = strtoull(last, NULL, 16);
-	transfer_see_through(&probe->transfer, &pc, &sp);
+	if (probe->transfer)
+		transfer_see_through(probe->transfer, &pc, &sp);
 	struct unwind_registers registers = unwind_registers_at(pc, sp);
 	const struct stack *stack =
 		walk_live(sampling->walker, space, probe->tid, &registers, &probe->stack_top);

@@ -17,7 +17,7 @@ struct probe {
 	bool stack_taken; // Of the present sleep.
 	int64_t run_due_ns, wait_due_ns, sleep_due_ns; // Time that has no samples yet.
 	uint64_t stack_top;
-	struct transfer transfer; // Stays zero without ptrace.
+	const struct transfer *transfer; // NULL without ptrace.
 };
 
 // The time of a `newborn` thread counts from its birth; that of another, from the first look.

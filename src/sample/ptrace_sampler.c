@@ -52,6 +52,7 @@ static void begin_thread(struct ptrace_sampler *self, struct target_thread *thre
 	struct sampled_thread *sampled = thread->data = g_new0(struct sampled_thread, 1);
 	sampled->track = track_new(sampling->history, process->pid, thread->tid);
 	probe_init(&sampled->probe, process->pid, thread->tid, newborn);
+	sampled->probe.transfer = &thread->transfer;
 	read_name(thread);
 }
 
@@ -107,15 +108,11 @@ static void take_sample(struct sampling *sampling, struct target_thread *thread)
 static void on_halted(struct target_client *client, struct target_thread *thread)
 {
 	struct sampled_thread *sampled = thread->data;
-	struct transfer unsampled = { 0 };
-	struct transfer *transfer = sampled ? &sampled->probe.transfer : &unsampled;
-	transfer_suspend(transfer, thread);
 	if (sampled && sampled->stop_asked) {
 		sampled->stop_asked = false;
 		sampler_of(client)->stops_taken++;
 		take_sample(sampler_of(client)->sampling, thread);
 	}
-	transfer_resume(transfer, thread, 0);
 }
 
 static bool on_signal(struct target_client *client, struct target_thread *thread,
@@ -123,11 +120,6 @@ static bool on_signal(struct target_client *client, struct target_thread *thread
 {
 	struct source_host *host = sampler_of(client)->sampling->host;
 	host->signal(host, thread->process->pid, thread->tid, info->si_signo, clock_now_ns());
-	struct sampled_thread *sampled = thread->data;
-	if (sampled) {
-		transfer_suspend(&sampled->probe.transfer, thread);
-		transfer_resume(&sampled->probe.transfer, thread, info->si_signo);
-	}
 	return true;
 }
 

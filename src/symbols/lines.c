@@ -1,6 +1,8 @@
 #include "symbols/lines.h"
 
+#include <dlfcn.h>
 #include <dwarf.h>
+#include <gnu/libc-version.h>
 
 #include "symbols/address_table.h"
 #include "symbols/debug_info.h"
@@ -86,4 +88,15 @@ GArray *module_line_addresses(struct module *module, const char *file, uint32_t 
 bool module_has_dwarf(struct module *module)
 {
 	return module_debug_info(module);
+}
+
+void module_prepare_libc(const struct module_search *search)
+{
+	const char *servers = g_getenv("DEBUGINFOD_URLS");
+	Dl_info libc;
+	if ((servers && *servers) || !dladdr(gnu_get_libc_version(), &libc))
+		return;
+	g_autoptr(module_t) module = module_open(libc.dli_fname, search, NULL);
+	if (module)
+		module_debug_info(module);
 }

@@ -11,3 +11,7 @@ GArray *module_line_addresses(struct module *module, const char *file, uint32_t 
 
 // Whether there is DWARF, in the module or in a separate debug file.
 bool module_has_dwarf(struct module *module);
+
+// For an idle moment: loads the DWARF of this machine's libc, which is in nearly every stack and
+// slow to unpack, so that a later module_restore() finds it ready. Downloads nothing.
+void module_prepare_libc(const struct module_search *search);

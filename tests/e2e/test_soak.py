@@ -166,7 +166,13 @@ def test_exec_from_a_thread_while_attached(rv):
 @pytest.mark.parametrize("user", ["rv", "rv_user"])
 def test_usual_confinement_is_no_obstacle(request, user, confinement):
     rv = request.getfixturevalue(user)
-    assert_attach_is_harmless(rv, start(rv, "busy", "threads", confinement))
+    service = start(rv, "busy", "threads", confinement)
+    if confinement != "mdwe-prctl" and (user == "rv_user" or os.geteuid() != 0):
+        # Only root may read a filter, so anybody else has to vouch for it.
+        result = rv("attach", "--pid", service.pid, "--duration", "20ms")
+        assert "REARVIEW_TRUST_SECCOMP=1" in result.stderr and "sampl" in result.stderr
+        rv.env["REARVIEW_TRUST_SECCOMP"] = "1"
+    assert_attach_is_harmless(rv, service)
 
 
 @pytest.mark.parametrize("confinement", ["memfd-fails", "memfd-kills"])

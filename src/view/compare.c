@@ -1,16 +1,12 @@
-// The routes that set one call beside the other calls of its function.
+// The route that sets one call beside the other calls of its function.
 #include <math.h>
 
-#include "analysis/explain.h"
-#include "analysis/function_set.h"
 #include "trace/histogram.h"
 #include "trace/json_fields.h"
 #include "view/handlers.h"
 
 enum {
-	BINS = 32,
-	// A hit and its call are timed by different probes, or a breakpoint and a sample.
-	HIT_SLACK_NS = 20000,
+	BINS = 32
 };
 
 struct distribution {
@@ -88,93 +84,5 @@ bool answer_function(struct request *request, struct reply *reply, GError **erro
 	field_set_count(json, "max_ns", all.histogram.max);
 	histogram_clear(&all.histogram);
 	*reply = reply_json(json);
-	return true;
-}
-
-struct chart_feed {
-	struct event_feed feed;
-	struct playback playback;
-};
-
-static bool chart_feed_run(struct event_feed *feed, const struct range *range, struct sink *sink,
-			   GError **error)
-{
-	struct playback playback = ((struct chart_feed *)feed)->playback;
-	playback.range = *range;
-	return playback_run(&playback, sink, error);
-}
-
-bool answer_explain(struct request *request, struct reply *reply, GError **error)
-{
-	struct span_ref ref;
-	if (!request_span(request, &ref, error))
-		return false;
-	if (!row_has_frames(ref.at.row))
-		return fail_with(error, ERROR_USAGE, "that row holds no calls");
-	const struct span *span = span_of(ref);
-	struct call_place call = { ref.at.track->key.thread, span->tag & SPAN_FUNCTION,
-				   span->start_ns, row_end_ns(ref.at.row, span) - span->start_ns };
-	struct chart_feed feed = { { chart_feed_run },
-				   { request->chart, .cancelled = &request->cancelled } };
-	json_t *json =
-		explain(request->chart->trace, &feed.feed,
-			&(struct explain_options){ .range = RANGE_ALL, .call = &call }, error);
-	if (!json)
-		return false;
-	g_autofree char *text = explanation_text(json);
-	field_set_text(json, "text", text);
-	*reply = reply_json(json);
-	return true;
-}
-
-static uint64_t distance(uint64_t a, uint64_t b)
-{
-	return a > b ? a - b : b - a;
-}
-
-// The call of the hit's function whose times are nearest to the hit's, or null.
-static json_t *call_of_hit(const struct chart *chart, const json_t *hit, const bool *functions)
-{
-	uint64_t start_ns = field_count(hit, "time_ns"),
-		 length_ns = field_count(hit, "duration_ns");
-	struct span_ref best = { 0 };
-	uint64_t best_ns = UINT64_MAX;
-	for (uint32_t number = 0; number < chart->row_count; number++) {
-		struct row_ref at = chart_row(chart, number);
-		if (!row_has_frames(at.row) ||
-		    (uint64_t)trace_thread(chart->trace, at.track->key.thread)->tid !=
-			    field_count(hit, "tid"))
-			continue;
-		struct row_part part = row_part(
-			at.row, &(struct range){ .from_ns = start_ns,
-						 .to_ns = start_ns + length_ns + HIT_SLACK_NS });
-		for (uint32_t i = part.first; i < part.end; i++) {
-			const struct span *span = &at.row->spans[i];
-			uint64_t off_ns = distance(span->start_ns, start_ns);
-			if (length_ns)
-				off_ns += distance(row_end_ns(at.row, span), start_ns + length_ns);
-			if (functions[span->tag & SPAN_FUNCTION] && off_ns < best_ns) {
-				best = (struct span_ref){ at, i };
-				best_ns = off_ns;
-			}
-		}
-	}
-	return best.at.row ? span_json(best) : json_null();
-}
-
-bool answer_trigger(struct request *request, struct reply *reply, GError **error)
-{
-	const struct trace *trace = request->chart->trace;
-	const json_t *hits = json_object_get(trace_notes(trace), "hits");
-	const json_t *hit =
-		json_array_get(hits, query_number(request->query, "hit", json_array_size(hits)));
-	if (!query_check(request->query, error))
-		return false;
-	g_autoptr(function_set_t) set =
-		g_str_equal(field_text(hit, "kind"), "interval") ?
-			NULL :
-			function_set_new(trace, field_text(hit, "function"), NULL);
-	*reply = reply_json(set ? call_of_hit(request->chart, hit, function_set_flags(set)) :
-				  json_null());
 	return true;
 }

@@ -24,4 +24,7 @@ route_handler answer_search;
 route_handler answer_functions, answer_flame, answer_threads, answer_fxt;
 
 // compare.c
-route_handler answer_function, answer_explain, answer_trigger;
+route_handler answer_function;
+
+// causes.c
+route_handler answer_explain, answer_trigger;

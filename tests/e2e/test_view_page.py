@@ -343,6 +343,25 @@ def test_stepping_between_snapshots(rv, page):
     assert len(hits) >= 3
 
 
+def test_an_interval_trigger_is_explained(rv, page):
+    record_example(rv, "--trigger", "parse_request..format_reply>10ms")
+    page.show(Viewer(rv).url)
+    assert selected(page)[1] == {"duration_ns": rv.report()["notes"]["hits"][0]["duration_ns"]}
+    assert page.each(".explanation > p")[0] == rv("explain").stdout.splitlines()[0]
+
+
+def test_a_wakeup_is_an_arrow_between_threads(rv, page):
+    viewer = Viewer(rv, shared_data("schedviz/test.tar.gz"))
+    threads = viewer.api("trace")["threads"]
+    wakeup = next(each for each in viewer.api("wakeups", to=2_000_000)
+                  if threads[each["waker"]]["name"] != threads[each["thread"]]["name"])
+    time, pins = wakeup["time_ns"], f"{wakeup['waker']}-{wakeup['thread']}"
+    page.show(f"{viewer.url}#view={time - 100}-{time + 100}&pin={pins}")
+    x, y = point(page, 0.5, threads[wakeup["waker"]]["name"])
+    wait_for(lambda: max(colour(page, x, y + 10)) < 128, "the arrow")
+    assert min(colour(page, x + 9, y + 10)) > 200
+
+
 def test_names_stay_text(rv, page):
     name = '<img src=x onerror="throw 1"></script>&amp;'
     trace = write_trace(rv.dir / "<b>.fxt", {1: name.encode()},

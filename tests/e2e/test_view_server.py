@@ -156,6 +156,18 @@ def test_source_comes_only_from_allowed_folders(rv):
     assert set(source("--source-dir", ".", cwd=elsewhere)["lines"]) == {"a\\xff"}
 
 
+def test_each_trigger_is_explained_as_its_own_call(rv):
+    record_example(rv, "--trigger", "handle_request", "--slowest", 3)
+    viewer = Viewer(rv)
+    hits = viewer.api("trace")["notes"]["hits"]
+    assert len(hits) == 3
+    for number, hit in enumerate(hits):
+        span = viewer.api("trigger", hit=number)
+        explained = viewer.api("explain", row=span["row"], index=span["index"])
+        assert (explained["chosen_by"], explained["start_ns"]) == ("trigger", span["start_ns"])
+        assert span["start_ns"] < hit["time_ns"] + hit["duration_ns"] / 2 < span["end_ns"]
+
+
 def test_a_replaced_file_does_not_change_what_is_served(rv, viewer):
     before = rv.report()["functions"]
     write_trace(rv.dir / "trace.fxt", {1: b"other"}, [(1, b"other", 0, 1)])

@@ -4,7 +4,7 @@ import { byId } from "./dom";
 import { count } from "./format";
 import { revealRow } from "./stage";
 import { filteredThreads, fit, pan, select, show, state, update, watch } from "./state";
-import { type Hit, hits, type Span, snapshots, trace } from "./trace";
+import { type Hit, hitNumber, hits, type Span, snapshots, trace } from "./trace";
 
 interface Match {
 	count: number;
@@ -73,16 +73,13 @@ async function showHit(hit: Hit): Promise<void> {
 	const from = hit.time_ns;
 	const length = Number(hit.duration_ns) || 0;
 	const thread = trace.threads.findIndex((candidate) => candidate.tid === hit.tid);
-	const span = await get<Span | null>(
-		"trigger",
-		{ hit: (trace.notes.hits as Hit[]).indexOf(hit) },
-		searches.next(),
-	);
+	const span = await get<Span | null>("trigger", { hit: hitNumber(hit) }, searches.next());
 	const snapshot = snapshots().find((candidate) => candidate.from_ns <= from && from <= candidate.to_ns);
 	if (length) fit(from, from + length);
 	else show(snapshot?.from_ns ?? 0, snapshot?.to_ns ?? trace.duration_ns);
 	if (span) select(span);
-	else if (length) update({ selection: null, area: { from, to: from + length, threads: null } });
+	else if (length)
+		update({ selection: null, area: { from, to: from + length, threads: null }, tab: "selection" });
 	const row = span?.row ?? trace.tracks.find((track) => track.thread === thread)?.row;
 	if (row !== undefined) revealRow(row);
 }

@@ -90,10 +90,11 @@ export function lineOf(row: number): Line | null {
 
 /** Unfolds what hides the row, and scrolls to it. */
 export function revealRow(row: number): void {
-	const { thread, row: firstRow } = trackOf(row);
+	const { thread, cpu, row: firstRow } = trackOf(row);
+	const laneOf = (key: string): Lane | undefined => stage.lanes.find((lane) => lane.key === key);
+	const toggle = (key: string): void => update({ toggled: flipped(state.toggled, key) });
+	if (cpu !== null && laneOf("cpus")?.open === false) toggle("cpus");
 	if (thread !== null) {
-		const laneOf = (key: string): Lane | undefined => stage.lanes.find((lane) => lane.key === key);
-		const toggle = (key: string): void => update({ toggled: flipped(state.toggled, key) });
 		for (const key of [headingKey(thread), `t${thread}`]) if (laneOf(key)?.open === false) toggle(key);
 		if (row > firstRow && !lineOf(row) && laneOf(`t${thread}`)) toggle(`d${thread}`);
 	}

@@ -142,6 +142,11 @@ export function hits(): Hit[] {
 	return noted<Hit>("hits", "time_ns");
 }
 
+/** As the server counts them. */
+export function hitNumber(hit: Hit): number {
+	return (trace.notes.hits as Hit[]).indexOf(hit);
+}
+
 export function snapshots(): { from_ns: number; to_ns: number }[] {
 	return noted("snapshots", "from_ns", "to_ns");
 }

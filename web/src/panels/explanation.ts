@@ -1,8 +1,8 @@
 // The words of `rearview explain`, with a bar for each cause.
-import { get } from "../api";
+import { get, type Parameters } from "../api";
 import { type Child, el } from "../dom";
 import { css, theme } from "../theme";
-import type { Span } from "../trace";
+
 import { meter } from "./parts";
 
 interface Explanation {
@@ -20,8 +20,8 @@ function causeColour(kind: string | undefined): string {
 	return css(colours[kind ?? ""] ?? theme.gap);
 }
 
-export async function explanation(span: Span, signal: AbortSignal): Promise<Child[]> {
-	const { text, causes } = await get<Explanation>("explain", { row: span.row, index: span.index }, signal);
+export async function explanation(subject: Parameters, signal: AbortSignal): Promise<Child[]> {
+	const { text, causes } = await get<Explanation>("explain", subject, signal);
 	const parts: HTMLElement[] = [];
 	let cause: HTMLElement | null = null;
 	let count = 0;

@@ -6,7 +6,18 @@ import { baseName, count, counted, duration, moment, percent } from "../format";
 import { find, goTo } from "../navigate";
 import { state } from "../state";
 import { spanColour } from "../theme";
-import { FUNCTION, hasFrames, type Span, spanName, threadLabel, trace, trackOf } from "../trace";
+import {
+	FUNCTION,
+	type Hit,
+	hasFrames,
+	hitNumber,
+	hits,
+	type Span,
+	spanName,
+	threadLabel,
+	trace,
+	trackOf,
+} from "../trace";
 import { explanation } from "./explanation";
 import type { FunctionRow } from "./functions";
 import { empty, facts, figure, later, type Panel } from "./parts";
@@ -115,25 +126,52 @@ async function histogram(span: Span, signal: AbortSignal): Promise<Child[]> {
 	];
 }
 
+function pane(spec: string, title: string, content: Promise<Child[]>): HTMLElement {
+	return later(spec, [el("h2", title), el("p.dim", "Working…")], content);
+}
+
+/** A trigger that is no call in the trace, such as an interval, is selected as a range. */
+function selectedHit(): Hit | undefined {
+	const { area } = state;
+	return hits().find((hit) => hit.time_ns === area?.from && hit.duration_ns === area.to - area.from);
+}
+
+function hitPanes(hit: Hit, signal: AbortSignal): HTMLElement {
+	return el(
+		"div.panes",
+		el(
+			"div.pane",
+			el("h3", `${hit.trigger}`),
+			el("div.figures", figure("Duration", "duration_ns", hit.duration_ns ?? 0)),
+			facts([
+				["Start", moment(hit.time_ns)],
+				["Thread", `${hit.tid}`],
+			]),
+		),
+		pane("div.pane.wide", "Explanation", explanation({ hit: hitNumber(hit) }, signal)),
+	);
+}
+
 export const selectionPanel: Panel = {
 	name: "selection",
 	title: "Selection",
 	ranged: false,
-	key: () => state.selection,
+	key: () => state.selection ?? selectedHit(),
 	async build(signal) {
 		const span = state.selection;
+		const hit = selectedHit();
+		if (hit) return hitPanes(hit, signal);
 		if (!span) return empty("Click a call to see why it took as long as it did, or drag to sum up a range.");
 		const track = trackOf(span.row);
 		const call = hasFrames(track)
 			? await get<Call>("call", { row: span.row, index: span.index }, signal)
 			: null;
-		const pane = (spec: string, title: string, content: Promise<Child[]>): HTMLElement =>
-			later(spec, [el("h2", title), el("p.dim", "Working…")], content);
+
 		return el(
 			"div.panes",
 			el("div.pane", ...summary(span, call)),
 			track.kind === "calls" && pane("div.pane", "Other calls", histogram(span, signal)),
-			call && pane("div.pane.wide", "Explanation", explanation(span, signal)),
+			call && pane("div.pane.wide", "Explanation", explanation({ row: span.row, index: span.index }, signal)),
 			!!call?.file &&
 				call.line > 0 &&
 				pane("div.pane.wide", "Source", sourceLines(span.tag & FUNCTION, call.file, call.line, signal)),

@@ -90,7 +90,7 @@ static inline struct node span_node(const struct row *row, uint32_t index)
 	const struct span *span = &row->spans[index];
 	uint64_t end_ns = row_end_ns(row, span);
 	float length = (float)(int64_t)(end_ns - span->start_ns);
-	
+
 	return (struct node){ .start_ns = span->start_ns,
 			      .end_ns = end_ns,
 			      .busy_ns = length,
@@ -113,7 +113,8 @@ static inline void node_absorb(struct node *node, const struct node *later)
 static struct node sum_spans(const struct row *row, size_t first)
 {
 	size_t end = MIN(first + LEAF_SPANS, row->count);
-	// Nearly always lengths decide, and none is long: that needs no branch that may go either way.
+	// Nearly always lengths decide, and none is long: that needs no branch that may go either
+	// way.
 	uint64_t busy_ns = 0, longest = 0; // A length, and below it the index reversed.
 	for (size_t i = first; i < end; i++) {
 		busy_ns += row->spans[i].length;

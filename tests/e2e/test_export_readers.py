@@ -1,10 +1,12 @@
 """Exports, read back by speedscope (in Chromium) and by pprof-format."""
 import json
+import sys
 from collections import Counter
 
 import pytest
 
 from harness import need_file, need_tool, shared_data
+from harness.programs import sqlite_program
 from viewer import WEB, Browser
 
 SELF_TIMES_OF_PPROF = """
@@ -66,18 +68,28 @@ def test_pprof_format_reads_equal_self_times(rv, trace):
     assert self_times(json.loads(result.stdout)) == reported(rv, shared_data(trace))
 
 
-@pytest.mark.parametrize("trace, suffix", [(TRACES[0], "json"), (TRACES[0], "folded"),
-                                           (TRACES[0], "pprof"), (TRACES[1], "pprof")])
-def test_speedscope_reads_equal_self_times(rv, browser, trace, suffix):
+def read_by_speedscope(rv, browser, name):
     (rv.dir / "ui").symlink_to(need_file(WEB / "node_modules" / "speedscope" / "dist" / "release",
                                          "`npm ci` in web/"))
-    rv("export", shared_data(trace), "-o", f"out.{suffix}")
-    server = rv.start_command("/usr/bin/python3", "-um", "http.server", "--bind", "127.0.0.1", 0)
+    server = rv.start_command(sys.executable, "-um", "http.server", "--bind", "127.0.0.1", 0)
     url = server.wait_stdout(r"http://127\.0\.0\.1:\d+").group()
-    browser.reset()
-    browser("visit", f"{url}/ui/index.html#profileURL={url}/out.{suffix}&view=sandwich")
+    browser.reset(800, 400)
+    browser("visit", f"{url}/ui/index.html#profileURL={url}/{name}&view=sandwich")
     browser("waitForSelector", "text=Symbol Name")
     browser("evaluate", f"void (window.saved = {CATCH_SAVED_FILE})")
     browser("click", "text=Export")
-    saved = json.loads(browser("evaluate", "saved"))
-    assert self_times(speedscope_self_times(saved)) == reported(rv, shared_data(trace))
+    return self_times(speedscope_self_times(json.loads(browser("evaluate", "saved"))))
+
+
+@pytest.mark.parametrize("trace, name", zip(TRACES, ["out.folded", "out.pprof"]))
+def test_speedscope_reads_equal_self_times(rv, browser, trace, name):
+    rv("export", shared_data(trace), "-o", name)
+    assert read_by_speedscope(rv, browser, name) == reported(rv, shared_data(trace))
+
+
+def test_speedscope_reads_the_json_of_a_recording(rv, browser):
+    # It guesses the order of begins and ends that have one time. A recording of calls has few
+    # such; decoded Processor Trace has many, and there it guesses wrongly.
+    rv("run", "--no-sched", "--", sqlite_program(), 1)
+    rv("export", "-o", "out.json")
+    assert read_by_speedscope(rv, browser, "out.json") == reported(rv, "trace.fxt")

@@ -16,8 +16,8 @@ add_compile_definitions(_GNU_SOURCE)
 
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
-pkg_check_modules(DEPS REQUIRED IMPORTED_TARGET glib-2.0 libelf libdw libtracefs libtraceevent
-	libtracecmd libarchive zlib libzstd jansson libevent)
+pkg_check_modules(DEPS REQUIRED IMPORTED_TARGET glib-2.0 libelf libdw libarchive zlib libzstd
+	jansson libevent)
 find_library(ZYDIS_LIBRARY Zydis REQUIRED)
 find_library(IPT_LIBRARY ipt REQUIRED)
 find_library(IBERTY_LIBRARY iberty REQUIRED)
@@ -31,10 +31,8 @@ target_compile_definitions(core PUBLIC REARVIEW_VERSION="${PROJECT_VERSION}")
 target_link_libraries(core PUBLIC PkgConfig::DEPS ${ZYDIS_LIBRARY} ${IPT_LIBRARY}
 	${IBERTY_LIBRARY} Threads::Threads m)
 
-if(EXISTS ${CMAKE_SOURCE_DIR}/src/cli/main.c)
-	add_executable(rearview src/cli/main.c)
-	target_link_libraries(rearview PRIVATE core)
-endif()
+add_executable(rearview src/cli/main.c)
+target_link_libraries(rearview PRIVATE core)
 
 file(GLOB PARTS CONFIGURE_DEPENDS cmake/*.cmake)
 foreach(part ${PARTS})

@@ -2,11 +2,12 @@
 if(BUILD_TESTING)
 	enable_testing()
 	pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
+	pkg_check_modules(TRACEEVENT REQUIRED IMPORTED_TARGET libtraceevent) # As an oracle.
 	file(GLOB UNIT_TESTS CONFIGURE_DEPENDS tests/unit/test_*.c)
 	file(GLOB UNIT_HELPERS CONFIGURE_DEPENDS tests/unit/*.c)
 	list(REMOVE_ITEM UNIT_HELPERS ${UNIT_TESTS})
 	add_library(unit_helpers STATIC ${UNIT_HELPERS})
-	target_link_libraries(unit_helpers PUBLIC core PkgConfig::CMOCKA)
+	target_link_libraries(unit_helpers PUBLIC core PkgConfig::CMOCKA PkgConfig::TRACEEVENT)
 	target_compile_definitions(unit_helpers PRIVATE SOURCE_DIR="${CMAKE_SOURCE_DIR}")
 	foreach(path ${UNIT_TESTS})
 		get_filename_component(name ${path} NAME_WE)

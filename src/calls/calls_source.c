@@ -16,7 +16,8 @@
 #include "target/proc.h"
 
 // Probes cannot wake the keeper, so it looks: often while a loader or a lossless ring is busy.
-#define BUSY_POLL_NS (100 * NS_PER_US)
+#define LOADING_POLL_NS (100 * NS_PER_US)
+#define DRAINING_POLL_NS (400 * NS_PER_US)
 #define IDLE_POLL_NS (2 * NS_PER_MS)
 #define BUSY_FOR_NS (3 * NS_PER_MS)
 #define POLL_NS_A_LANE (2 * NS_PER_US)
@@ -218,9 +219,9 @@ static bool calls_poll(struct source *source, GError **error)
 	if (calls->seen_serial != engine->next_serial)
 		calls->busy_until_ns = now + BUSY_FOR_NS;
 	calls->seen_serial = engine->next_serial;
-	uint64_t interval = busy || now < calls->busy_until_ns ? BUSY_POLL_NS :
-			    calls->drain		       ? NS_PER_MS :
-								 IDLE_POLL_NS;
+	uint64_t interval = now < calls->busy_until_ns ? LOADING_POLL_NS :
+			    busy		       ? DRAINING_POLL_NS :
+							 IDLE_POLL_NS;
 	source->poll_at_ns = MIN(MIN(due, target_due_ns(engine->target)),
 				 now + interval + lane_count * POLL_NS_A_LANE);
 	source->finished = target_is_empty(engine->target);

@@ -5,6 +5,7 @@ enum {
 	// frame begins a new segment, which nests just the same.
 	NEAR_BELOW = 8192,
 	NEAR_ABOVE = 256,
+	FIRST_CAPACITY = 256,
 	MOST_SEGMENTS = 256,
 	MOST_FRAMES = 1 << 24,
 	MOST_ASIDE_FRAMES = 1 << 22,
@@ -38,8 +39,8 @@ struct nesting *nesting_new(uint32_t thread)
 	struct nesting *nesting = g_new(struct nesting, 1);
 	*nesting = (struct nesting){
 		.thread = thread,
-		.capacity = 64,
-		.frames = g_new0(struct frame, 64),
+		.capacity = FIRST_CAPACITY,
+		.frames = g_new0(struct frame, FIRST_CAPACITY),
 		.aside = g_tree_new_full(compare_stacks, NULL, NULL, (GDestroyNotify)g_array_unref),
 	};
 	return nesting;
@@ -65,7 +66,7 @@ static void push(struct nesting *nesting, struct nesting_context *context, struc
 {
 	if (nesting->depth + 1 == MOST_FRAMES)
 		return;
-	if (nesting->depth + 1 == nesting->capacity) {
+	if (nesting->depth + 1 >= nesting->capacity / 2 && nesting->capacity < MOST_FRAMES) {
 		nesting->capacity *= 2;
 		nesting->frames = g_renew(struct frame, nesting->frames, nesting->capacity);
 	}
@@ -302,38 +303,37 @@ static size_t feed_quickly(struct nesting *nesting, struct nesting_context *cont
 			   const struct ring_slot *slots, size_t count)
 {
 	struct emitter *out = context->out;
-	const struct clock_scale scale = context->scale;
 	const uint32_t *functions = context->functions;
 	const uint32_t function_count = context->function_count, thread = nesting->thread;
-	const uint64_t latest_ns = context->latest_ns;
+	// For the next half second or so, time takes one plain multiplication.
+	const uint64_t first_ticks = slots->ticks, first_ns = nesting_time(context, first_ticks);
+	const uint64_t ns_per_tick = (uint32_t)MIN(context->scale.ns_per_tick >> 10, UINT32_MAX);
 	struct frame *top = &nesting->frames[nesting->depth];
-	const uint32_t segment = top->segment;
-	const struct frame *floor = &nesting->frames[segment],
-			   *ceiling = &nesting->frames[nesting->capacity - 1];
-	const uint32_t base = floor->stack;
-	struct event *event = &out->events[out->count];
+	const uint32_t segment = top->segment, base = nesting->frames[segment].stack;
+	const struct frame *floor = &nesting->frames[segment];
+	count = MIN(MIN(count, EMITTER_BATCH - out->count), nesting->capacity - 1 - nesting->depth);
+	struct event *const first_event = &out->events[out->count], *event = first_event;
 	uint64_t time_ns = nesting->time_ns;
-	size_t i = 0;
-	for (count = MIN(count, EMITTER_BATCH - out->count); i < count; i++) {
-		const struct ring_slot *slot = &slots[i];
+	for (const struct ring_slot *slot = slots; slot < slots + count; slot++) {
 		uint32_t id = slot->site >> 1;
-		uint64_t ns = clock_scale_ns(&scale, slot->ticks);
-		if (G_UNLIKELY(id >= function_count || ns > latest_ns))
+		uint64_t ticks = slot->ticks - first_ticks;
+		if (G_UNLIKELY(id >= function_count || ticks >> 30))
 			break;
-		uint32_t function = functions[id];
 		// Whether a call or a return comes next is anyone's guess, so nothing branches on
 		// it.
-		uint32_t is_exit = slot->site & SITE_EXIT, below = top->stack - slot->stack;
-		bool returns = (below == 0) & (top->function == function) & (top != floor);
-		bool calls = (below - 1 < NEAR_BELOW) & (function != UNKNOWN_FUNCTION);
-		if (G_UNLIKELY(!((returns & is_exit) | (calls & !is_exit)) | (top == ceiling)))
+		uint32_t function = functions[id], below = top->stack - slot->stack;
+		uint32_t is_exit = slot->site & SITE_EXIT, entry_mask = is_exit - 1;
+		uint32_t odd_exit = below | (top->function ^ function) | (top == floor);
+		uint32_t odd_entry = (below - 1) / NEAR_BELOW | function >> 31;
+		if (G_UNLIKELY((odd_entry & entry_mask) | (odd_exit & ~entry_mask)))
 			break;
-		time_ns = MAX(time_ns, ns);
+		time_ns = MAX(time_ns, first_ns + (ticks * ns_per_tick >> 30));
 		top[1] = (struct frame){ slot->stack, function, segment, false };
 		top += 1 - 2 * (ptrdiff_t)is_exit;
 		*event++ = (struct event){ time_ns, thread, function, EVENT_BEGIN + is_exit,
-					   .stack_bytes = (base - slot->stack) & (is_exit - 1) };
+					   .stack_bytes = (base - slot->stack) & entry_mask };
 	}
+	size_t i = event - first_event;
 	uint32_t depth = top - nesting->frames;
 	context->calls += (i + depth - nesting->depth) / 2;
 	nesting->depth = depth;

@@ -150,3 +150,15 @@ void *area_read_undo(const struct target_process *process, struct range area, GA
 	}
 	return log;
 }
+
+uint64_t area_follow_jump(const struct target_process *process, struct range area, uint64_t pc)
+{
+	struct __attribute__((packed)) {
+		uint8_t opcode;
+		int32_t distance;
+	} jump;
+	if (range_has(area, pc) || target_read(process, pc, &jump, sizeof(jump)) != sizeof(jump) ||
+	    jump.opcode != 0xe9 || !range_has(area, pc + sizeof(jump) + jump.distance))
+		return pc;
+	return pc + sizeof(jump) + jump.distance;
+}

@@ -45,3 +45,7 @@ GArray *area_find_all(const struct target_process *process, const GArray *maps);
 // Appends the changes that undo an area's. They point into the result, which is NULL if the log
 // cannot be read.
 void *area_read_undo(const struct target_process *process, struct range area, GArray *changes);
+
+// If the process has a jump into the area at `pc`, as a thread in the middle of a hop does, the
+// jump's target. Otherwise `pc`. Only the memory can tell: a page may be patched or not.
+uint64_t area_follow_jump(const struct target_process *process, struct range area, uint64_t pc);

@@ -172,7 +172,7 @@ static bool on_signal(struct target_client *client, struct target_thread *thread
 	if (is_forbidden_clock(lane, patch, registers.rip, info))
 		return false;
 	struct image_place place;
-	if (is_fault(info) && patch && patch->image &&
+	if (is_fault(info) && patch && patch->image && range_has(patch->area, registers.rip) &&
 	    image_locate(patch->image, registers.rip, &place)) {
 		if (!on_fault(lane, patch, place.function, info->si_signo))
 			return false;

@@ -188,8 +188,10 @@ uint64_t lane_original_pc(const struct lane *lane, uint64_t pc)
 {
 	const struct patch *patch = space_patch_at(lane->space, pc);
 	struct image_place place;
-	return patch && patch->image && image_locate(patch->image, pc, &place) ? place.original :
-										 pc;
+	return patch && patch->image && range_has(patch->area, pc) &&
+			       image_locate(patch->image, pc, &place) ?
+		       place.original :
+		       pc;
 }
 
 void lane_mark(struct lane *lane, uint32_t site)

@@ -141,9 +141,18 @@ struct patch_rewrite {
 	const struct patch *patch;
 };
 
+static uint64_t finish_hop(struct rewrite *rewrite, uint64_t pc)
+{
+	const struct patch_rewrite *state = (struct patch_rewrite *)rewrite;
+	return area_follow_jump(space_process(state->space), state->patch->area, pc);
+}
+
+// On a page that an earlier hold has patched, the middle of a window can only be a hop's.
 static uint64_t enter_trampoline(struct rewrite *rewrite, uint64_t pc)
 {
-	return image_enter(((struct patch_rewrite *)rewrite)->patch->image, pc);
+	uint64_t entered = image_enter(((struct patch_rewrite *)rewrite)->patch->image, pc);
+	uint64_t hopped = entered == pc ? pc : finish_hop(rewrite, pc);
+	return hopped == pc ? entered : hopped;
 }
 
 static bool activate(struct space *space, struct patch *patch, GError **error)
@@ -159,7 +168,7 @@ static bool activate(struct space *space, struct patch *patch, GError **error)
 			space->engine, info->path,
 			"%zu functions of %s are not traced, because their code is not what the file holds",
 			altered, info->name);
-	struct patch_rewrite state = { { changes, false, enter_trampoline }, space, patch };
+	struct patch_rewrite state = { { changes, .redirect = enter_trampoline }, space, patch };
 	return changes && rewrite_text(space, &state.rewrite, error);
 }
 
@@ -181,7 +190,7 @@ bool modules_sync(struct space *space, pid_t tid, GError **error)
 		return true;
 	space->changing = true;
 	exchange_areas(space, tid, maps, fresh, gone);
-	for (size_t i = 0; i < fresh->len && space->lanes->len; i++) {
+	for (size_t i = 0; i < fresh->len && space->lanes->len && space->state == SPACE_LIVE; i++) {
 		struct patch *patch = fresh->pdata[i];
 		g_autoptr(GError) failure = NULL;
 		if (patch->area.start && !activate(space, patch, &failure))
@@ -189,14 +198,6 @@ bool modules_sync(struct space *space, pid_t tid, GError **error)
 	}
 	space->changing = false;
 	return true;
-}
-
-static uint64_t finish_hop(struct rewrite *rewrite, uint64_t pc)
-{
-	const struct patch_rewrite *state = (struct patch_rewrite *)rewrite;
-	if (!range_has(state->patch->text, pc))
-		return pc;
-	return rewrite_follow_jump(state->space, state->patch->area, pc);
 }
 
 // What is dropped once the functions with these ids are too; NULL if none of them is new.
@@ -247,14 +248,22 @@ static bool drop_from(struct space *space, struct patch *patch, const GArray *id
 			note_dropped(space->engine, patch->unit, i, reason);
 	g_autoptr(GArray) edits = image_drop_edits(patch->image, before, after);
 	g_autoptr(GArray) changes = patch_changes_of(edits);
-	struct patch_rewrite state = { { changes, true, finish_hop }, space, patch };
+	struct patch_rewrite state = { { changes, .lenient = true, .changes_probes = true,
+					 .redirect = finish_hop },
+				       space,
+				       patch };
 	return rewrite_text(space, &state.rewrite, error);
 }
 
 bool modules_drop(struct space *space, const GArray *ids, const char *reason, GError **error)
 {
-	for (size_t i = 0; i < space->patches->len; i++)
-		if (!drop_from(space, space->patches->pdata[i], ids, reason, error))
+	// A thread with no ring of its own unloads a module without our hearing of it.
+	g_autoptr(GArray) maps = space_maps(space, NULL);
+	for (size_t i = 0; i < space->patches->len && space->state == SPACE_LIVE; i++) {
+		struct patch *patch = space->patches->pdata[i];
+		if ((!maps || is_still_loaded(patch, maps)) &&
+		    !drop_from(space, patch, ids, reason, error))
 			return false;
+	}
 	return true;
 }

@@ -176,8 +176,9 @@ static bool set_registers(void *thread, const struct user_regs_struct *registers
 enum image_outcome patch_leave(const struct patch *patch, struct target_thread *thread,
 			       struct user_regs_struct *registers)
 {
+	uint64_t pc = registers->rip;
 	if (!patch->image ||
-	    !(range_has(patch->area, registers->rip) || range_has(patch->text, registers->rip)))
+	    !range_has(patch->area, area_follow_jump(thread->process, patch->area, pc)))
 		return IMAGE_OUTSIDE;
 	struct image_thread stopped = { *registers,    thread,	      read_memory,   write_memory,
 					set_registers, clock_ticks(), patch->dropped };

@@ -69,7 +69,7 @@ struct undo {
 static uint64_t finish_hop(struct rewrite *rewrite, uint64_t pc)
 {
 	const struct undo *undo = (struct undo *)rewrite;
-	return rewrite_follow_jump(undo->space, undo->area, pc);
+	return area_follow_jump(space_process(undo->space), undo->area, pc);
 }
 
 static bool undo_area(struct space *space, struct range area, GError **error)
@@ -81,7 +81,7 @@ static bool undo_area(struct space *space, struct range area, GError **error)
 	if (!log)
 		return fail_with(error, ERROR_FAILED, "cannot read the undo log in %s",
 				 space->name);
-	struct undo undo = { { changes, true, finish_hop }, space, area };
+	struct undo undo = { { changes, .lenient = true, .redirect = finish_hop }, space, area };
 	return rewrite_text(space, &undo.rewrite, error);
 }
 
@@ -166,11 +166,12 @@ bool restore_space(struct space *space, bool *occupied, GError **error)
 	enum use use;
 	if (!await_unused(space, areas, &use, error))
 		return false;
-	g_ptr_array_set_size(space->patches, 0);
 	if (occupied)
 		*occupied = use == USED_BY_THREAD;
 	if (use == UNUSED) {
 		clear_gs(space, maps);
+		for (size_t i = 0; i < space->patches->len; i++)
+			((struct patch *)space->patches->pdata[i])->area = (struct range){ 0 };
 		space_resume(space);
 		unmap_gently(space, areas);
 		unmap_gently(space, rings);

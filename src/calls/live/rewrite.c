@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "calls/live/lane.h"
 #include "calls/live/signal_frames.h"
 
 // One hold writes this much, in about half a millisecond.
@@ -81,11 +82,13 @@ static bool prepare_run(const struct space *space, const struct rewrite *rewrite
 	return true;
 }
 
-static void redirect_lane(struct lane *lane, struct rewrite *rewrite)
+static bool redirect_lane(struct lane *lane, struct rewrite *rewrite)
 {
 	struct user_regs_struct registers, old;
 	if (!target_registers(lane->thread, &registers))
-		return;
+		return true;
+	if (rewrite->changes_probes && lane_leave_probe(lane, &registers) == IMAGE_FAILED)
+		return false;
 	old = registers;
 	// A thread born just now has no ring yet, and must not need one if the keeper is killed.
 	if (!registers.gs_base && lane->space->state == SPACE_LIVE)
@@ -103,16 +106,20 @@ static void redirect_lane(struct lane *lane, struct rewrite *rewrite)
 		if (pc != frame->pc)
 			target_store(lane->thread, frame->pc_address, &pc, sizeof(pc));
 	}
+	return true;
 }
 
-static bool write_batch(struct space *space, struct rewrite *rewrite, const GArray *runs,
-			GError **error)
+static bool write_batch(struct space *space, enum space_state began_in, struct rewrite *rewrite,
+			const GArray *runs, GError **error)
 {
 	if (!space_hold(space, error))
 		return false;
-	for (size_t i = 0; i < space->lanes->len; i++)
-		redirect_lane(space->lanes->pdata[i], rewrite);
+	if (space->state != began_in)
+		return fail_with(error, ERROR_GONE, "%s has been let go", space->name);
 	bool written = true;
+	for (size_t i = 0; written && i < space->lanes->len; i++)
+		written = redirect_lane(space->lanes->pdata[i], rewrite) ||
+			  fail_with(error, ERROR_FAILED, "a thread cannot be moved out of a probe");
 	for (size_t i = 0; written && i < runs->len; i++) {
 		const struct run *run = &g_array_index(runs, struct run, i);
 		written = target_write(space_process(space), run->address, run->bytes, run->size,
@@ -124,6 +131,7 @@ static bool write_batch(struct space *space, struct rewrite *rewrite, const GArr
 
 bool rewrite_text(struct space *space, struct rewrite *rewrite, GError **error)
 {
+	enum space_state began_in = space->state;
 	g_autofree uint8_t *buffer = g_malloc(BATCH_BYTES + 2 * PAGE_BYTES);
 	for (size_t next = 0; next < rewrite->changes->len;) {
 		g_autoptr(GArray) runs = next_batch(rewrite, &next, buffer);
@@ -134,20 +142,8 @@ bool rewrite_text(struct space *space, struct rewrite *rewrite, GError **error)
 				return false;
 			bytes += run->size;
 		}
-		if (bytes && !write_batch(space, rewrite, runs, error))
+		if (bytes && !write_batch(space, began_in, rewrite, runs, error))
 			return false;
 	}
 	return true;
-}
-
-uint64_t rewrite_follow_jump(const struct space *space, struct range area, uint64_t pc)
-{
-	struct __attribute__((packed)) {
-		uint8_t opcode;
-		int32_t distance;
-	} jump;
-	if (target_read(space_process(space), pc, &jump, sizeof(jump)) != sizeof(jump) ||
-	    jump.opcode != 0xe9 || !range_has(area, pc + sizeof(jump) + jump.distance))
-		return pc;
-	return pc + sizeof(jump) + jump.distance;
 }

@@ -12,6 +12,8 @@ struct rewrite {
 	const GArray *changes; // Of struct text_change, in order of address.
 	// Leave out a change whose bytes are not as expected. Otherwise that is a failure.
 	bool lenient;
+	// Some changes are to trampolines, so no thread may be within a probe.
+	bool changes_probes;
 	// Where a thread, or a signal frame, that is at `pc` must go on instead. It must be valid
 	// before the changes and after any of them.
 	uint64_t (*redirect)(struct rewrite *rewrite, uint64_t pc);
@@ -19,7 +21,3 @@ struct rewrite {
 
 // May poll.
 bool rewrite_text(struct space *space, struct rewrite *rewrite, GError **error);
-
-// If `pc` is at a change's jump into `area`, as a thread in the middle of a hop is, the jump's
-// target. Otherwise `pc`.
-uint64_t rewrite_follow_jump(const struct space *space, struct range area, uint64_t pc);

@@ -269,6 +269,7 @@ static bool attach(struct space *space, GError **error)
 			error, ERROR_FAILED,
 			"%s is stopped in a probe that a killed rearview left; let it run for a moment (kill -CONT), and try again",
 			space->name);
+	g_ptr_array_set_size(space->patches, 0);
 	space->changing = true;
 	if (!add_arena(space, NULL, error))
 		return false;

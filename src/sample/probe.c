@@ -102,7 +102,7 @@ static const struct stack *sleeping_stack(struct probe *probe, struct sampling *
 		transfer_see_through(probe->transfer, &pc, &sp);
 	struct unwind_registers registers = unwind_registers_at(pc, sp);
 	const struct stack *stack =
-		walk_live(sampling->walker, space, probe->tid, &registers, &probe->stack_top);
+		walk_live(sampling->walker, space, probe->tid, &registers, NULL, &probe->stack_top);
 	return update_accounts(probe) && probe->slices ? NULL : stack;
 }
 
@@ -155,11 +155,6 @@ uint64_t probe_take_running(struct probe *probe, uint64_t period_ns)
 	if (probe->run_ns - probe->run_asleep_ns < WAKING_NS)
 		return 0;
 	return take_due(&probe->run_due_ns, period_ns);
-}
-
-void probe_resume(struct probe *probe)
-{
-	probe->looked_ns = clock_now_ns();
 }
 
 uint64_t probe_next_round(uint64_t due_ns, uint64_t start_ns, uint64_t period_ns)

@@ -31,8 +31,6 @@ bool probe_look(struct probe *probe, struct sampling *sampling, struct space *sp
 
 // For a thread that was stopped after a look found it running: how many samples it is due.
 uint64_t probe_take_running(struct probe *probe, uint64_t period_ns);
-// That thread goes on. Its stop was no sleep.
-void probe_resume(struct probe *probe);
 
 // When to look at the threads again, after a round that was due at `due_ns` and began at
 // `start_ns`. With very many threads the rounds thin out.

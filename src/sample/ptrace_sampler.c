@@ -14,11 +14,19 @@ struct sampled_thread {
 	bool stop_asked;
 };
 
+// A sample whose thread has gone on.
+struct caught {
+	const struct target_thread *thread;
+	struct unwind_registers registers;
+	GBytes *capture;
+};
+
 struct ptrace_sampler {
 	struct sampler sampler;
 	struct target_client client;
 	struct sampling *sampling;
 	struct target *target;
+	GArray *caught;
 	uint64_t round_ns;
 	size_t stops_taken;
 	unsigned failed_spins; // In a row.
@@ -56,8 +64,34 @@ static void begin_thread(struct ptrace_sampler *self, struct target_thread *thre
 	read_name(thread);
 }
 
-static void end_thread(struct target_thread *thread)
+static void add_sample(struct sampling *sampling, const struct caught *caught)
 {
+	const struct target_thread *thread = caught->thread;
+	struct sampled_thread *sampled = thread->data;
+	struct probe *probe = &sampled->probe;
+	uint64_t count = probe_take_running(probe, sampling->settings.period_ns);
+	if (sampling->options->stacks_only)
+		count = 1;
+	if (count)
+		track_add(sampled->track, probe->looked_ns,
+			  walk_live(sampling->walker, thread->process->data, thread->tid,
+				    &caught->registers, caught->capture, &probe->stack_top),
+			  count, false);
+}
+
+static void add_caught_samples(struct ptrace_sampler *self)
+{
+	for (size_t i = 0; i < self->caught->len; i++) {
+		struct caught *caught = &g_array_index(self->caught, struct caught, i);
+		add_sample(self->sampling, caught);
+		g_bytes_unref(caught->capture);
+	}
+	g_array_set_size(self->caught, 0);
+}
+
+static void end_thread(struct ptrace_sampler *self, struct target_thread *thread)
+{
+	add_caught_samples(self);
 	struct sampled_thread *sampled = g_steal_pointer(&thread->data);
 	if (!sampled)
 		return;
@@ -78,41 +112,30 @@ static void on_born(struct target_client *client, struct target_thread *parent,
 
 static void on_exec(struct target_client *client, struct target_thread *thread)
 {
-	end_thread(thread);
-	space_free(g_steal_pointer(&thread->process->data));
 	struct ptrace_sampler *self = sampler_of(client);
+	end_thread(self, thread);
+	space_free(g_steal_pointer(&thread->process->data));
 	begin_thread(self, thread, false);
 	struct sampled_thread *sampled = thread->data;
 	if (sampled) // Opens its accounts.
 		probe_take_running(&sampled->probe, self->sampling->settings.period_ns);
 }
 
-static void take_sample(struct sampling *sampling, struct target_thread *thread)
-{
-	struct sampled_thread *sampled = thread->data;
-	struct probe *probe = &sampled->probe;
-	uint64_t count = probe_take_running(probe, sampling->settings.period_ns);
-	if (sampling->options->stacks_only)
-		count = 1;
-	struct user_regs_struct saved;
-	if (count && target_registers(thread, &saved)) {
-		struct unwind_registers registers = unwind_registers_from_ptrace(&saved);
-		track_add(sampled->track, probe->looked_ns,
-			  walk_live(sampling->walker, thread->process->data, thread->tid,
-				    &registers, &probe->stack_top),
-			  count, false);
-	}
-	probe_resume(probe);
-}
-
 static void on_halted(struct target_client *client, struct target_thread *thread)
 {
+	struct ptrace_sampler *self = sampler_of(client);
 	struct sampled_thread *sampled = thread->data;
-	if (sampled && sampled->stop_asked) {
-		sampled->stop_asked = false;
-		sampler_of(client)->stops_taken++;
-		take_sample(sampler_of(client)->sampling, thread);
-	}
+	struct user_regs_struct saved;
+	if (!sampled || !sampled->stop_asked || !target_registers(thread, &saved))
+		return;
+	sampled->stop_asked = false;
+	self->stops_taken++;
+	struct caught caught = { thread, unwind_registers_from_ptrace(&saved), NULL };
+	caught.capture = walk_capture(thread->tid, &caught.registers, sampled->probe.stack_top);
+	if (caught.capture)
+		g_array_append_val(self->caught, caught);
+	else
+		add_sample(self->sampling, &caught);
 }
 
 static bool on_signal(struct target_client *client, struct target_thread *thread,
@@ -130,7 +153,7 @@ static void on_exiting(struct target_client *client, struct target_thread *threa
 
 static void on_gone(struct target_client *client, struct target_thread *thread)
 {
-	end_thread(thread);
+	end_thread(sampler_of(client), thread);
 	if (thread->process->threads->len == 1)
 		space_free(g_steal_pointer(&thread->process->data));
 }
@@ -185,10 +208,12 @@ static void ptrace_poll(struct sampler *sampler)
 {
 	struct ptrace_sampler *self = (struct ptrace_sampler *)sampler;
 	target_poll(self->target);
+	add_caught_samples(self);
 	uint64_t now = clock_now_ns();
 	if (now >= self->round_ns) {
 		g_autoptr(GPtrArray) stopping = look_at_threads(self);
 		spin_for_stops(self, stopping->len);
+		add_caught_samples(self);
 		self->round_ns =
 			probe_next_round(self->round_ns, now, self->sampling->settings.period_ns);
 	}
@@ -203,6 +228,7 @@ static void ptrace_settle(struct sampler *sampler)
 		g_autoptr(GPtrArray) stopping = look_at_threads(self);
 		target_hold(stopping, NS_PER_S);
 		target_poll(self->target);
+		add_caught_samples(self);
 	}
 	g_autoptr(GPtrArray) threads = list_threads(self);
 	for (size_t i = 0; i < threads->len; i++)
@@ -224,8 +250,10 @@ static bool ptrace_add_process(struct sampler *sampler, pid_t pid, bool before_e
 
 static void ptrace_free(struct sampler *sampler)
 {
-	target_free(((struct ptrace_sampler *)sampler)->target);
-	g_free(sampler);
+	struct ptrace_sampler *self = (struct ptrace_sampler *)sampler;
+	target_free(self->target);
+	g_array_unref(self->caught);
+	g_free(self);
 }
 
 struct sampler *ptrace_sampler_new(struct sampling *sampling, GError **error)
@@ -264,6 +292,7 @@ struct sampler *ptrace_sampler_new(struct sampling *sampling, GError **error)
 		g_free(self);
 		return NULL;
 	}
+	self->caught = g_array_new(false, false, sizeof(struct caught));
 	self->sampler.fd = target_fd(self->target);
 	return &self->sampler;
 }

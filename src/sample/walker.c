@@ -8,6 +8,8 @@ enum {
 	MOST_KERNEL_FRAMES = 128,
 	MOST_USER_FRAMES = LAYOUT_MOST_FRAMES - MOST_KERNEL_FRAMES - 1,
 	WINDOW_BYTES = 32 << 10,
+	MOST_CAPTURED_BYTES = 64 << 10,
+	RED_ZONE = 128,
 	CHECKED_BYTES = 1024,
 	MOST_CHECKED_LIBRARIES = 8,
 };
@@ -168,32 +170,42 @@ static bool any_library_has_changed(const struct walker *walker, size_t count)
 	return false;
 }
 
+GBytes *walk_capture(pid_t tid, const struct unwind_registers *registers, uint64_t stack_top)
+{
+	uint64_t from = registers->value[DWARF_RSP] - RED_ZONE, size = stack_top - from;
+	if (size > MOST_CAPTURED_BYTES)
+		return NULL;
+	void *copy = g_malloc(size);
+	return g_bytes_new_take(copy, read_memory(tid, from, copy, size));
+}
+
 // Returns whether the space looks up to date.
 static bool walk_memory(struct walker *walker, const struct unwind_registers *registers,
-			uint64_t *stack_top)
+			GBytes *capture, uint64_t *stack_top)
 {
-	enum {
-		RED_ZONE = 128
-	};
 	uint64_t from = registers->value[DWARF_RSP] - RED_ZONE;
-	move_window(walker, from, *stack_top > from ? *stack_top - from : WINDOW_BYTES / 4);
+	walker->target.read = capture ? NULL : read_beyond_window;
+	walker->target.stack_address = from;
+	if (capture)
+		walker->target.stack = g_bytes_get_data(capture, &walker->target.stack_size);
+	else
+		move_window(walker, from, *stack_top > from ? *stack_top - from : WINDOW_BYTES / 4);
 	bool complete;
 	size_t count = unwind(walker->unwinder, &walker->target, registers, walker->found,
 			      MOST_USER_FRAMES, &complete);
-	if (complete)
-		*stack_top = walker->found[count - 1].sp + RED_ZONE;
+	*stack_top = complete ? walker->found[count - 1].sp + RED_ZONE : 0;
 	return number_frames(walker, count, complete, count == MOST_USER_FRAMES) && complete &&
 	       !any_library_has_changed(walker, count);
 }
 
 struct stack *walk_live(struct walker *walker, struct space *space, pid_t tid,
-			const struct unwind_registers *registers, uint64_t *stack_top)
+			const struct unwind_registers *registers, GBytes *capture,
+			uint64_t *stack_top)
 {
 	walker->space = space;
 	walker->tid = tid;
-	walker->target.read = read_beyond_window;
 	uint64_t start = clock_now_ns();
-	if (walk_memory(walker, registers, stack_top))
+	if (walk_memory(walker, registers, capture, stack_top))
 		return &walker->stack;
 	// Some stacks can never be finished; reloading for those may take only a little time.
 	bool in_known_code = space_find(space, registers->value[DWARF_RIP]);
@@ -202,7 +214,7 @@ struct stack *walk_live(struct walker *walker, struct space *space, pid_t tid,
 	start = clock_now_ns();
 	space_reload(space, tid);
 	uint64_t cost = clock_now_ns() - start;
-	if (!walk_memory(walker, registers, stack_top))
+	if (!walk_memory(walker, registers, capture, stack_top))
 		walker->reload_after_ns = start + MIN(100 * cost, 100 * NS_PER_MS);
 	return &walker->stack;
 }

@@ -3,10 +3,15 @@
 #include "trace/gap.h"
 #include "trace/json_fields.h"
 
+struct frame {
+	uint64_t start_ns;
+	struct timed_call call;
+};
+
 struct lane {
-	struct metered_call *frames;
+	struct frame *frames;
 	size_t depth, capacity;
-	struct call_meter meter;
+	struct recursion recursion;
 };
 
 struct stack_weight {
@@ -22,6 +27,7 @@ struct function_stats {
 	struct call_counter counter;
 	const struct trace *trace;
 	GArray *functions, *lanes;
+	GArray *in_callees_ns; // By function plus one; not yet taken from its self time.
 	GArray *stacks; // Samples that are not yet in `functions`.
 	uint64_t samples, last_ns;
 	struct gap_totals gaps[GAP_KINDS];
@@ -36,7 +42,7 @@ static void lane_clear(void *data)
 {
 	struct lane *lane = data;
 	g_free(lane->frames);
-	g_free(lane->meter.open.counts);
+	g_free(lane->recursion.until_ns);
 	*lane = (struct lane){ 0 };
 }
 
@@ -48,60 +54,70 @@ static struct lane *lane_of(struct function_stats *stats, uint32_t thread, size_
 	struct lane *lane = &g_array_index(stats->lanes, struct lane, thread);
 	if (lane->depth + count > lane->capacity) {
 		lane->capacity = 2 * lane->depth + count;
-		lane->frames = g_renew(struct metered_call, lane->frames, lane->capacity);
+		lane->frames = g_renew(struct frame, lane->frames, lane->capacity);
 	}
 	return lane;
 }
 
-static struct function_totals *all_totals(struct function_stats *stats)
+static struct function_totals *totals_for(struct function_stats *stats, uint32_t count)
 {
-	if (stats->functions->len < trace_function_count(stats->trace))
-		g_array_set_size(stats->functions, trace_function_count(stats->trace));
+	if (stats->functions->len < count)
+		g_array_set_size(stats->functions, count);
+	if (stats->in_callees_ns->len <= count)
+		g_array_set_size(stats->in_callees_ns, count + 1);
 	return (struct function_totals *)stats->functions->data;
 }
 
+static struct function_totals *all_totals(struct function_stats *stats)
+{
+	return totals_for(stats, trace_function_count(stats->trace));
+}
+
+static inline void add_times(struct function_totals *totals, uint64_t *in_callees_ns,
+			     const struct timed_call *call)
+{
+	totals->self_ns += call->duration_ns;
+	totals->total_ns += call->duration_ns & -(uint64_t)call->outermost;
+	in_callees_ns[call->caller] += call->duration_ns;
+}
+
 // Takes calls until one needs more than counting, and returns that one.
-static const struct ended_call *add_plain_calls(struct function_totals *functions,
-						const struct ended_call *call,
-						const struct ended_call *end)
+static const struct timed_call *add_plain_calls(struct function_totals *functions,
+						uint64_t *in_callees_ns,
+						const struct timed_call *call,
+						const struct timed_call *end)
 {
 	uint64_t *cells[EMITTER_BATCH];
 	size_t count = 0;
-	for (end = call + MIN(end - call, EMITTER_BATCH); call < end; call++) {
+	for (end = call + MIN(end - call, EMITTER_BATCH); call < end && !call->flags; call++) {
 		struct function_totals *totals = &functions[call->function];
-		if (G_UNLIKELY(call->begin_flags | call->end_flags))
+		if (G_UNLIKELY(!histogram_reserve(&totals->durations, call->duration_ns,
+						  &cells[count])))
 			break;
-		uint64_t *cell = histogram_reserve(&totals->durations, call->duration_ns);
-		if (G_UNLIKELY(!cell))
-			break;
-		__builtin_prefetch(cell, 1);
-		cells[count++] = cell;
-		totals->self_ns += call->self_ns;
-		totals->total_ns += call->outermost ? call->duration_ns : 0;
+		count++;
+		add_times(totals, in_callees_ns, call);
 	}
 	for (size_t i = 0; i < count; i++)
 		++*cells[i];
 	return call;
 }
 
-static void take_calls(struct call_counter *counter, const struct ended_call *calls, size_t count,
-		       uint64_t latest_ns)
+static void take_calls(struct call_counter *counter, const struct timed_call *calls, size_t count,
+		       uint32_t function_count)
 {
 	struct function_stats *stats =
 		(struct function_stats *)((char *)counter -
 					  offsetof(struct function_stats, counter));
-	struct function_totals *functions = all_totals(stats);
-	stats->last_ns = MAX(stats->last_ns, latest_ns);
-	const struct ended_call *end = calls + count;
-	for (const struct ended_call *call = calls;
-	     (call = add_plain_calls(functions, call, end)) < end; call++) {
+	struct function_totals *functions = totals_for(stats, function_count);
+	uint64_t *in_callees_ns = (uint64_t *)stats->in_callees_ns->data;
+	const struct timed_call *end = calls + count;
+	for (const struct timed_call *call = calls;
+	     (call = add_plain_calls(functions, in_callees_ns, call, end)) < end; call++) {
 		struct function_totals *totals = &functions[call->function];
 		histogram_add(&totals->durations, call->duration_ns);
-		totals->self_ns += call->self_ns;
-		totals->total_ns += call->outermost ? call->duration_ns : 0;
-		totals->resumed += !!(call->begin_flags & EVENT_CONTINUED);
-		totals->inferred += !!((call->begin_flags | call->end_flags) &
-				       (EVENT_INFERRED | EVENT_UNFINISHED));
+		add_times(totals, in_callees_ns, call);
+		totals->resumed += !!(call->flags & EVENT_CONTINUED);
+		totals->inferred += !!(call->flags & (EVENT_INFERRED | EVENT_UNFINISHED));
 	}
 }
 
@@ -111,24 +127,31 @@ static const struct event *take_spans(struct function_stats *stats, const struct
 {
 	const uint32_t thread = event->thread;
 	struct lane *lane = lane_of(stats, thread, end - event);
-	struct call_meter meter = lane->meter;
-	struct ended_call calls[EMITTER_BATCH];
+	struct timed_call calls[EMITTER_BATCH];
+	struct frame *frames = lane->frames;
 	size_t count = 0, depth = lane->depth;
 	for (; event < end && event->thread == thread && event->kind <= EVENT_END; event++) {
 		if (event->kind == EVENT_BEGIN) {
-			open_calls_admit(&meter.open, event->id);
-			lane->frames[depth++] =
-				call_meter_begin(&meter, event->id, event->time_ns, event->flags);
-		} else {
-			g_assert(depth);
-			calls[count++] = call_meter_end(&meter, &lane->frames[--depth],
-							event->time_ns, event->flags);
+			uint32_t caller = depth ? frames[depth - 1].call.function + 1 : 0;
+			bool outermost =
+				recursion_enter(&lane->recursion, event->id, 0, UINT64_MAX);
+			frames[depth++] =
+				(struct frame){ event->time_ns,
+						{ 0, event->id, caller, outermost, event->flags } };
+			continue;
 		}
+		g_assert(depth);
+		struct timed_call *call = &calls[count++];
+		*call = frames[--depth].call;
+		call->duration_ns = event->time_ns - frames[depth].start_ns;
+		call->flags |= event->flags & ~EVENT_CONTINUED;
+		if (call->outermost)
+			recursion_leave(&lane->recursion, call->function);
 	}
-	lane->meter = meter;
 	lane->depth = depth;
+	stats->last_ns = MAX(stats->last_ns, event[-1].time_ns);
 	if (count)
-		take_calls(&stats->counter, calls, count, event[-1].time_ns);
+		take_calls(&stats->counter, calls, count, trace_function_count(stats->trace));
 	// The thread may well have ended, and a trace can have any number of those.
 	if (!depth && event < end && event->thread != thread)
 		lane_clear(lane);
@@ -178,6 +201,7 @@ struct function_stats *function_stats_new(const struct trace *trace)
 	stats->trace = trace;
 	stats->functions = g_array_new(false, true, sizeof(struct function_totals));
 	g_array_set_clear_func(stats->functions, totals_clear);
+	stats->in_callees_ns = g_array_new(false, true, sizeof(uint64_t));
 	stats->lanes = g_array_new(false, true, sizeof(struct lane));
 	g_array_set_clear_func(stats->lanes, lane_clear);
 	stats->stacks = g_array_new(false, true, sizeof(struct stack_weight));
@@ -189,6 +213,7 @@ void function_stats_free(struct function_stats *stats)
 	if (!stats)
 		return;
 	g_array_unref(stats->functions);
+	g_array_unref(stats->in_callees_ns);
 	g_array_unref(stats->lanes);
 	g_array_unref(stats->stacks);
 	g_free(stats);
@@ -231,11 +256,14 @@ static void spread_samples(struct function_stats *stats)
 
 const struct function_totals *function_stats_get(struct function_stats *stats, uint32_t function)
 {
-	if (function >= stats->functions->len)
-		g_array_set_size(stats->functions, function + 1);
+	struct function_totals *totals = &all_totals(stats)[function];
 	if (stats->stacks->len)
 		spread_samples(stats);
-	return &g_array_index(stats->functions, struct function_totals, function);
+	// Only in a damaged trace can callees outlast their callers.
+	uint64_t *in_callees_ns = &g_array_index(stats->in_callees_ns, uint64_t, function + 1);
+	totals->self_ns -= MIN(totals->self_ns, *in_callees_ns);
+	*in_callees_ns = 0;
+	return totals;
 }
 
 json_t *function_json(const struct trace *trace, uint32_t function)
@@ -302,5 +330,5 @@ void function_stats_summarise(const struct function_stats *stats, json_t *object
 
 uint64_t function_stats_last_ns(const struct function_stats *stats)
 {
-	return stats->last_ns;
+	return MAX(stats->last_ns, stats->counter.latest_ns);
 }

@@ -1,9 +1,9 @@
 // Calls and time for each function, from spans and from samples. It only reads the trace.
 #pragma once
 
-#include "trace/ended_call.h"
 #include "trace/histogram.h"
 #include "trace/sink.h"
+#include "trace/timed_call.h"
 
 struct function_totals {
 	uint64_t total_ns; // A recursive function's time counts once.

@@ -2,8 +2,8 @@
 // reads the trace.
 #pragma once
 
-#include "trace/ended_call.h"
 #include "trace/range.h"
+#include "trace/timed_call.h"
 
 struct report_options {
 	struct range range;

@@ -49,7 +49,7 @@ static void print_summary(const struct settings *settings, const struct writer_t
 			  const struct counter *counter, uint64_t thinned)
 {
 	if (!settings->format && !writer_type_of_path(settings->output) &&
-	    !g_str_equal(settings->output, "-"))
+	    g_file_test(settings->output, G_FILE_TEST_IS_REGULAR))
 		ui_notice(
 			"the suffix of %s names no format, so it holds FXT; --format picks another",
 			settings->output);

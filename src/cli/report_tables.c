@@ -56,12 +56,12 @@ static void share_cell(struct table *table, uint64_t part, uint64_t whole)
 	table_cell(table, "%.1f%%", whole ? 100.0 * (double)part / (double)whole : 0);
 }
 
-static uint64_t all_self_ns(const json_t *report)
+static uint64_t all_self_ns(const json_t *rows)
 {
 	uint64_t sum = 0;
 	size_t i;
 	json_t *row;
-	json_array_foreach(json_object_get(report, "functions"), i, row)
+	json_array_foreach(rows, i, row)
 		sum += field_count(row, "self_ns");
 	return sum;
 }
@@ -120,7 +120,7 @@ static void print_function_rows(const json_t *report, const json_t *rows, size_t
 {
 	static const char *const quantiles[] = { "p50_ns", "p99_ns", "p999_ns", "max_ns" };
 	bool sampled = is_sampled(report), any_inferred = false;
-	uint64_t whole_ns = all_self_ns(report);
+	uint64_t whole_ns = all_self_ns(json_object_get(report, "functions"));
 	g_autoptr(table_t) table =
 		sampled ? table_new(">SAMPLES", ">TOTAL", ">TOTAL%", ">SELF", ">SELF%", "MODULE",
 				    "FUNCTION", NULL) :
@@ -180,7 +180,7 @@ void report_print_tree(const json_t *report, size_t top, FILE *file)
 	size_t shown = shown_rows(rows, top), ties, i;
 	if (!shown)
 		return;
-	uint64_t least_ns = least_shown_ns(rows, shown, &ties), whole_ns = all_self_ns(report);
+	uint64_t least_ns = least_shown_ns(rows, shown, &ties), whole_ns = all_self_ns(rows);
 	bool sampled = is_sampled(report);
 	g_autoptr(table_t) table =
 		sampled ? table_new(">TOTAL", ">TOTAL%", ">SELF", "FUNCTION", NULL) :

@@ -2,6 +2,7 @@
 // stream: a complete record's end waits on a stack until the thread's time reaches it.
 #include "formats/fxt_blobs.h"
 #include "formats/fxt_parser.h"
+#include "formats/handoff.h"
 #include "trace/gap.h"
 
 #define UNBOUND UINT32_MAX
@@ -9,20 +10,31 @@
 
 enum {
 	CALL_BYTES = 3 * FXT_WORD,
+	BLOCK_CALLS = 1 << 14,
 	PREFETCH_BYTES = 1024,
 	MOST_BLOB_BYTES = 1 << 28,
 };
 
 struct frame {
 	uint64_t end_ns;
-	struct metered_call call; // Without a counter, only its function is set.
+	uint32_t function; // The floor's is UNBOUND.
+	// For a counter, of a span that waits for an end record.
+	bool outermost;
+	uint8_t flags;
+	uint64_t start_ns;
 };
 
 struct lane {
 	struct frame *frames; // Frame 0 is a floor with NO_END.
 	size_t top, capacity;
 	uint64_t now_ns; // Even in a damaged file, time does not run back.
-	struct call_meter meter;
+	struct recursion recursion;
+};
+
+struct call_block {
+	uint32_t function_count;
+	size_t count;
+	struct timed_call calls[BLOCK_CALLS];
 };
 
 struct own_parser {
@@ -34,6 +46,8 @@ struct own_parser {
 	GArray *lanes; // By thread.
 	uint64_t sched_now_ns;
 	bool finished;
+	struct handoff *handoff; // To the counter.
+	struct call_block *calls;
 	uint32_t threads[FXT_THREADS];
 	uint32_t functions[2 * FXT_STRINGS]; // By any reference to a name.
 };
@@ -42,19 +56,19 @@ static void lane_clear(void *data)
 {
 	struct lane *lane = data;
 	g_free(lane->frames);
-	g_free(lane->meter.open.counts);
+	g_free(lane->recursion.until_ns);
 }
 
-// With room for one more frame.
+// With room for some more frames.
 static struct lane *lane_of(struct own_parser *parser, uint32_t thread)
 {
 	if (thread >= parser->lanes->len)
 		g_array_set_size(parser->lanes, thread + 1);
 	struct lane *lane = &g_array_index(parser->lanes, struct lane, thread);
-	if (lane->top + 1 >= lane->capacity) {
-		lane->capacity = 2 * lane->capacity + 16;
+	if (lane->top + 128 >= lane->capacity) {
+		lane->capacity = 2 * lane->capacity + 256;
 		lane->frames = g_renew(struct frame, lane->frames, lane->capacity);
-		lane->frames[0].end_ns = NO_END;
+		lane->frames[0] = (struct frame){ .end_ns = NO_END, .function = UNBOUND };
 	}
 	return lane;
 }
@@ -104,7 +118,7 @@ static const uint8_t *emit_run(struct own_parser *parser, struct run run)
 	     run.at += CALL_BYTES) {
 		for (; frame->end_ns <= start_ns && event < last_event; frame--) {
 			now_ns = MAX(now_ns, frame->end_ns);
-			*event++ = (struct event){ now_ns, run.thread, frame->call.function,
+			*event++ = (struct event){ now_ns, run.thread, frame->function,
 						   .kind = EVENT_END };
 		}
 		if (G_UNLIKELY(event >= last_event || frame == last_frame))
@@ -112,7 +126,7 @@ static const uint8_t *emit_run(struct own_parser *parser, struct run run)
 		now_ns = MAX(now_ns, start_ns);
 		*event++ = (struct event){ now_ns, run.thread, function, .kind = EVENT_BEGIN };
 		(++frame)->end_ns = end_ns;
-		frame->call.function = function;
+		frame->function = function;
 	}
 	run.lane->top = frame - run.lane->frames;
 	run.lane->now_ns = now_ns;
@@ -120,30 +134,55 @@ static const uint8_t *emit_run(struct own_parser *parser, struct run run)
 	return run.at;
 }
 
-// The same for a counter.
+static bool count_block(void *context, const void *data, size_t size, GError **error)
+{
+	struct call_counter *counter = context;
+	const struct call_block *block = data;
+	counter->take(counter, block->calls, block->count, block->function_count);
+	return true;
+}
+
+// The block that is being filled, with room for at least one call.
+static struct call_block *call_block_of(struct own_parser *parser)
+{
+	struct call_block *full = parser->calls;
+	if (G_LIKELY(full->count < BLOCK_CALLS))
+		return full;
+	struct block next = { 0 };
+	handoff_reclaim(parser->handoff, &next, NULL);
+	full->function_count = trace_function_count(parser->out->trace);
+	handoff_send(parser->handoff, (struct block){ full, sizeof(*full), sizeof(*full) });
+	parser->calls = next.data ? next.data : g_new(struct call_block, 1);
+	parser->calls->count = 0;
+	return parser->calls;
+}
+
+// The same for a counter, which gets a complete record at once.
 static const uint8_t *count_run(struct own_parser *parser, struct run run)
 {
+	struct call_block *block = call_block_of(parser);
+	size_t most = MIN(BLOCK_CALLS - block->count, run.lane->capacity - run.lane->top - 1);
+	run.last_record = run.at + MIN((size_t)(run.last_record - run.at), (most - 1) * CALL_BYTES);
 	struct frame *frame = run.lane->frames + run.lane->top;
-	const struct frame *last_frame = run.lane->frames + run.lane->capacity - 1;
-	struct ended_call calls[EMITTER_BATCH], *call = calls;
-	struct call_meter meter = run.lane->meter;
-	uint64_t now_ns = run.lane->now_ns, start_ns = 0, end_ns = 0;
+	struct timed_call *call = block->calls + block->count;
+	struct recursion recursion = run.lane->recursion;
+	uint64_t start_ns = 0, end_ns = 0;
 	for (uint32_t function;
-	     (function = run_next(parser, &run, &start_ns, &end_ns)) < meter.open.size;
-	     run.at += CALL_BYTES) {
-		for (; frame->end_ns <= start_ns && call < calls + EMITTER_BATCH; frame--) {
-			now_ns = MAX(now_ns, frame->end_ns);
-			*call++ = call_meter_end(&meter, &frame->call, now_ns, 0);
-		}
-		if (G_UNLIKELY(call == calls + EMITTER_BATCH || frame == last_frame))
-			break;
-		now_ns = MAX(now_ns, start_ns);
-		*++frame = (struct frame){ end_ns, call_meter_begin(&meter, function, now_ns, 0) };
+	     (function = run_next(parser, &run, &start_ns, &end_ns)) < recursion.size &&
+	     start_ns <= end_ns;
+	     run.at += CALL_BYTES, call++) {
+		while (frame->end_ns <= start_ns)
+			frame--;
+		call->duration_ns = end_ns - start_ns;
+		call->function = function;
+		call->caller = frame->function + 1;
+		call->outermost = recursion_enter(&recursion, function, start_ns, end_ns);
+		call->flags = 0;
+		(++frame)->end_ns = end_ns;
+		frame->function = function;
 	}
 	run.lane->top = frame - run.lane->frames;
-	run.lane->now_ns = now_ns;
-	run.lane->meter.behind_ns = meter.behind_ns;
-	parser->counter->take(parser->counter, calls, call - calls, now_ns);
+	block->count = call - block->calls;
 	return run.at;
 }
 
@@ -163,27 +202,42 @@ static size_t own_take_run(struct fxt_parser *base, const uint8_t *bytes, size_t
 	return at - bytes;
 }
 
+static void count_edge(struct own_parser *parser, struct lane *lane, const struct event *edge)
+{
+	struct frame *frame = &lane->frames[lane->top];
+	bool complete = frame->end_ns != NO_END;
+	if (edge->kind == EVENT_BEGIN) {
+		frame->start_ns = edge->time_ns;
+		frame->flags = edge->flags;
+		frame->outermost =
+			recursion_enter(&lane->recursion, edge->id, edge->time_ns, frame->end_ns);
+	}
+	if (complete != (edge->kind == EVENT_BEGIN))
+		return;
+	struct call_block *block = call_block_of(parser);
+	block->calls[block->count++] =
+		(struct timed_call){ MAX(complete ? frame->end_ns : 0, edge->time_ns) -
+					     frame->start_ns,
+				     edge->id, frame[-1].function + 1, frame->outermost,
+				     frame->flags | (edge->flags & ~EVENT_CONTINUED) };
+	if (!complete && frame->outermost)
+		recursion_leave(&lane->recursion, edge->id);
+}
+
 // Of the frame on top, which an end takes off.
 static void emit_edge(struct own_parser *parser, struct lane *lane, struct event edge)
 {
-	struct metered_call *call = &lane->frames[lane->top].call;
 	edge.time_ns = lane->now_ns = MAX(lane->now_ns, edge.time_ns);
-	edge.id = call->function;
-	lane->top -= edge.kind == EVENT_END;
-	if (!parser->counter) {
+	edge.id = lane->frames[lane->top].function;
+	if (parser->counter)
+		count_edge(parser, lane, &edge);
+	else
 		emit(parser->out, edge);
-	} else if (edge.kind == EVENT_BEGIN) {
-		open_calls_admit(&lane->meter.open, edge.id);
-		*call = call_meter_begin(&lane->meter, edge.id, edge.time_ns, edge.flags);
-	} else {
-		struct ended_call ended =
-			call_meter_end(&lane->meter, call, edge.time_ns, edge.flags);
-		parser->counter->take(parser->counter, &ended, 1, edge.time_ns);
-	}
+	lane->top -= edge.kind == EVENT_END;
 	// The thread may well have ended, and a trace can have any number of those.
 	if (!lane->top) {
-		g_free(lane->meter.open.counts);
-		lane->meter = (struct call_meter){ 0 };
+		g_free(lane->recursion.until_ns);
+		lane->recursion = (struct recursion){ 0 };
 	}
 }
 
@@ -227,8 +281,9 @@ static void take_span(struct own_parser *parser, uint64_t header, struct cursor 
 	struct lane *lane =
 		advance(parser, edge.thread, type == FXT_END ? NO_END - 1 : edge.time_ns);
 	if (type != FXT_END)
-		lane->frames[++lane->top] = (struct frame){ type == FXT_COMPLETE ? end_ns : NO_END,
-							    { .function = function } };
+		lane->frames[++lane->top] =
+			(struct frame){ .end_ns = type == FXT_COMPLETE ? end_ns : NO_END,
+					.function = function };
 	if (lane->top)
 		emit_edge(parser, lane, edge);
 }
@@ -326,6 +381,14 @@ static bool own_finish(struct fxt_parser *base)
 				  (struct event){ .thread = thread,
 						  .kind = EVENT_END,
 						  .flags = EVENT_INFERRED | EVENT_UNFINISHED });
+		if (parser->counter)
+			parser->counter->latest_ns =
+				MAX(parser->counter->latest_ns, lane_of(parser, thread)->now_ns);
+	}
+	if (parser->counter) {
+		handoff_finish(parser->handoff, NULL);
+		parser->counter->take(parser->counter, parser->calls->calls, parser->calls->count,
+				      trace_function_count(parser->out->trace));
 	}
 	return parser->finished;
 }
@@ -333,6 +396,8 @@ static bool own_finish(struct fxt_parser *base)
 static void own_free(struct fxt_parser *base)
 {
 	struct own_parser *parser = (struct own_parser *)base;
+	handoff_free(parser->handoff);
+	g_free(parser->calls);
 	blob_parser_free(parser->blobs);
 	g_byte_array_unref(parser->parts);
 	g_array_unref(parser->lanes);
@@ -345,6 +410,10 @@ struct fxt_parser *fxt_own_parser_new(struct emitter *out, struct call_counter *
 	parser->parser = (struct fxt_parser){ own_take_run, own_take_record, own_finish, own_free };
 	parser->out = out;
 	parser->counter = counter;
+	if (counter) {
+		parser->handoff = handoff_new(count_block, counter);
+		parser->calls = g_new0(struct call_block, 1);
+	}
 	parser->blobs = blob_parser_new(out->trace);
 	parser->parts = g_byte_array_new();
 	parser->lanes = g_array_new(false, true, sizeof(struct lane));

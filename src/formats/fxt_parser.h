@@ -3,8 +3,8 @@
 
 #include "base/cursor.h"
 #include "formats/fxt.h"
-#include "trace/ended_call.h"
 #include "trace/sink.h"
+#include "trace/timed_call.h"
 
 // Times from this one on, 146 years, are damage. Sums of two others cannot overflow.
 #define FXT_TIME_LIMIT (UINT64_C(1) << 62)

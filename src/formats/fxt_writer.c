@@ -5,8 +5,8 @@
 // record could not say it all, it gets an end record.
 #include "formats/fxt_blobs.h"
 #include "formats/fxt_picture.h"
+#include "formats/handoff.h"
 #include "formats/output.h"
-#include "formats/write_behind.h"
 #include "trace/gap.h"
 
 enum {
@@ -27,7 +27,7 @@ struct lane {
 struct fxt_writer {
 	struct writer writer;
 	struct outfile *file;
-	struct write_behind *behind;
+	struct handoff *handoff;
 	struct fxt_encoder encoder;
 	struct fxt_picture *picture;
 	struct blob_progress tables;
@@ -153,6 +153,11 @@ static void put_other(struct fxt_writer *writer, const struct event *event)
 	fxt_picture_add(writer->picture, event);
 }
 
+static bool write_block(void *file, const void *data, size_t size, GError **error)
+{
+	return outfile_write(file, data, size, error);
+}
+
 // Whole blocks spare the kernel half-filled pages.
 static bool send_blocks(struct fxt_writer *writer, GError **error)
 {
@@ -162,7 +167,7 @@ static bool send_blocks(struct fxt_writer *writer, GError **error)
 		return true;
 	struct block full = { encoder->words, count * FXT_WORD, encoder->capacity * FXT_WORD },
 		     next;
-	if (!write_behind_reclaim(writer->behind, &next, error))
+	if (!handoff_reclaim(writer->handoff, &next, error))
 		return false;
 	size_t rest = encoder->count - count;
 	encoder->words = next.data;
@@ -170,7 +175,7 @@ static bool send_blocks(struct fxt_writer *writer, GError **error)
 	encoder->count = 0;
 	memcpy(fxt_room(encoder, rest + 1), (uint64_t *)full.data + count, rest * FXT_WORD);
 	encoder->count = rest;
-	write_behind_send(writer->behind, full);
+	handoff_send(writer->handoff, full);
 	writer->words_sent += count;
 	return true;
 }
@@ -206,14 +211,14 @@ static bool fxt_finish(struct writer *base, GError **error)
 	}
 	blobs_put_notes(encoder);
 	fxt_put_blob(encoder, FXT_NAME_FINISH, NULL, 0);
-	return write_behind_finish(writer->behind, error) &&
+	return handoff_finish(writer->handoff, error) &&
 	       outfile_write(writer->file, encoder->words, encoder->count * FXT_WORD, error);
 }
 
 static void fxt_free(struct writer *base)
 {
 	struct fxt_writer *writer = (struct fxt_writer *)base;
-	write_behind_free(writer->behind);
+	handoff_free(writer->handoff);
 	fxt_picture_free(writer->picture);
 	fxt_encoder_clear(&writer->encoder);
 	g_array_unref(writer->lanes);
@@ -225,7 +230,7 @@ static struct writer *fxt_create(struct trace *trace, struct outfile *file)
 	struct fxt_writer *writer = g_new0(struct fxt_writer, 1);
 	writer->writer = (struct writer){ { fxt_consume }, fxt_finish, fxt_free };
 	writer->file = file;
-	writer->behind = write_behind_new(file);
+	writer->handoff = handoff_new(write_block, file);
 	fxt_encoder_init(&writer->encoder, trace);
 	writer->picture = fxt_picture_new(&writer->encoder);
 	writer->lanes = g_array_new(false, true, sizeof(struct lane));

@@ -62,8 +62,8 @@ static void store(struct histogram *histogram, uint64_t ns)
 
 void histogram_add(struct histogram *histogram, uint64_t ns)
 {
-	uint64_t *cell = histogram_reserve(histogram, ns);
-	if (cell) {
+	uint64_t *cell;
+	if (histogram_reserve(histogram, ns, &cell)) {
 		++*cell;
 		return;
 	}

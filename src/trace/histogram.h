@@ -5,6 +5,7 @@
 #pragma once
 
 #include <glib.h>
+#include <stdbool.h>
 #include <stdint.h>
 
 enum {
@@ -37,17 +38,16 @@ static inline uint32_t histogram_bucket(uint64_t ns)
 
 void histogram_add(struct histogram *histogram, uint64_t ns);
 
-// histogram_add() in two steps, so that a hot loop need not wait for memory: this returns a count
-// to increment, before any other function is called. NULL if only histogram_add() will do.
-static inline uint64_t *histogram_reserve(struct histogram *histogram, uint64_t ns)
+// histogram_add() in two steps, so that a hot loop need not wait for memory: this gives a count to
+// increment, before any other function is called. False if only histogram_add() will do.
+static inline bool histogram_reserve(struct histogram *histogram, uint64_t ns, uint64_t **count)
 {
 	uint32_t cell = histogram_bucket(ns) - histogram->first_bucket;
-	if (G_UNLIKELY(cell >= histogram->bucket_count))
-		return NULL;
+	if (G_UNLIKELY(cell >= histogram->bucket_count || ns > histogram->max))
+		return false;
 	histogram->count++;
-	if (G_UNLIKELY(ns > histogram->max))
-		histogram->max = ns;
-	return &histogram->cells[cell];
+	*count = &histogram->cells[cell];
+	return true;
 }
 
 void histogram_merge(struct histogram *into, const struct histogram *from);

@@ -1,7 +1,7 @@
 #include "analysis/explain/census.h"
 
 #include "analysis/explain/waits.h"
-#include "trace/open_calls.h"
+#include "trace/timed_call.h"
 
 enum {
 	MOST_DRAWN = 64
@@ -10,12 +10,13 @@ enum {
 struct frame {
 	uint64_t start_ns, idle_ns;
 	uint8_t flags;
+	bool outermost;
 };
 
 struct lane {
 	struct frame *frames; // Frame 0 is a floor.
 	size_t top, capacity;
-	struct open_calls open;
+	struct recursion recursion;
 	bool sampled;
 	uint64_t samples, first_sample_ns, last_sample_ns;
 };
@@ -46,7 +47,7 @@ static void lane_clear(void *data)
 {
 	struct lane *lane = data;
 	g_free(lane->frames);
-	g_free(lane->open.counts);
+	g_free(lane->recursion.until_ns);
 }
 
 struct census *census_new(const struct trace *trace, const struct range *range, size_t most_slowest)
@@ -130,8 +131,9 @@ static void take_end(struct census *census, struct lane *lane, const struct even
 	if (entry->waits_for_work)
 		frame->idle_ns = duration_ns;
 	frame[-1].idle_ns += frame->idle_ns;
-	if (!open_calls_leave(&lane->open, end->id))
+	if (!frame->outermost)
 		return;
+	recursion_leave(&lane->recursion, end->id);
 	if (G_UNLIKELY(duration_ns >= function->bar_ns))
 		keep_if_slow(census, function, call_of(lane, frame, end));
 	if (((frame->flags | end->flags) & (EVENT_INFERRED | EVENT_UNFINISHED)) || lane->sampled)
@@ -151,8 +153,9 @@ static void take_begin(struct lane *lane, const struct event *begin)
 		lane->frames = g_renew(struct frame, lane->frames, lane->capacity);
 		lane->frames[0] = (struct frame){ 0 };
 	}
-	lane->frames[++lane->top] = (struct frame){ begin->time_ns, 0, begin->flags };
-	open_calls_enter(&lane->open, begin->id);
+	lane->frames[++lane->top] = (struct frame){ begin->time_ns, 0, begin->flags,
+						    recursion_enter(&lane->recursion, begin->id,
+								    begin->time_ns, UINT64_MAX) };
 }
 
 static void take_sample(struct census *census, const struct event *sample)

@@ -1,6 +1,7 @@
 #include "record/keeper.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <linux/sched.h>
 #include <sched.h>
 #include <signal.h>
@@ -12,7 +13,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "base/units.h"
+#include "base/io.h"
 #include "record/album.h"
 #include "record/program.h"
 #include "record/subjects.h"
@@ -115,6 +116,11 @@ static void ask_for_promptness(void)
 		attr.nice = 0;
 		syscall(SYS_sched_setattr, 0, &attr, 0);
 	}
+	// Where each session is scheduled as a group, it is the nice of the keeper's own that
+	// counts.
+	g_auto(scoped_fd) group = open("/proc/self/autogroup", O_WRONLY | O_CLOEXEC);
+	if (group >= 0 && attr.nice)
+		dprintf(group, "%d", attr.nice);
 }
 
 static bool call_is_open(void *keeper, pid_t tid, uint32_t stack, uint64_t entry_ns)

@@ -164,7 +164,8 @@ def test_redis_under_load(rv):
     load = rv.start_command(need_tool("redis-benchmark"), "-p", port, "-c", 4, "-n", 10**9, "-q",
                             "incr", "count")
     wait_for(increments, "the load")
-    tracer = rv.attach(server.pid, "--trigger", "processCommand@redis-server>300ms")
+    tracer = rv.attach(server.pid, "--trigger", "processCommand@redis-server>300ms",
+                       "--snapshot-size", "1M")
     before = increments()
     wait_for(lambda: increments() > before + 1000, "load while attached")
     assert ask("debug", "sleep", 0.4) == "OK\n"
@@ -218,7 +219,7 @@ def test_nginx_under_load(rv):
         wait_for_port(port)
         load = rv.start_command(need_tool("wrk"), "-t1", "-c4", "-d5m", "--timeout", "1m",
                                 f"http://127.0.0.1:{port}/")
-        tracer = rv.attach(master.pid, "--key", "arg1", "--trigger",
+        tracer = rv.attach(master.pid, "--snapshot-size", "1M", "--key", "arg1", "--trigger",
                            "ngx_http_process_request..ngx_http_free_request>500ms")
         client = http.client.HTTPConnection("127.0.0.1", port)
         client.request("GET", "/slow")

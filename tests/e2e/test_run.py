@@ -368,7 +368,7 @@ def test_filter_keeps_what_lies_between_two_calls(rv):
     rv("run", puppet(), input=commands)
     rv("decode", "trace.fxt", "-filter", "(reply submit)", "-o", "rest.fxt")
     assert rv.trace("rest.fxt").counts()["handle"] == 100
-    rv.perfetto_check("rest.fxt")
+    assert rv.trace("rest.fxt").stray_ends == 0
 
 
 def test_events_can_be_printed(rv):

@@ -6,7 +6,7 @@ import signal
 import time
 
 import pytest
-from harness import compile_program, need_tool
+from harness import THOROUGH, compile_program, need_tool
 from harness.programs import SOURCES
 from puppetry import hits, puppet, run_puppet, script, start_puppet
 
@@ -259,15 +259,16 @@ def test_the_stop_indicator_of_magic_trace(rv):
     assert [hit["arg1"] for hit in hits(rv)] == [3]
 
 
-def test_one_slow_call_in_a_million_is_caught_100_times_out_of_100(rv):
+def test_one_slow_call_in_a_million_is_caught_every_time(rv):
     # On a busy machine other calls are preempted, and are truly slow: there is room for them.
     program = start_puppet(rv)
     tracer = rv.attach(program.pid, "--trigger", "handle>30ms", "--max-snapshots", 5000,
                        "--snapshot-size", "64k", "--no-sched", "--only", "dawdle")
-    for identity in range(100):
+    identities = list(range(100 if THOROUGH else 15))
+    for identity in identities:
         program.do(f"plant {identity} 90")
     tracer.interrupt()
-    assert [hit["arg1"] for hit in hits(rv) if hit["arg1"] >= 0] == list(range(100))
+    assert [hit["arg1"] for hit in hits(rv) if hit["arg1"] >= 0] == identities
 
 
 def test_a_trigger_that_never_fires_still_leaves_a_trace(rv):

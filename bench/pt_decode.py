@@ -42,6 +42,6 @@ def run(bench: Bench) -> Iterator[Figure]:
     (rearview_s,) = best_of(5, ours)
     assert sum(row["calls"] for row in bench.report()["functions"]) >= calls
     peer = bench.measure(perf, *SCRIPT, stdout=subprocess.DEVNULL, env={"HOME": str(bench.dir)})
-    yield Figure(f"Intel PT, {megabytes:.1f} MB and {calls / 1e6:.1f} million calls, from perf.data "
-                 f"to finished trace on {os.cpu_count()} CPUs", rearview_s, "s",
+    yield Figure(f"Intel PT, {megabytes:.1f} MB and {calls / 1e6:.1f} million calls, "
+                 f"from perf.data to finished trace on {os.cpu_count()} CPUs", rearview_s, "s",
                  "perf script, text only", peer.wall_s, times_faster=50)

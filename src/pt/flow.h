@@ -1,8 +1,5 @@
-// The rules by which a branch changes a thread's stack.
-//
-// A frame remembers where its call returns, so a return closes the right frames however many it
-// skips. What no return address explains is settled by names: a jump to a function's first byte
-// is a tail call, and a jump into the middle of one that is open lands in that frame.
+// Follows one thread's branches: its calls and returns, its visits to the kernel, its signals and
+// its gaps. A frame remembers where its call returns, and that decides what each branch closes.
 #pragma once
 
 #include "pt/branch.h"

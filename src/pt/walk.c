@@ -4,160 +4,7 @@
 #include "pt/walk.h"
 
 #include "pt/packets.h"
-
-enum {
-	RETURN_STACK = 64, // As deep as the hardware's.
-	MAX_DIRECT_BRANCHES = 4096, // Between two packets; more means a loop that cannot end.
-};
-
-#define RARE __attribute__((noinline, cold))
-
-#define MISMATCH "the trace does not fit the code"
-#define MISSING "code that no file holds"
-#define DAMAGED "damaged packets"
-
-enum state {
-	TRACING_OFF,
-	FOLLOWING,
-	SEEKING, // For an address in known code.
-	STOPPED, // Until the next sync point.
-};
-
-// What the next FUP packet means.
-enum fup_meaning {
-	FUP_INTERRUPT,
-	FUP_SYNC,
-	FUP_NOTHING,
-	FUP_TRANSACTION,
-	FUP_ABORT,
-};
-
-struct walk {
-	struct block *at; // Unless FOLLOWING, NULL.
-	struct blocks *blocks;
-	struct branch_list *list;
-	uint64_t bits; // Conditions not yet used, the next one highest of the `bit_count`.
-	unsigned bit_count;
-	uint64_t time_ns, end_ns;
-	bool timed; // `time_ns` is that of the branch in hand.
-	bool counted; // Cycles were counted up to the packet in hand.
-	uint64_t tick_ns; // Of the first MTC since the last branch packet, if there was one.
-	uint32_t *next_reading; // Of the last branch while its time lasts; then `unwanted`.
-	uint32_t unwanted;
-	struct timing timing;
-	const struct stream *stream;
-	const struct segment *segment;
-	enum state state;
-	enum fup_meaning fup;
-	uint64_t interrupted_at; // From a FUP that waits for its TIP.
-	struct stint stint;
-	unsigned return_top, return_count;
-	struct block *calls[RETURN_STACK];
-};
-
-RARE static void grow(struct branch_list *list)
-{
-	list->capacity = MAX(2 * list->capacity, 1024);
-	list->branches = g_renew(struct branch, list->branches, list->capacity);
-}
-
-static inline struct branch *add(struct walk *walk, enum branch_kind kind)
-{
-	struct branch_list *list = walk->list;
-	if (G_UNLIKELY(list->count == list->capacity))
-		grow(list);
-	struct branch *branch = &list->branches[list->count++];
-	*branch = (struct branch){ .time_ns = walk->time_ns, .kind = kind, .timed = walk->timed };
-	walk->next_reading = &branch->next_reading_ns;
-	return branch;
-}
-
-RARE static void give_up(struct walk *walk, enum state state, enum branch_kind kind,
-			 const char *reason)
-{
-	add(walk, kind)->reason = reason;
-	walk->at = NULL;
-	walk->state = state;
-	walk->bit_count = walk->return_count = 0;
-	walk->interrupted_at = 0;
-}
-
-RARE static void fail(struct walk *walk, const char *reason)
-{
-	give_up(walk, STOPPED, BRANCH_ERROR, reason);
-}
-
-static inline void move(struct walk *walk, enum branch_kind kind, struct block *to,
-			uint64_t return_address)
-{
-	if (G_UNLIKELY(!to)) {
-		give_up(walk, SEEKING, BRANCH_ERROR, MISSING);
-		return;
-	}
-	struct branch *branch = add(walk, kind);
-	branch->address = to->address;
-	branch->return_address = return_address;
-	branch->place = to->place;
-	walk->at = to;
-}
-
-static inline void jump(struct walk *walk, enum branch_kind kind, struct block *to)
-{
-	if (G_LIKELY(to && to->place == walk->at->place))
-		walk->at = to;
-	else
-		move(walk, kind, to, 0);
-}
-
-static inline void call(struct walk *walk, struct block *to)
-{
-	walk->calls[walk->return_top++ % RETURN_STACK] = walk->at;
-	walk->return_count += walk->return_count < RETURN_STACK;
-	move(walk, BRANCH_CALL, to, walk->at->end);
-}
-
-static inline struct block *pop_call(struct walk *walk)
-{
-	if (!walk->return_count)
-		return NULL;
-	walk->return_count--;
-	return walk->calls[--walk->return_top % RETURN_STACK];
-}
-
-static inline void take_direct(struct walk *walk)
-{
-	struct block *to = blocks_next(walk->blocks, walk->at, true);
-	if (walk->at->kind == BLOCK_CALL)
-		call(walk, to);
-	else
-		jump(walk, BRANCH_JUMP, to);
-}
-
-// Goes on to the first branch that needs a packet. False if the way is lost.
-static inline bool reach_decision(struct walk *walk)
-{
-	for (unsigned count = 0; walk->at->kind < BLOCK_CONDITIONAL; count++) {
-		take_direct(walk);
-		if (G_UNLIKELY(count == MAX_DIRECT_BRANCHES))
-			fail(walk, MISMATCH);
-		if (G_UNLIKELY(!walk->at))
-			return false;
-	}
-	return true;
-}
-
-static void reach_address(struct walk *walk, uint64_t address)
-{
-	for (unsigned count = 0;
-	     walk->at && address - walk->at->address >= walk->at->end - walk->at->address;
-	     count++) {
-		if (walk->bit_count || walk->at->kind >= BLOCK_CONDITIONAL ||
-		    count == MAX_DIRECT_BRANCHES)
-			fail(walk, MISMATCH);
-		else
-			take_direct(walk);
-	}
-}
+#include "pt/walk_steps.h"
 
 static inline uint64_t clock_ns(const struct walk *walk)
 {
@@ -200,7 +47,8 @@ static void note_frequency(struct walk *walk)
 RARE static void arrive(struct walk *walk, enum branch_kind kind, uint64_t address)
 {
 	read_clock(walk);
-	bool may_switch = walk->state != SEEKING || walk->stream->tid == NO_TID;
+	walk->fup = FUP_INTERRUPT;
+bool may_switch = kind == BRANCH_RESUME || walk->state != SEEKING || walk->stream->tid == NO_TID;
 if ((may_switch && walk->time_ns >= walk->stint.end_ns) || walk->time_ns >= walk->blocks->view.end_ns)
 begin_run(walk, may_switch);
 	struct block *to = blocks_at(walk->blocks, address);
@@ -422,16 +270,16 @@ RARE static void follow_any(struct walk *walk, struct pt_packet packet)
 			fail(walk, DAMAGED);
 		else
 			arrive(walk, BRANCH_RESUME, packet.payload.ip.ip);
-		walk->fup = FUP_INTERRUPT;
-		break;
-	case ppt_tip_pgd:
+break;
+case ppt_tip_pgd:
 		follow_disable(walk, packet.payload.ip.ip);
 		break;
 	case ppt_fup:
 		follow_fup(walk, packet.payload.ip.ip);
 		break;
 	case ppt_ovf:
-		give_up(walk, TRACING_OFF, BRANCH_LOST, "the CPU's trace buffer overflowed");
+		// Some CPUs drop the FUP that should follow, so any address will do.
+give_up(walk, SEEKING, BRANCH_LOST, "the CPU's trace buffer overflowed");
 		walk->fup = FUP_SYNC;
 		break;
 	case ppt_mode:

@@ -102,7 +102,8 @@ def test_a_perf_that_takes_no_commands_is_driven_by_signals(rv):
 def test_a_snapshot_at_each_hit_decodes_again_later(rv):
     program = software_perf(rv)
     result = rv("run", "--source", "pt", "--trigger", "checkpoint", "--multi-snapshot",
-                "--working-directory", "kept", "--z-print-perf-commands", "--", program, 4, status=7)
+                "--working-directory", "kept", "--z-print-perf-commands", "--", program, 4,
+                status=7)
     assert re.search(r"perf record -o \S+/perf.data --timestamp "
                      r"--event=intel_pt/cyc=1,cyc_thresh=1,mtc_period=0/u -p \d+ --snapshot=e "
                      r"--control=fd:3,4", result.stderr)

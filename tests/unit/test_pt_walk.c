@@ -270,10 +270,29 @@ static void test_an_endless_loop_and_missing_code_are_errors(void **state)
 	assert_walk("sync call error sync error sync ");
 }
 
+static void test_an_address_in_a_sync_point_before_tracing_starts(void **state)
+{
+put_ip(ppt_tip_pge, address_of(1));
+put_condition(true);
+flush_conditions();
+assert_walk("resume call return ");
+}
+
+static void test_an_overflow_without_its_address(void **state)
+{
+PUT(.type = ppt_ovf);
+put_ip(ppt_tip, BASE);
+put_ip(ppt_fup, address_of(4));
+put_ip(ppt_tip_pgd, 0);
+assert_walk("sync sync call pause ");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(test_random_programs),
+cmocka_unit_test_setup(test_an_address_in_a_sync_point_before_tracing_starts, start_with_one_call),
+cmocka_unit_test_setup(test_an_overflow_without_its_address, start_with_one_call),
 		cmocka_unit_test_setup(test_a_transaction_aborts, start_with_one_call),
 		cmocka_unit_test_setup(test_the_address_of_a_ptwrite_is_no_interrupt, start_with_one_call),
 		cmocka_unit_test_setup(test_an_address_filter_stops_at_a_direct_call, start_with_one_call),

@@ -64,20 +64,31 @@ static bool set_ranges(struct text *text, const GArray *spans)
 	return true;
 }
 
-static bool set_bytes(struct text *text, struct module *module)
+static const uint8_t *range_bytes(const struct text *text, struct module *module,
+				  struct text_range range)
 {
 	size_t available = 0;
-	text->bytes = module_bytes(module, text->base, &available);
-	if (text->bytes && available >= text->size)
+	const uint8_t *bytes = module_bytes(module, text->base + range.start, &available);
+	return available >= range.end - range.start ? bytes : NULL;
+}
+
+static bool set_bytes(struct text *text, struct module *module)
+{
+	const struct text_range *ranges = (const struct text_range *)text->ranges->data;
+	text->bytes = range_bytes(text, module, ranges[0]);
+	bool in_place = true;
+	for (size_t i = 0; i < text->ranges->len; i++) {
+		const uint8_t *bytes = range_bytes(text, module, ranges[i]);
+		if (!bytes)
+			return false;
+		in_place &= bytes - text->bytes == ranges[i].start;
+	}
+	if (in_place)
 		return true;
 	text->bytes = text->copy = g_malloc0(text->size);
-	for (size_t i = 0; i < text->ranges->len; i++) {
-		struct text_range range = g_array_index(text->ranges, struct text_range, i);
-		const uint8_t *bytes = module_bytes(module, text->base + range.start, &available);
-		if (!bytes || available < range.end - range.start)
-			return false;
-		memcpy(text->copy + range.start, bytes, range.end - range.start);
-	}
+	for (size_t i = 0; i < text->ranges->len; i++)
+		memcpy(text->copy + ranges[i].start, range_bytes(text, module, ranges[i]),
+		       ranges[i].end - ranges[i].start);
 	return true;
 }
 

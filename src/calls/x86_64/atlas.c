@@ -100,6 +100,7 @@ void atlas_free(struct atlas *atlas)
 	for (uint32_t i = 0; i < atlas->batch_count; i++) {
 		g_array_unref(atlas->batches[i].transfers);
 		g_array_unref(atlas->batches[i].references);
+		g_free(atlas->batches[i].shapes);
 	}
 	void *blocks[] = { atlas->batches,  atlas->pieces, atlas->starts,
 			   atlas->branched, atlas->pinned, atlas->called,

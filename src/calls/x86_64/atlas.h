@@ -18,6 +18,14 @@ static inline bool bit_test(const bitmap *bits, uint32_t offset)
 	return atomic_load_explicit(&bits[offset / 64], memory_order_relaxed) >> offset % 64 & 1;
 }
 
+// The 64 bits from `offset` on.
+static inline uint64_t bits_from(const bitmap *bits, uint32_t offset)
+{
+	uint64_t low = atomic_load_explicit(&bits[offset / 64], memory_order_relaxed);
+	uint64_t high = atomic_load_explicit(&bits[offset / 64 + 1], memory_order_relaxed);
+	return ((unsigned __int128)high << 64 | low) >> offset % 64;
+}
+
 static inline void bit_set(bitmap *bits, uint32_t offset)
 {
 	atomic_fetch_or_explicit(&bits[offset / 64], UINT64_C(1) << offset % 64,
@@ -55,6 +63,7 @@ struct piece {
 	uint32_t start, end; // Empty if it is not within the text.
 	uint32_t limit; // Where the next one starts, or the section ends.
 	_Atomic uint32_t facts;
+	const uint16_t *shapes; // Of its instructions in order, which spares decoding them again.
 };
 
 enum edge_kind {
@@ -78,6 +87,7 @@ struct batch {
 	uint32_t first, end;
 	GArray *transfers; // struct edge, between pieces.
 	GArray *references; // struct edge: addresses and accesses, those of a piece together.
+	uint16_t *shapes;
 };
 
 typedef struct atlas {

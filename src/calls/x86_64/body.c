@@ -78,9 +78,11 @@ static bool lands_well(const struct atlas *atlas, const struct piece *piece, int
 
 static uint8_t marks_of(const struct atlas *atlas, uint32_t offset, struct instruction op)
 {
-	bool fixed = op.traits & TRAIT_FIXED || atlas_is_split(atlas, offset, op.length);
-	return (bit_test(atlas->pinned, offset) ? STEP_PINNED : 0) |
-	       (bit_test(atlas->branched, offset) ? STEP_BRANCHED : 0) | (fixed ? STEP_FIXED : 0);
+	uint64_t pinned = bits_from(atlas->pinned, offset),
+		 branched = bits_from(atlas->branched, offset);
+	bool fixed = op.traits & TRAIT_FIXED || (pinned | branched) & ((1U << op.length) - 2);
+	return (pinned & 1 ? STEP_PINNED : 0) | (branched & 1 ? STEP_BRANCHED : 0) |
+	       (fixed ? STEP_FIXED : 0);
 }
 
 static bool decode_piece(struct body *body, const struct piece *piece)
@@ -89,9 +91,13 @@ static bool decode_piece(struct body *body, const struct piece *piece)
 	size_t count = body->steps->len;
 	g_array_set_size(body->steps, count + piece->end - piece->start);
 	bool reached = true;
+	const uint16_t *shape = piece->shapes;
 	for (uint32_t offset = piece->start; offset < piece->end;) {
 		struct step *step = body_step(body, count++);
-		struct instruction op = instruction_decode(atlas->text, offset, piece->end);
+		struct instruction op = *shape ?
+						instruction_trie.shapes[*shape] :
+						instruction_decode(atlas->text, offset, piece->end);
+		shape++;
 		*step = (struct step){ .offset = offset,
 				       .op = op,
 				       .marks = marks_of(atlas, offset, op) |
@@ -108,7 +114,8 @@ static bool decode_piece(struct body *body, const struct piece *piece)
 			uint32_t end =
 				op.kind == OP_HALT ? offset : skip_padding(atlas, piece, offset);
 			step->padding = MIN(end - offset, UINT8_MAX);
-			offset = end;
+			for (; offset < end; offset++)
+				shape += bit_test(atlas->starts, offset);
 			reached &=
 				op.kind == OP_HALT && atlas->text->bytes[offset - 1] == OPCODE_HLT;
 		}

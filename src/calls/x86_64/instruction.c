@@ -7,11 +7,11 @@
 enum {
 
 	ALL_FLAGS = 0x3f,
-	FLAG_SEARCH_STEPS = 256,
+	FLAG_SEARCH_STEPS = 4096,
 };
 
 struct instruction_trie instruction_trie;
-static uint32_t node_count = 1, shape_count;
+static uint32_t node_count = 1, shape_count = 1;
 static GHashTable *shape_set; // Of pointers into the trie's shapes.
 static GMutex growing;
 
@@ -258,14 +258,14 @@ static struct instruction describe(const ZydisDecodedInstruction *decoded,
 
 static unsigned hash_shape(const void *shape)
 {
-	uint64_t words[2];
-	memcpy(words, shape, sizeof(words));
+	uint64_t words[2] = { 0 };
+	memcpy(words, shape, offsetof(struct instruction, shape));
 	return (words[0] + words[1] * 31) * UINT64_C(0x9e3779b97f4a7c15) >> 32;
 }
 
 static int shapes_equal(const void *a, const void *b)
 {
-	return memcmp(a, b, sizeof(struct instruction)) == 0;
+	return memcmp(a, b, offsetof(struct instruction, shape)) == 0;
 }
 
 // Sharing shapes keeps them in the processor's cache.
@@ -275,11 +275,12 @@ static uint16_t leaf_for(struct instruction op)
 		shape_set = g_hash_table_new(hash_shape, shapes_equal);
 	struct instruction *shape = g_hash_table_lookup(shape_set, &op);
 	if (!shape) {
-		shape = &instruction_trie.shapes[shape_count++];
+		op.shape = shape_count++;
+		shape = &instruction_trie.shapes[op.shape];
 		*shape = op;
 		g_hash_table_add(shape_set, shape);
 	}
-	return TRIE_LEAF | (shape - instruction_trie.shapes);
+	return TRIE_LEAF | shape->shape;
 }
 
 static void remember(const uint8_t *key, size_t length, struct instruction op)

@@ -69,7 +69,8 @@ struct instruction {
 	uint8_t immediate_at, immediate_size;
 	uint8_t first_register; // The number of the first operand, if that is a general register.
 	uint16_t traits;
-	uint32_t unused; // Sixteen bytes travel in two registers.
+	uint16_t unused;
+	uint16_t shape; // Its index in the trie, or 0 if it has none.
 };
 
 enum {

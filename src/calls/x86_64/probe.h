@@ -4,8 +4,10 @@
 #include "calls/x86_64/code.h"
 
 enum {
-	PROBE_MAX_BYTES = 320, // Without the ranges of a target test.
-	PROBE_PLAIN_BYTES = 112, // The same, for one that writes only to the ring.
+	// A probe is no longer than the sum of those of these that apply to it.
+	PROBE_RING_BYTES = 104,
+	PROBE_CARE_BYTES = 48, // With the push of a target.
+	PROBE_WATCH_BYTES = 112,
 	PROBE_RANGE_BYTES = 32,
 	PROBE_ROUTINES_BYTES = 256,
 	RED_ZONE_BYTES = 128,

@@ -17,7 +17,8 @@ struct sweep {
 	uint32_t piece; // NO_FUNCTION between pieces.
 	uint32_t start, end;
 	uint32_t facts;
-	bool names_set_gs, reaches_arch_prctl;
+	uint16_t *next_shape;
+	bool pushes_flags, names_set_gs, reaches_arch_prctl;
 	bool absolute; // Whether constants can be addresses.
 	uint64_t lowest, highest; // The module's addresses.
 };
@@ -114,7 +115,7 @@ static void sweep_range(struct sweep *sweep, uint32_t piece, uint32_t start, uin
 	sweep->start = start;
 	sweep->end = end;
 	sweep->facts = 0;
-	sweep->names_set_gs = false;
+	sweep->pushes_flags = sweep->names_set_gs = false;
 	sweep->reaches_arch_prctl = atlas->imports_arch_prctl;
 	uint32_t word = start / 64;
 	uint64_t starts = 0;
@@ -126,6 +127,9 @@ static void sweep_range(struct sweep *sweep, uint32_t piece, uint32_t start, uin
 		}
 		starts |= UINT64_C(1) << offset % 64;
 		struct instruction op = instruction_decode(atlas->text, offset, end);
+		if (piece != NO_FUNCTION)
+			*sweep->next_shape++ = op.shape;
+		sweep->pushes_flags |= op.stack == STACK_PUSH && op.flags_read;
 		if (op.kind == OP_INVALID)
 			sweep->facts |= PIECE_BROKEN;
 		else if (instruction_is_direct_jump(op))
@@ -173,12 +177,14 @@ static void sweep_piece(struct sweep *sweep, uint32_t index)
 	struct piece *piece = &atlas->pieces[index];
 	const struct module_function *function = &atlas->functions[index];
 	bit_set(atlas->pinned, piece->start);
+	piece->shapes = sweep->next_shape;
 	sweep_range(sweep, index, piece->start, piece->end);
 	if (sweep->names_set_gs && sweep->reaches_arch_prctl)
 		sweep->facts |= PIECE_USES_GS;
 	if (sweep->facts & PIECE_BROKEN) // Then it may be data.
 		sweep->facts &= ~PIECE_USES_GS;
-	if (instruction_needs_flags(atlas->text, piece->start))
+	// Whoever pushes the flags wants the system's among them.
+	if (instruction_needs_flags(atlas->text, piece->start) && !sweep->pushes_flags)
 		sweep->facts |= PIECE_FLAGS_IN;
 	struct first_row first = { .address = function->address };
 	if (function->fde)
@@ -203,6 +209,10 @@ static void sweep_batch(void *context, size_t index)
 {
 	struct atlas *atlas = context;
 	struct sweep sweep = sweep_for(atlas, &atlas->batches[index]);
+	// Only the pages that are filled take memory.
+	size_t most =
+		atlas->pieces[sweep.batch->end - 1].end - atlas->pieces[sweep.batch->first].start;
+	sweep.next_shape = sweep.batch->shapes = g_new(uint16_t, most + 1);
 	for (uint32_t i = sweep.batch->first; i < sweep.batch->end; i++)
 		sweep_piece(&sweep, i);
 }

@@ -6,7 +6,7 @@
 
 enum {
 	ALIGNMENT = 16,
-	GLUE_BYTES = 48, // The jump back or the making of a call, and alignment.
+	GLUE_BYTES = 40, // The jump back or the making of a call, and alignment.
 	GROWTH = 3, // A branch of two bytes becomes one of six.
 	MODRM_OPERATION = 0x38,
 	MODRM_JUMP = 4 << 3,
@@ -42,10 +42,9 @@ size_t trampoline_size_bound(const struct plan *plan, const struct image_options
 		const struct site *site = &g_array_index(plan->sites, struct site, i);
 		if (site->offset >= window->offset + window->length)
 			break;
-		bool plain = !watched && !site->care && site->kind != SITE_AT_POINT;
-		size += plain ? PROBE_PLAIN_BYTES : PROBE_MAX_BYTES;
-		if (site->into_middle)
-			size += PROBE_MAX_BYTES;
+		size_t probe = PROBE_RING_BYTES + (site->care ? PROBE_CARE_BYTES : 0) +
+			       (watched || site->kind == SITE_AT_POINT ? PROBE_WATCH_BYTES : 0);
+		size += site->into_middle ? 2 * probe : probe;
 		if (site->kind == SITE_AT_UNSURE_EXIT)
 			size += PROBE_RANGE_BYTES * count_pieces(plan, window->function);
 	}
@@ -363,7 +362,10 @@ void trampoline_emit(struct image *image, size_t window, size_t first_site, GArr
 	struct writer writer = writer_for(image, window, first_site);
 	writer.code = &image->code;
 	writer.fixups = fixups;
+	uint32_t start = image->code.size;
 	write_trampoline(&writer);
+	g_assert(image->code.size - start <=
+		 trampoline_size_bound(image->plan, &image->options, writer.window, first_site));
 }
 
 // Marks would take more memory than the code, so the trampoline is written again to get them.

@@ -60,7 +60,7 @@ void state_history_flush(struct state_history *history, uint64_t end)
 
 void state_history_insert(struct state_history *history, struct state_record record)
 {
-	state_history_add(history, record);
+	state_history_add(history, record.time_ns);
 	uint64_t oldest =
 		MAX(history->written, history->count - MIN(history->count, history->capacity));
 	uint64_t at = history->count - 1, mask = history->capacity - 1;

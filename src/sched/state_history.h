@@ -24,14 +24,18 @@ void state_history_clear(struct state_history *history);
 
 void state_history_flush(struct state_history *history, uint64_t end);
 
-static inline void state_history_add(struct state_history *history, struct state_record record)
+// A new record, all zeroes but for its time, to be filled in before the next call.
+static inline struct state_record *state_history_add(struct state_history *history,
+						     uint64_t time_ns)
 {
 	// The newer half stays, to leave room for state_history_insert().
 	if (G_UNLIKELY(history->keeps_all &&
 		       history->count - history->written == history->capacity))
 		state_history_flush(history, history->count - history->capacity / 2);
-	record.time_ns = history->now_ns = MAX(history->now_ns, record.time_ns);
-	history->records[history->count++ & (history->capacity - 1)] = record;
+	struct state_record *record = &history->records[history->count++ & (history->capacity - 1)];
+	memset(record, 0, sizeof(*record));
+	record->time_ns = history->now_ns = MAX(history->now_ns, time_ns);
+	return record;
 }
 
 // Adds a record in the place of its time, or as far back as the ring still allows.

@@ -1,7 +1,15 @@
 #include "sched/state_intake.h"
 
 enum {
-	NORMAL_PRIORITY = 120
+	NORMAL_PRIORITY = 120,
+	RECORD_OVERHEAD_BYTES = 32, // Beside a perf record's body.
+	LONGEST_RECORD_BYTES = 256,
+	PREFETCH_BYTES = 1024,
+};
+
+struct heard {
+	uint64_t time_ns;
+	size_t bytes; // In this reading of the rings.
 };
 
 void state_intake_init(struct state_intake *intake, const struct format_set *formats,
@@ -10,7 +18,7 @@ void state_intake_init(struct state_intake *intake, const struct format_set *for
 	tasks_init(&intake->tasks, !formats || in_first_pid_namespace());
 	intake->formats = formats;
 	intake->no_children = no_children;
-	intake->heard_ns = g_array_new(false, true, sizeof(uint64_t));
+	intake->cpus = g_array_new(false, true, sizeof(struct heard));
 	intake->births = g_hash_table_new(NULL, NULL);
 }
 
@@ -18,7 +26,7 @@ void state_intake_clear(struct state_intake *intake)
 {
 	tasks_clear(&intake->tasks);
 	state_history_clear(&intake->history);
-	g_clear_pointer(&intake->heard_ns, g_array_unref);
+	g_clear_pointer(&intake->cpus, g_array_unref);
 	g_clear_pointer(&intake->births, g_hash_table_unref);
 }
 
@@ -48,25 +56,24 @@ static inline void change_state(const struct state_intake *intake, struct state_
 static inline void take_switch(struct state_intake *intake, const struct perf_record *sample,
 			       const struct sched_record *sched)
 {
-	struct state_record record = { .time_ns = sample->time_ns,
-				       .task = sched->tid,
-				       .other = sched->other_tid,
-				       .cpu = sample->cpu,
-				       .priority = sched->priority,
-				       .next_priority = sched->next_priority,
-				       .kind = LOGGED_SWITCH,
-				       .state = sched->state };
+	struct state_record *record = state_history_add(&intake->history, sample->time_ns);
+	record->task = sched->tid;
+	record->other = sched->other_tid;
+	record->cpu = sample->cpu;
+	record->priority = sched->priority;
+	record->next_priority = sched->next_priority;
+	record->kind = LOGGED_SWITCH;
+	record->state = sched->state;
 	if (sched->tid) {
 		struct task *task = tasks_get(&intake->tasks, sched->tid);
 		task_name(task, sched->name);
-		set_state(task, record.time_ns, sched->state, record.cpu);
+		set_state(task, record->time_ns, sched->state, record->cpu);
 	}
 	if (sched->other_tid) {
 		struct task *task = tasks_get(&intake->tasks, sched->other_tid);
 		task_name(task, sched->next_name);
-		change_state(intake, &record, task, STATE_RUNNING);
+		change_state(intake, record, task, STATE_RUNNING);
 	}
-	state_history_add(&intake->history, record);
 }
 
 static void name_newborn(struct state_intake *intake, pid_t parent, struct task *task)
@@ -92,42 +99,44 @@ static inline void take_wakeup(struct state_intake *intake, const struct perf_re
 	task_name(task, sched->name);
 	if (G_UNLIKELY(sched->kind == RECORD_WAKEUP_NEW))
 		name_newborn(intake, sample->tid, task);
-	struct state_record record = {
-		.time_ns = sample->time_ns,
-		.task = sched->tid,
-		.other = task->is_waking ? task->waker : sched->other_tid,
-		.cpu = sched->to_cpu,
-		.other_cpu = task->is_waking ? task->waker_cpu : sample->cpu,
-		.priority = sched->priority,
-		.kind = sched->kind == RECORD_WAKEUP_NEW ? LOGGED_BIRTH : LOGGED_WAKEUP,
-	};
+	struct state_record *record = state_history_add(&intake->history, sample->time_ns);
+	record->task = sched->tid;
+	record->other = task->is_waking ? task->waker : sched->other_tid;
+	record->cpu = sched->to_cpu;
+	record->other_cpu = task->is_waking ? task->waker_cpu : sample->cpu;
+	record->priority = sched->priority;
+	record->kind = sched->kind == RECORD_WAKEUP_NEW ? LOGGED_BIRTH : LOGGED_WAKEUP;
 	task->is_waking = false;
-	change_state(intake, &record, task,
+	change_state(intake, record, task,
 		     trusted_state(intake, task) == STATE_RUNNING ? STATE_RUNNING : STATE_RUNNABLE);
-	state_history_add(&intake->history, record);
 }
 
 static void take_migration(struct state_intake *intake, const struct perf_record *sample,
 			   const struct sched_record *sched)
 {
 	struct task *task = tasks_get(&intake->tasks, sched->tid);
-	struct state_record record = { .time_ns = sample->time_ns,
-				       .task = sched->tid,
-				       .cpu = sched->to_cpu,
-				       .other_cpu = sched->from_cpu,
-				       .priority = sched->priority,
-				       .kind = LOGGED_MIGRATION };
-	change_state(intake, &record, task, trusted_state(intake, task));
-	state_history_add(&intake->history, record);
+	struct state_record *record = state_history_add(&intake->history, sample->time_ns);
+	record->task = sched->tid;
+	record->cpu = sched->to_cpu;
+	record->other_cpu = sched->from_cpu;
+	record->priority = sched->priority;
+	record->kind = LOGGED_MIGRATION;
+	change_state(intake, record, task, trusted_state(intake, task));
 }
 
 static inline void take_sample(struct state_intake *intake, struct perf_record *sample)
 {
+	// The ring was written by another CPU, and what follows in it comes next.
+	__builtin_prefetch(sample->body.data + PREFETCH_BYTES);
+	__builtin_prefetch(sample->body.data + PREFETCH_BYTES + 64);
 	struct cursor raw = cursor_slice(&sample->body, cursor_u32(&sample->body));
 	const struct known_event *known = format_set_find(intake->formats, raw.data, raw.size);
 	if (!known || raw.size < known->layout.least_size)
 		return;
-	struct sched_record sched = sched_record_parse(&known->layout, raw.data, raw.size, false);
+	const struct record_layout *layout = &known->layout;
+	struct sched_record sched = layout->is_usual ?
+					    sched_record_parse(layout, raw.data, raw.size, true) :
+					    sched_record_parse(layout, raw.data, raw.size, false);
 	// Outside rearview's namespace the ids are 0, and after a thread's exit, -1.
 	if (sample->tid > 0 && sample->pid > 0) {
 		struct task *current = tasks_get(
@@ -153,16 +162,15 @@ static void take_own_switch(struct state_intake *intake, const struct perf_recor
 	task->pid = own->pid;
 	task->tid = own->tid;
 	bool comes_in = state == STATE_RUNNING;
-	struct state_record record = { .time_ns = own->time_ns,
-				       .task = comes_in ? 0 : own->tid,
-				       .other = comes_in ? own->tid : 0,
-				       .cpu = own->cpu,
-				       .priority = NORMAL_PRIORITY,
-				       .next_priority = NORMAL_PRIORITY,
-				       .kind = LOGGED_SWITCH,
-				       .state = comes_in ? STATE_RUNNABLE : state };
-	change_state(intake, &record, task, state);
-	state_history_add(&intake->history, record);
+	struct state_record *record = state_history_add(&intake->history, own->time_ns);
+	record->task = comes_in ? 0 : own->tid;
+	record->other = comes_in ? own->tid : 0;
+	record->cpu = own->cpu;
+	record->priority = NORMAL_PRIORITY;
+	record->next_priority = NORMAL_PRIORITY;
+	record->kind = LOGGED_SWITCH;
+	record->state = comes_in ? STATE_RUNNABLE : state;
+	change_state(intake, record, task, state);
 }
 
 static void take_fork(struct state_intake *intake, struct perf_record *fork)
@@ -188,13 +196,13 @@ static void take_fork(struct state_intake *intake, struct perf_record *fork)
 	tasks_identify(tasks, task, pid, tid);
 	memcpy(task->name, tasks_get(tasks, fork->tid)->name, TASK_NAME_BYTES);
 	set_state(task, fork->time_ns, STATE_RUNNABLE, NO_CPU);
-	state_history_add(&intake->history, (struct state_record){ .time_ns = fork->time_ns,
-								   .task = tid,
-								   .other = fork->tid,
-								   .cpu = fork->cpu,
-								   .other_cpu = fork->cpu,
-								   .priority = NORMAL_PRIORITY,
-								   .kind = LOGGED_BIRTH });
+	struct state_record *record = state_history_add(&intake->history, fork->time_ns);
+	record->task = tid;
+	record->other = fork->tid;
+	record->cpu = fork->cpu;
+	record->other_cpu = fork->cpu;
+	record->priority = NORMAL_PRIORITY;
+	record->kind = LOGGED_BIRTH;
 }
 
 static void take_name(struct state_intake *intake, struct perf_record *record)
@@ -223,32 +231,51 @@ static void take_own(struct state_intake *intake, struct perf_record *record)
 
 // The kernel reports a loss when it ends, but a trace needs it where it began: after the CPU's last
 // record. So its place is found in the history, and the later records move up.
-static void take_loss(struct state_intake *intake, struct perf_record *loss, uint64_t from_ns)
+static void add_loss(struct state_intake *intake, uint16_t cpu, uint64_t until_ns, uint64_t lost)
 {
-	struct state_history *history = &intake->history;
-	cursor_u64(&loss->body);
-	uint64_t lost = cursor_u64(&loss->body);
-	history->loss_ns = MAX(history->loss_ns, loss->time_ns);
-	state_history_insert(history, (struct state_record){ .time_ns = from_ns,
-							     .lost_until_ns = loss->time_ns,
-							     .cpu = loss->cpu,
-							     .lost = MIN(lost, UINT32_MAX),
-							     .kind = LOGGED_LOSS });
+	struct heard *heard = &g_array_index(intake->cpus, struct heard, cpu);
+	intake->history.loss_ns = MAX(intake->history.loss_ns, until_ns);
+	state_history_insert(&intake->history, (struct state_record){ .time_ns = heard->time_ns,
+								      .lost_until_ns = until_ns,
+								      .cpu = cpu,
+								      .lost = MIN(lost, UINT32_MAX),
+								      .kind = LOGGED_LOSS });
+	heard->time_ns = until_ns;
 }
 
-void state_intake_take(struct perf_record *record, void *context)
+static void take_loss(struct state_intake *intake, struct perf_record *loss)
+{
+	cursor_u64(&loss->body);
+	add_loss(intake, loss->cpu, loss->time_ns, cursor_u64(&loss->body));
+}
+
+static void take_record(struct perf_record *record, void *context)
 {
 	struct state_intake *intake = context;
-	if (G_UNLIKELY(record->cpu >= intake->heard_ns->len))
-		g_array_set_size(intake->heard_ns, record->cpu + 1);
-	uint64_t *heard_ns = &g_array_index(intake->heard_ns, uint64_t, record->cpu);
+	if (G_UNLIKELY(record->cpu >= intake->cpus->len))
+		g_array_set_size(intake->cpus, record->cpu + 1);
 	if (record->type == PERF_RECORD_SAMPLE && intake->formats)
 		take_sample(intake, record);
 	else if (record->type == PERF_RECORD_LOST)
-		take_loss(intake, record, *heard_ns);
+		take_loss(intake, record);
 	else if (record->type == PERF_RECORD_FORK)
 		take_fork(intake, record);
 	else if (!intake->formats && record->tid > 0 && tasks_root_of(&intake->tasks, record->pid))
 		take_own(intake, record);
-	*heard_ns = record->time_ns;
+	struct heard *heard = &g_array_index(intake->cpus, struct heard, record->cpu);
+	heard->time_ns = record->time_ns;
+	heard->bytes += record->body.size + RECORD_OVERHEAD_BYTES;
+}
+
+uint64_t state_intake_read(struct state_intake *intake, struct perf_rings *rings)
+{
+	uint64_t now_ns = perf_rings_read(rings, take_record, intake);
+	// The kernel's own report comes only with the CPU's next record, and there may be none.
+	for (size_t cpu = 0; cpu < intake->cpus->len; cpu++) {
+		struct heard *heard = &g_array_index(intake->cpus, struct heard, cpu);
+		if (heard->bytes + LONGEST_RECORD_BYTES > perf_rings_bytes(rings))
+			add_loss(intake, cpu, now_ns, 0);
+		heard->bytes = 0;
+	}
+	return now_ns;
 }

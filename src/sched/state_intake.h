@@ -10,7 +10,7 @@ struct state_intake {
 	struct state_history history;
 	const struct format_set *formats; // Of the tracepoints; NULL with context-switch records.
 	bool no_children;
-	GArray *heard_ns; // By CPU: the time of its last record.
+	GArray *cpus; // What was last heard from each.
 	GHashTable *births; // Parent's tid -> the ids of a child that it has yet to wake.
 };
 
@@ -19,4 +19,5 @@ void state_intake_init(struct state_intake *intake, const struct format_set *for
 // Clears the history too, which the caller initialises.
 void state_intake_clear(struct state_intake *intake);
 
-perf_record_visitor state_intake_take;
+// Takes all that the rings hold, and returns the time up to which that is.
+uint64_t state_intake_read(struct state_intake *intake, struct perf_rings *rings);

@@ -156,7 +156,7 @@ static bool poll_states(struct source *source, GError **error)
 {
 	struct states_source *states = (struct states_source *)source;
 	struct state_intake *intake = &states->intake;
-	uint64_t now_ns = perf_rings_read(states->rings, state_intake_take, intake);
+	uint64_t now_ns = state_intake_read(intake, states->rings);
 	source->poll_at_ns =
 		throttles_poll(states->throttles, now_ns) ? now_ns + THROTTLE_POLL_NS : UINT64_MAX;
 	if (g_hash_table_size(intake->tasks.by_key) >= states->prune_at) {

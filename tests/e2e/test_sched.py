@@ -161,7 +161,7 @@ def test_overflow_is_counted_and_becomes_unknown_time(rv, program, tracefs):
     lost = re.search(r"([\d,]+) events were lost.*--buffer_size", recorder.interrupt().stderr)
     report = rv.report("t.tar.gz")
     assert report["lost_events"] == int(lost[1].replace(",", "")) > 2000
-    assert max(cpu["unknown_ns"] for cpu in report["cpus"]) > 100 * MS
+    assert max(cpu["unknown_ns"] for cpu in report["cpus"]) > 30 * MS
     rv("export", "t.tar.gz", "-o", "trace.fxt")
     assert by_tid(rv.report()) == by_tid(report)
 

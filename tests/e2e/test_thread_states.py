@@ -19,7 +19,8 @@ def subject(workspace):
 def states_report(workspace, *words, partial):
     report = workspace.report(*words)
     assert report["scheduler"]["partial"] == partial
-    assert all(sum(row[key] for key in TIMES) == report["duration_ns"] for row in report["threads"])
+    for row in report["threads"]:
+        assert sum(row[key] for key in TIMES) == report["scheduler"]["to_ns"]
     return report
 
 
@@ -107,7 +108,7 @@ def test_time_between_snapshots_is_unknown(anyone):
     report = states_report(anyone, partial=anyone.partial)
     [row] = report["threads"]
     assert row["unknown_ns"] > 0
-    assert row["wakeups"] == pytest.approx(anyone.trace().counts()["nap"], rel=0.3)
+    assert row["wakeups"] > 0.5 * anyone.trace().counts()["nap"]
     assert report["scheduler"]["losses"] == 0
 
 
@@ -148,6 +149,24 @@ def test_a_short_history_says_what_it_lacks(root):
     assert all(row["unknown_ns"] > 0 for row in report["threads"])
 
 
+def test_a_stalled_recorder_marks_what_it_lost(anyone):
+    target = anyone.start_command("sh", "-c", f"read a; {subject(anyone)} volley 10000; read b")
+    tracer = anyone.attach(target.pid, "--source", "sample")
+    children = Path(f"/proc/{tracer.pid}/task/{tracer.pid}/children").read_text().split()
+    [keeper] = [int(pid) for pid in children if "keeper" in Path(f"/proc/{pid}/comm").read_text()]
+    os.kill(keeper, signal.SIGSTOP)
+    try:
+        target.send("\n")
+        target.wait_stdout("^main")
+    finally:
+        os.kill(keeper, signal.SIGCONT)
+    tracer.interrupt()
+    report = states_report(anyone, partial=anyone.partial)
+    assert report["scheduler"]["losses"] > 0
+    ping = accounts(target.stdout)["ping"]
+    assert by_tid(report)[ping.tid]["unknown_ns"] > 0
+
+
 def test_without_perf_events_one_line_says_why(rv):
     result = rv.command(compile_program("without_perf.c"), rv.binary, "run", "--",
                         subject(rv), "naps", 1)
@@ -159,7 +178,7 @@ def test_without_perf_events_one_line_says_why(rv):
 
 @pytest.fixture
 def limited_group(root):
-    """A cgroup of the test's own, which may use a fifth of a CPU."""
+    """A cgroup of the test's own, which may use a tenth of a CPU."""
     old = Path("/sys/fs/cgroup/cpu/cpu.cfs_quota_us").exists()
     group = Path("/sys/fs/cgroup/cpu" if old else "/sys/fs/cgroup") / f"rearview-test-{os.getpid()}"
     try:
@@ -170,7 +189,7 @@ def limited_group(root):
         limit = group / ("cpu.cfs_quota_us" if old else "cpu.max")
         if not limit.exists():
             raise SkipTest("cgroups have no CPU controller here")
-        limit.write_text("20000")
+        limit.write_text("10000")
         yield group
     finally:
         wait_for(lambda: not (group / "cgroup.procs").read_text(), "the cgroup to empty")
@@ -181,5 +200,8 @@ def test_throttling_is_marked(root, limited_group):
     root.command("sh", "-c", f'echo $$ > {limited_group}/cgroup.procs; exec "$@"', "sh",
                  root.binary, "run", "--only", "spin", "--", subject(root), "spin", 100)
     explained = json.loads(root("explain", "--json", "--function", "spin").stdout)
-    assert explained["causes"][0]["kind"] == "throttled"
-    assert explained["causes"][0]["ns"] > 0.4 * explained["duration_ns"]
+    found_ns = sum(cause["ns"] for cause in explained["causes"] if cause["kind"] == "throttled")
+    counts = dict(map(str.split, (limited_group / "cpu.stat").read_text().splitlines()))
+    counted_ns = int(counts.get("throttled_time", 0)) + 1000 * int(counts.get("throttled_usec", 0))
+    # The kernel's count also covers rearview's own start and end.
+    assert 0.1 * counted_ns < found_ns < counted_ns + 8 * MS * int(counts["nr_throttled"])

@@ -54,7 +54,7 @@ static void *volley(void *name)
 	for (long i = 0; i < amount; i++) {
 		if (!serves && read(there[0], &ball, 1) != 1)
 			abort();
-		burn(50000);
+		burn(20000);
 		if (write(serves ? there[1] : back[1], &ball, 1) != 1 ||
 		    (serves && read(back[0], &ball, 1) != 1))
 			abort();

@@ -109,8 +109,13 @@ def test_an_ordinary_user_hears_how_to_see_wakers(rv_user):
     if rv_user.report()["notes"]["states"] != "perf":
         pytest.skip("this user gets either no thread states, or all")
     result = explain(rv_user, "--function", "lookup")
-    assert (result["causes"][0]["kind"], result["causes"][0]["by"]) == ("blocked", None)
+    cause = first_cause(result, CAUSES["mutex"])
+    assert (cause["kind"], cause["by"]["name"], cause["by"]["guessed"]) == (
+        "blocked", "compactor", True)
+    assert "probably woken by" in rv_user("explain", "--function", "lookup").stdout
     assert "as root" in result["notes"][0]
+    record(rv_user, "sleep")
+    assert first_cause(explain(rv_user, "--function", "usleep"), CAUSES["sleep"])["by"] is None
 
 
 def test_without_states_the_kind_is_unknown(rv):

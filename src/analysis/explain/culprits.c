@@ -11,6 +11,7 @@ struct culprit {
 	const struct trace *trace;
 	uint32_t thread;
 	uint16_t cpu; // If it is to blame for having the CPU; else NO_CPU.
+	bool guessed;
 	uint64_t caused_ns;
 	enum time_kind kind; // How it spent most of that time.
 	struct call_tree *tree;
@@ -24,16 +25,23 @@ static GArray *stretches_new(void)
 }
 
 // Each stretch's `by` is the thread that caused it.
-static GArray *attribute(const struct activity *activity, const GArray *stretches)
+static GArray *attribute(const struct pursuit *pursuit, uint32_t thread, const GArray *stretches)
 {
+	const GArray *whole = activity_of_thread(pursuit->activity, thread);
 	GArray *parts = stretches_new();
 	for (size_t i = 0; i < stretches->len; i++) {
-		const struct stretch *stretch = &g_array_index(stretches, struct stretch, i);
-		if (stretch->kind == TIME_PREEMPTED)
-			stretches_append_within(parts, activity_of_cpu(activity, stretch->cpu),
-						stretch);
-		else
-			g_array_append_vals(parts, stretch, 1);
+		struct stretch stretch = g_array_index(stretches, struct stretch, i);
+		if (stretch.kind == TIME_PREEMPTED) {
+			stretches_append_within(
+				parts, activity_of_cpu(pursuit->activity, stretch.cpu), &stretch);
+			continue;
+		}
+		if (pursuit->guess)
+			stretch.by = wake_guess_waker(
+				pursuit->guess, thread,
+				&g_array_index(whole, struct stretch,
+					       stretches_find(whole, stretch.from_ns)));
+		g_array_append_val(parts, stretch);
 	}
 	return parts;
 }
@@ -73,10 +81,11 @@ static enum time_kind keep_main_kind(GArray *stretches)
 	return main_kind;
 }
 
-static struct culprit *follow(const struct trace *trace, const struct activity *activity,
-			      const GArray *stretches, struct path_timer *timer, size_t links_left)
+static struct culprit *follow(const struct pursuit *pursuit, uint32_t victim,
+			      const GArray *stretches, size_t links_left)
 {
-	g_autoptr(GArray) parts = attribute(activity, stretches);
+	const struct trace *trace = pursuit->trace;
+	g_autoptr(GArray) parts = attribute(pursuit, victim, stretches);
 	uint32_t thread = most_to_blame(trace, parts);
 	if (thread == NO_THREAD)
 		return NULL;
@@ -94,20 +103,22 @@ static struct culprit *follow(const struct trace *trace, const struct activity *
 			culprit->cpu = part->cpu;
 		longest_ns = MAX(longest_ns, ns);
 		culprit->caused_ns += ns;
-		stretches_append_within(own, activity_of_thread(activity, thread), part);
-		path_timer_add(timer, &(struct window){ thread, part->from_ns, part->to_ns,
-							NO_FUNCTION, .into = &culprit->times });
+		culprit->guessed = pursuit->guess && part->kind == TIME_BLOCKED;
+		stretches_append_within(own, activity_of_thread(pursuit->activity, thread), part);
+		path_timer_add(pursuit->timer,
+			       &(struct window){ thread, part->from_ns, part->to_ns, NO_FUNCTION,
+						 .into = &culprit->times });
 	}
 	culprit->kind = keep_main_kind(own);
 	if (links_left > 1 && (culprit->kind == TIME_BLOCKED || culprit->kind == TIME_PREEMPTED))
-		culprit->next = follow(trace, activity, own, timer, links_left - 1);
+		culprit->next = follow(pursuit, thread, own, links_left - 1);
 	return culprit;
 }
 
-struct culprit *culprit_find(const struct trace *trace, const struct activity *activity,
-			     const GArray *stretches, struct path_timer *timer)
+struct culprit *culprit_find(const struct pursuit *pursuit, uint32_t thread,
+			     const GArray *stretches)
 {
-	return follow(trace, activity, stretches, timer, LONGEST_CHAIN);
+	return follow(pursuit, thread, stretches, LONGEST_CHAIN);
 }
 
 void culprit_free(struct culprit *culprit)
@@ -132,6 +143,7 @@ json_t *culprit_json(struct culprit *culprit)
 	json_t *object = json_pack("{si si so so ss}", "tid", thread->tid, "pid", thread->pid,
 				   "name", text_json(thread->name), "path", path, "kind",
 				   time_kind_name(culprit->kind));
+	json_object_set_new(object, "guessed", json_boolean(culprit->guessed));
 	field_set_count(object, "ns", ns);
 	field_set_count(object, "caused_ns", culprit->caused_ns);
 	if (culprit->cpu != NO_CPU)

@@ -3,13 +3,21 @@
 #pragma once
 
 #include "analysis/explain/path_times.h"
+#include "analysis/explain/wake_guess.h"
 
 struct culprit;
 
-// `stretches` are of one thread and one kind, blocked or preempted. NULL if no thread is known
-// to have caused them. Adds the windows that the chain needs to `timer`.
-struct culprit *culprit_find(const struct trace *trace, const struct activity *activity,
-			     const GArray *stretches, struct path_timer *timer);
+struct pursuit {
+	const struct trace *trace;
+	const struct activity *activity;
+	struct wake_guess *guess; // For a trace without wakeups; else NULL.
+	struct path_timer *timer; // Gets the windows that each chain needs.
+};
+
+// `stretches` are the thread's, and of one kind, blocked or preempted. NULL if no thread is known
+// to have caused them.
+struct culprit *culprit_find(const struct pursuit *pursuit, uint32_t thread,
+			     const GArray *stretches);
 void culprit_free(struct culprit *culprit);
 
 // A cause's `by`, once the timer has finished.

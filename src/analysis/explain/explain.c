@@ -21,11 +21,14 @@ typedef struct inquiry {
 	struct call_tree *tree;
 	struct path_times slow, typical;
 	struct path_timer *timer;
+	struct wake_guess *guess;
+	bool guessing; // In this reading.
 	struct last_moments *moments;
 } inquiry_t;
 
 static void inquiry_clear(struct inquiry *inquiry)
 {
+	wake_guess_free(inquiry->guess);
 	last_moments_free(inquiry->moments);
 	path_timer_free(inquiry->timer);
 	path_times_clear(&inquiry->slow);
@@ -63,6 +66,8 @@ static void take_for_paths(void *context, const struct event *events, size_t cou
 {
 	struct inquiry *inquiry = context;
 	path_timer_feed(inquiry->timer, events, count);
+	if (inquiry->guessing)
+		wake_guess_feed(inquiry->guess, events, count);
 	if (inquiry->moments)
 		last_moments_feed(inquiry->moments, events, count);
 }
@@ -166,8 +171,14 @@ static GArray *compare(struct inquiry *inquiry, json_t *result, GError **error)
 	for (size_t i = 0; i < subject->typical->len; i++)
 		add_call_window(inquiry, &g_array_index(subject->typical, struct call, i),
 				&inquiry->typical);
+	inquiry->guessing =
+		activity_has_states(inquiry->activity) && !activity_has_wakers(inquiry->activity);
+	if (inquiry->guessing)
+		inquiry->guess = wake_guess_new(inquiry->trace, subject->call.start_ns,
+						call_end_ns(&subject->call));
 	if (!measure(inquiry, error))
 		return NULL;
+	inquiry->guessing = false;
 	double cost_ns = json_number_value(json_object_get(inquiry->notes, "call_cost_ns"));
 	struct comparison comparison = { inquiry->trace, &inquiry->slow, &inquiry->typical,
 					 subject->typical->len,
@@ -186,6 +197,8 @@ static bool add_causes(struct inquiry *inquiry, json_t *result, GError **error)
 	g_autoptr(GArray) causes = compare(inquiry, result, error);
 	if (!causes)
 		return false;
+	struct pursuit pursuit = { inquiry->trace, inquiry->activity, inquiry->guess,
+				   inquiry->timer };
 	json_t *rows = json_object_get(result, "causes");
 	g_autoptr(GPtrArray) culprits =
 		g_ptr_array_new_with_free_func((GDestroyNotify)culprit_free);
@@ -194,8 +207,8 @@ static bool add_causes(struct inquiry *inquiry, json_t *result, GError **error)
 		g_autoptr(GArray) stretches = stretches_of(inquiry, causes, cause);
 		json_array_append_new(rows, cause_json(inquiry, cause));
 		describe_waits(json_array_get(rows, i), stretches);
-		g_ptr_array_add(culprits, culprit_find(inquiry->trace, inquiry->activity, stretches,
-						       inquiry->timer));
+		g_ptr_array_add(culprits,
+				culprit_find(&pursuit, inquiry->subject.call.thread, stretches));
 	}
 	if (!measure(inquiry, error))
 		return false;

@@ -109,7 +109,8 @@ static void append_culprits(GString *out, const json_t *by, bool on_cause_line)
 			g_string_append_printf(out, "\n" INDENT "CPU %zu was held by ",
 					       (size_t)field_count(by, "cpu"));
 		else
-			g_string_append(out, "\n" INDENT "woken by ");
+			g_string_append_printf(out, "\n" INDENT "%swoken by ",
+					       flag(by, "guessed") ? "probably " : "");
 		append_thread(out, by, "name");
 		if (had_cpu && !json_array_size(path))
 			continue;

@@ -353,7 +353,7 @@ def test_an_interval_trigger_is_explained(rv, page):
 
 def test_a_wakeup_is_an_arrow_between_threads(rv, page):
     viewer = Viewer(rv, shared_data("schedviz/test.tar.gz"))
-    wakeup = viewer.api("wakeups", to=2_000_000)[0]
+    wakeup = viewer.api("wakeups", to=2_000_000)[-1]
     time, pins = wakeup["time_ns"], f"{wakeup['waker']}-{wakeup['thread']}"
     page.show(f"{viewer.url}#view={time - 100}-{time + 100}&pin={pins}")
     x, y = point(page, 0.5, lanes(page)[0])

@@ -2,7 +2,8 @@
 import re
 from pathlib import Path
 
-from harness import compile_program
+from harness import THOROUGH, compile_program
+from harness.programs import sqlite_program
 
 
 def serve_a_while(program):
@@ -64,3 +65,15 @@ def test_max_memory_caps_the_rings(rv):
     serve_a_while(program)
     tracer.interrupt()
     assert rv.trace().named("lengthy")[-1].path[-3:] == ["main", "request", "lengthy"]
+
+
+def test_a_large_program_survives_being_patched_and_dropped_page_by_page(rv):
+    """Its threads are stopped at random places, hops and probes among them, in every hold."""
+    program = rv.start_command(sqlite_program(), 300, 0)
+    program.wait_stdout(r"\n")
+    for _ in range(200 if THOROUGH else 4):
+        result = rv("attach", "--pid", program.pid, "--duration", "100ms", "--no-sched",
+                    "--snapshot-size", "64k", "--budget", "1%")
+        assert "Traced" in result.stderr
+    program.wait_stdout(r"\n", program.stdout.count("\n") + 2)
+    assert len({line.split()[0] for line in program.stdout.split("\n")[:-1]}) == 1

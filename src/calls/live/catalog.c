@@ -139,7 +139,7 @@ const struct unit *catalog_add(struct catalog *catalog, struct module *module, b
 	for (size_t i = 0; i < catalog->units->len; i++)
 		if (((struct unit *)catalog->units->pdata[i])->module == module)
 			return catalog->units->pdata[i];
-	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&catalog->lock);
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&catalog->lock);
 	struct unit *unit = g_new(struct unit, 1);
 	*unit = (struct unit){ .module = module_ref(module),
 			       .first_id = catalog->next_id,
@@ -170,13 +170,13 @@ const struct unit *catalog_add(struct catalog *catalog, struct module *module, b
 
 uint32_t catalog_id_limit(struct catalog *catalog)
 {
-	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&catalog->lock);
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&catalog->lock);
 	return catalog->next_id;
 }
 
 const struct unit *catalog_function(struct catalog *catalog, uint32_t id, size_t *index)
 {
-	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&catalog->lock);
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&catalog->lock);
 	for (size_t i = 0; i < catalog->units->len; i++) {
 		const struct unit *unit = catalog->units->pdata[i];
 		*index = id - unit->first_id;

@@ -110,8 +110,8 @@ def test_an_ordinary_user_hears_how_to_see_wakers(rv_user):
         pytest.skip("this user gets either no thread states, or all")
     result = explain(rv_user, "--function", "lookup")
     cause = first_cause(result, CAUSES["mutex"])
-    assert (cause["kind"], cause["by"]["name"], cause["by"]["guessed"]) == (
-        "blocked", "compactor", True)
+    assert cause["kind"] == "blocked" and cause["by"]["guessed"]
+    assert "merge_runs" in cause["by"]["path"]
     assert "probably woken by" in rv_user("explain", "--function", "lookup").stdout
     assert "as root" in result["notes"][0]
     record(rv_user, "sleep")

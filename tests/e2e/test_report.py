@@ -118,8 +118,9 @@ def test_threads_are_picked_by_id_or_name(rv, thread):
 
 def test_sorting_and_top(rv):
     build().save(rv.dir)
-    for key, names in {"self": "walk main leaf", "total": "main walk leaf", "name": "leaf main walk",
-                       "calls": "leaf walk main", "p99.9": "main walk leaf"}.items():
+    orders = {"self": "walk main leaf", "total": "main walk leaf", "name": "leaf main walk",
+              "calls": "leaf walk main", "p99.9": "main walk leaf"}
+    for key, names in orders.items():
         assert [row["name"] for row in rv.report("--sort", key)["functions"]] == names.split()
     assert len(rv.report("--top", 2)["functions"]) == 2
     assert "and 1 more function" in rv("report", "--top", 2).stdout

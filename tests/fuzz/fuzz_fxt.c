@@ -52,13 +52,19 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	if (!input || !g_str_equal(input_reader(input)->name, "FXT") ||
 	    !input_read(input, trace, fuzz_sink(trace), NULL))
 		return 0;
-	run_report(input, trace, (struct report_options){ .range = RANGE_ALL });
-	run_report(input, trace,
-		   (struct report_options){ { .from_ns = 50, .to_ns = 900, .min_duration_ns = 9 },
-					    "f1",
-					    .tree = true });
-	run_explain(input, trace, NULL);
-	run_explain(input, trace, "f1");
-	run_export(input, trace, formats[size / 8 % G_N_ELEMENTS(formats)]);
+	struct report_options whole = { .range = RANGE_ALL };
+	struct report_options part = { { .from_ns = 50, .to_ns = 900, .min_duration_ns = 9 },
+				       "f1",
+				       .tree = true };
+	// One consumer for each input keeps the runs quick.
+	size_t choice = 0;
+	for (size_t i = 0; i < size; i++)
+		choice += data[i];
+	if (choice % 3 == 0)
+		run_report(input, trace, choice % 2 ? whole : part);
+	else if (choice % 3 == 1)
+		run_explain(input, trace, choice % 2 ? NULL : "f1");
+	else
+		run_export(input, trace, formats[choice / 3 % G_N_ELEMENTS(formats)]);
 	return 0;
 }

@@ -265,10 +265,11 @@ static bool add_stacks(struct inquiry *inquiry, json_t *result, GError **error)
 static json_t *subject_json(const struct trace *trace, const struct subject *subject)
 {
 	const struct call *call = &subject->call;
+	uint64_t duration_ns = call->duration_ns + subject->missed_ns;
 	json_t *result =
 		json_pack("{so sI so s[] sb ss? ss}", "function",
 			  subject->kind ? text_json(subject->name) : json_null(), "duration_ns",
-			  (json_int_t)(call->duration_ns + subject->missed_ns), "typical_ns",
+			  (json_int_t)duration_ns, "typical_ns",
 			  subject->has_typical ? json_integer(subject->typical_ns) : json_null(),
 			  "causes", "stands_out", subject->stands_out, "subject", subject->kind,
 			  "chosen_by", subject->chosen_by);

@@ -175,6 +175,19 @@ static bool has_token(const struct server *server, const char *path)
 	return !difference && (!path[length] || path[length] == '/');
 }
 
+// Reading goes on, to see the client leave. But libevent exits if its parser is handed bytes
+// before the reply, so they wait: sending the reply puts the parser's callback back.
+static void stream_await_reply(struct bufferevent *stream)
+{
+	bufferevent_data_cb on_written;
+	bufferevent_event_cb on_event;
+	void *connection;
+	bufferevent_getcb(stream, NULL, &on_written, &on_event, &connection);
+	bufferevent_setcb(stream, NULL, on_written, on_event, connection);
+	bufferevent_set_timeouts(stream, NULL, NULL);
+	bufferevent_enable(stream, EV_READ);
+}
+
 static void on_request(struct evhttp_request *http, void *user)
 {
 	struct server *server = user;
@@ -207,8 +220,7 @@ static void on_request(struct evhttp_request *http, void *user)
 	if (route_is_slow(job->route)) {
 		evhttp_connection_set_closecb(evhttp_request_get_connection(http), on_client_gone,
 					      job);
-		bufferevent_set_timeouts(request_stream(http), NULL, NULL);
-		bufferevent_enable(request_stream(http), EV_READ); // To see the client leave.
+		stream_await_reply(request_stream(http));
 		g_hash_table_add(server->working, job);
 		g_thread_pool_push(server->workers, job, NULL);
 	} else {

@@ -101,9 +101,25 @@ def test_wrong_parameters_are_named(viewer, target, words):
     assert response.status == 400 and words in body.decode()
 
 
-def test_stalled_and_vanishing_clients_block_nobody(rv):
+@pytest.fixture
+def large(rv):
     calls = [(1, b"f%d" % (i % 999), 10 * i, 5) for i in range(200_000)]
-    viewer = Viewer(rv, write_trace(rv.dir / "trace.fxt", {1: b"one"}, calls))
+    return Viewer(rv, write_trace(rv.dir / "trace.fxt", {1: b"one"}, calls))
+
+
+def test_a_request_may_follow_one_that_is_being_worked_on(large):
+    request = f"GET {large.prefix}api/functions HTTP/1.1\r\nHost: localhost\r\n".encode()
+    with socket.create_connection(large.address, timeout=60) as client:
+        client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        for _ in range(10):
+            client.sendall(request + b"\r\n")
+            large.api("pick", row=0)  # By now the server has seen it.
+        client.sendall(request + b"Connection: close\r\n\r\n")
+        assert client.makefile("rb").read().count(b"HTTP/1.1 200") == 11
+
+
+def test_stalled_and_vanishing_clients_block_nobody(large):
+    viewer = large
     download = f"GET {viewer.prefix}trace.fxt HTTP/1.1\r\nHost: localhost\r\n\r\n".encode()
     clients = [socket.create_connection(viewer.address) for _ in range(30)]
     for client, data in zip(clients, [b"", b"GET /", download] * 10):
@@ -111,7 +127,7 @@ def test_stalled_and_vanishing_clients_block_nobody(rv):
     assert viewer.api("pick", row=0, to=5)["end_ns"] == 5
     for client in clients[:15]:
         client.close()
-    assert sum(row["calls"] for row in viewer.api("functions")) == len(calls)
+    assert sum(row["calls"] for row in viewer.api("functions")) == 200_000
     viewer.process.interrupt()
     for client in clients[15:]:
         client.close()

@@ -79,7 +79,7 @@ async function histogram(span: Span, signal: AbortSignal): Promise<Child[]> {
 	const id = span.tag & FUNCTION;
 	const ns = span.end_ns - span.start_ns;
 	const all = await get<Distribution>("function", { function: id, ns }, signal);
-	const title = el("h2", `Among ${counted(all.calls, "call")}`);
+	const title = el("h2", `Among ${counted(all.calls, "call")} in the trace`);
 	if (all.timed < 2) return [title, el("p.dim", "There is no other whole call to compare it with.")];
 	const most = Math.max(...all.bins.map((bin) => bin.count));
 	const bars = all.bins.map((bin) => {

@@ -5,6 +5,7 @@ part only when REARVIEW_TRACE_CMD is set.
 """
 import os
 import re
+import time
 from pathlib import Path
 from typing import Iterator
 
@@ -72,6 +73,7 @@ def analysis(bench: Bench, rounds: int) -> Iterator[Figure]:
 
 def states(bench: Bench, rounds: int) -> Iterator[Figure]:
     def start_to_end_ms(*words: str) -> float:
+        time.sleep(0.3)  # The kernel is still removing the last run's probes.
         return 1000 * bench.measure(bench.binary, "run", *words, "--", "true").wall_s
 
     with_states, without = best_of(10, start_to_end_ms, lambda: start_to_end_ms("--no-sched"))

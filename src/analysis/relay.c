@@ -93,7 +93,7 @@ void relay_add(struct relay *relay, const struct event *events, size_t count)
 		if (g_get_num_processors() > 1)
 			relay->thread = g_thread_try_new("analysis", work_on_chunks, relay, NULL);
 	}
-	if (!relay->thread) {
+	if (!relay->chunks || !relay->thread) {
 		relay->work(relay->context, events, count);
 		return;
 	}

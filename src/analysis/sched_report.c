@@ -229,7 +229,7 @@ static bool *choose_threads(const struct sched_report *report)
 	for (size_t i = 0; i < json_array_size(tids); i++)
 		g_hash_table_add(bystanders,
 				 GINT_TO_POINTER(json_integer_value(json_array_get(tids, i))));
-	bool *chosen = g_new(bool, trace_thread_count(report->trace) + 1);
+	bool *chosen = g_new0(bool, trace_thread_count(report->trace) + 1);
 	for (uint32_t id = 0; id < trace_thread_count(report->trace); id++) {
 		int32_t tid = trace_thread(report->trace, id)->tid;
 		if (report->options.wants_thread)

@@ -24,7 +24,7 @@ static inline const struct known_event *format_set_find(const struct format_set 
 							const uint8_t *record, size_t size)
 {
 	uint16_t id;
-	if (G_UNLIKELY(set->id_offset + sizeof(id) > size))
+	if (G_UNLIKELY(!record || set->id_offset + sizeof(id) > size))
 		return NULL;
 	memcpy(&id, record + set->id_offset, sizeof(id));
 	return G_LIKELY(id < set->id_limit) ? set->by_id[id] : NULL;

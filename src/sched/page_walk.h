@@ -27,6 +27,7 @@ void page_walk_clear(struct page_walk *walk);
 // Goes on to the first record of a later page, if there is no current one.
 bool page_walk_turn(struct page_walk *walk, GError **error);
 
+// Goes on to the next record.
 static inline bool page_walk_next(struct page_walk *walk, GError **error)
 {
 	walk->record = ftrace_page_next(&walk->page, &walk->record_size);

@@ -7,7 +7,6 @@
 //	scheduled spin MS		one thread uses that much CPU time
 //	scheduled family		a child of vfork() holds its parent in uninterruptible sleep
 //	scheduled idle			a thread sleeps for good, and one echoes lines
-#define _GNU_SOURCE
 #include <pthread.h>
 #include <sched.h>
 #include <stdio.h>

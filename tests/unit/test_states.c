@@ -195,9 +195,9 @@ static struct world *world_new(uint32_t seed, bool lossy)
 		event = loss_at(tick, lossy_cpu == CPUS ? NO_CPU : lossy_cpu,
 				g_rand_int_range(random, 0, 30));
 		g_array_append_val(world->events, event);
-		for (cpu = 0; cpu < CPUS; cpu++)
-			if (event.cpu == cpu || event.cpu == NO_CPU)
-				lost_until[cpu] = MAX(lost_until[cpu], tick + event.duration_ns);
+		for (size_t i = 0; i < CPUS; i++)
+			if (event.cpu == i || event.cpu == NO_CPU)
+				lost_until[i] = MAX(lost_until[i], tick + event.duration_ns);
 	}
 	return world;
 }

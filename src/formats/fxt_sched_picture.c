@@ -179,13 +179,18 @@ static void add_switch(struct sched_picture *picture, const struct event *event)
 {
 	struct cpu *cpu = cpu_of(picture, event->cpu);
 	struct task previous = task_of(event, event->thread, event->sched.priority);
+	struct task next = task_of(event, event->id, event->sched.next_priority);
+	// This only states what a thread was already doing, so the CPU stays with whoever has it.
+	if ((event->flags & EVENT_INFERRED) && event->id == NO_THREAD)
+		next = cpu->seen && cpu->task.thread != previous.thread ?
+			       cpu->task :
+			       (struct task){ SOMEBODY, NORMAL_PRIORITY };
 	// Perfetto needs an unbroken chain on each CPU, so a missing link gets no time.
 	if (cpu->seen && cpu->task.thread != previous.thread)
 		put_switch(picture, event->cpu, event->time_ns, STATE_RUNNABLE, previous);
 	cpu->seen = true;
 	cpu->task = previous;
-	put_switch(picture, event->cpu, event->time_ns, event->sched.state,
-		   task_of(event, event->id, event->sched.next_priority));
+	put_switch(picture, event->cpu, event->time_ns, event->sched.state, next);
 }
 
 static void add_wakeup(struct sched_picture *picture, const struct event *event)

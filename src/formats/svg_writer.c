@@ -1,4 +1,5 @@
-// An interactive flame graph in one file. Each frame is an <svg> of its own, which clips its
+// An interactive flame graph in one file, with the root on top, where a page opens.
+// Each frame is an <svg> of its own, which clips its
 // label, so the picture is right at any width and without the script too.
 #include <inttypes.h>
 #include <string.h>
@@ -10,7 +11,7 @@
 enum {
 	ROW_HEIGHT = 18,
 	TOP_MARGIN = 56,
-	BOTTOM_MARGIN = 28,
+	BOTTOM_MARGIN = 8,
 	MOST_FRAMES = 30000, // Browsers slow down beyond this; the narrowest frames go.
 	MOST_LABEL_BYTES = 400,
 };
@@ -35,7 +36,7 @@ static const char script[] =
 	"const frameOf = event => frames.find(frame => frame.node === event.target.parentNode);\n"
 	"function zoom(focus) {\n"
 	"  for (const {node, from, ns, y} of frames) {\n"
-	"    const above = y > focus.y;\n"
+	"    const above = y < focus.y;\n"
 	"    const apart = from >= focus.from + focus.ns || from + ns <= focus.from;\n"
 	"    node.classList.toggle('hidden', apart);\n"
 	"    node.classList.toggle('above', above);\n"
@@ -111,13 +112,12 @@ static void append_head(GString *out, const struct path_profile *profile, unsign
 	g_string_append_printf(
 		out,
 		"</text>\n"
-		"<text x=\"1%%\" y=\"43\">Width is time, %s in all. Click a frame to zoom in.</text>\n"
+		"<text id=\"detail\" x=\"1%%\" y=\"43\">Width is time, %s in all. Click a frame to zoom in.</text>\n"
 		"<text x=\"99%%\" y=\"24\" text-anchor=\"end\"><tspan id=\"search\" class=\"link\">Search (/)</tspan>"
 		"<tspan id=\"reset\" class=\"link\" dx=\"16\">Reset (Esc)</tspan></text>\n"
 		"<text id=\"matched\" x=\"99%%\" y=\"43\" text-anchor=\"end\"/>\n"
-		"<text id=\"detail\" x=\"1%%\" y=\"%u\"/>\n"
 		"<svg id=\"frames\" x=\"1%%\" width=\"98%%\">\n",
-		duration_text(call_tree_nodes(profile->tree)->total_ns).text, height - 9);
+		duration_text(call_tree_nodes(profile->tree)->total_ns).text);
 }
 
 // A module's functions share a hue, from red to yellow.
@@ -173,7 +173,7 @@ static bool write_svg(const struct path_profile *profile, struct outfile *file, 
 			uint64_t from_ns = next_ns[node->depth + 1] = next_ns[node->depth];
 			next_ns[node->depth] += node->total_ns;
 			append_frame(out, profile, id, from_ns,
-				     TOP_MARGIN + (most_depth - node->depth) * ROW_HEIGHT);
+				     TOP_MARGIN + node->depth * ROW_HEIGHT);
 		}
 		id = call_tree_next(tree, id, !drawn);
 	}

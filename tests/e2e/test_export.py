@@ -12,6 +12,7 @@ import pytest
 from fxt_builder import BLOCKED, COUNTER, INSTANT, RUNNING, Builder
 from harness import compile_program, need_root, need_tool, shared_data, wait_for
 from test_report import CALLS, FIGURES, build, figures
+from viewer import Browser
 
 SLICES = "select name, ts, dur, depth from slice order by ts, depth"
 
@@ -71,6 +72,17 @@ def test_perfetto_shows_states_and_wakers(rv):
         where ts = 100""", "one.fxt") == [["(not recorded)"]]
 
 
+def test_a_recordings_states_lie_beside_its_calls(rv):
+    rv("run", "--", compile_program("planted.c"), "sleep")
+    if rv.report()["notes"]["states"] == "none":
+        pytest.skip("thread states cannot be recorded here")
+    rv.perfetto_check()
+    (asleep_ns,), = rv.perfetto("""select max(s.dur) from thread_state s
+        join thread_track t using (utid) join slice c on c.track_id = t.id
+        where c.name = 'usleep' and state = 'S' and s.ts between c.ts and c.ts + c.dur""")
+    assert int(asleep_ns) > 30 * 10**6
+
+
 def test_an_archives_states_survive_and_reach_perfetto(rv):
     archive = shared_data("schedviz/test.tar.gz")
     rv("export", archive, "-o", "out.fxt")
@@ -121,6 +133,23 @@ def test_go_reads_the_pprof_file(rv):
     rows = [line.split() for line in top.splitlines()[-3:]]
     assert {row[5]: (row[3], row[0]) for row in rows} == {
         name: (f"{total}ns", f"{own}ns") for name, (_, total, own) in FIGURES.items()}
+
+
+def test_the_flame_graph_zooms_and_searches(rv):
+    build().save(rv.dir)
+    rv("export", "-o", "flame.svg")
+    shown, width = "#frames > svg:not(.hidden)", "parseFloat(e.getAttribute('width'))"
+    with Browser() as page:
+        page.reset()
+        page("visit", (rv.dir / "flame.svg").as_uri())
+        assert page.each(shown, width) == [100, 100, 50, 30, 4, 1, 20]
+        page("click", "#frames > svg[data-ns='500'] rect")
+        assert page.each(shown, width) == [100, 100, 100, 60, 8, 2]
+        page("evaluate", "window.prompt = () => 'WALK'; undefined")
+        page("keyboard.press", "/")
+        assert page.each("#matched") == ["WALK: 50.0%"] and len(page.each(".found")) == 2
+        page("keyboard.press", "Escape")
+        assert len(page.each(shown)) == 7 and not page.each(".found")
 
 
 def test_names_stay_text(rv):
@@ -198,15 +227,24 @@ def test_a_size_limit_leaves_the_previous_file(rv, large):
     assert "ulimit -f" in result.stderr and files(rv.dir) == large
 
 
-def test_a_full_disk_leaves_the_previous_file(rv, large):
-    need_root("mounting a small disk")
+def with_own_mounts(rv, script):
+    need_root("mounting a file system")
     if rv.command("unshare", "--mount", "true", status=None).status:
         pytest.skip("cannot make a mount namespace")
-    (rv.dir / "disk").mkdir()
-    script = 'mount -t tmpfs -o size=1m none disk && cp out.fxt disk && ' \
-             '! "$0" export -o disk/out.fxt && ls -A disk && cat disk/out.fxt'
-    result = rv.command("unshare", "--mount", "sh", "-c", script, rv.binary)
+    return rv.command("unshare", "--mount", "sh", "-ec", script, rv.binary)
+
+
+def test_a_full_disk_leaves_the_previous_file(rv, large):
+    result = with_own_mounts(rv, """mkdir disk; mount -t tmpfs -o size=1m none disk; cp out.fxt disk
+        "$0" export -o disk/out.fxt || ls -A disk; cat disk/out.fxt""")
     assert result.stdout == "out.fxt\nprevious" and "free some space" in result.stderr
+
+
+def test_a_file_that_cannot_be_linked_is_copied(rv, large):
+    with_own_mounts(rv, 'mount -t tmpfs none /proc; "$0" export -o out.fxt')
+    found = files(rv.dir)
+    assert found.pop("out.fxt.old") == b"previous" and set(found) == set(large)
+    assert found["out.fxt"] == rv("export", "-o", "-").raw_stdout
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])

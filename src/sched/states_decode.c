@@ -127,14 +127,15 @@ static void emit_first_states(struct decoder *decoder, const struct piece *piece
 		uint32_t thread = thread_of(decoder, cell(row, TASK_KEY));
 		if (thread == NO_THREAD)
 			continue;
-		emit(decoder->out, (struct event){ .time_ns = advance(decoder, piece->from_ns),
-						   .thread = running ? NO_THREAD : thread,
-						   .id = running ? thread : NO_THREAD,
-						   .kind = EVENT_SWITCH,
-						   .flags = EVENT_INFERRED | decoder->flags,
-						   .cpu = cpu,
-						   .sched = { running ? STATE_RUNNABLE : state,
-							      NORMAL_PRIORITY, NORMAL_PRIORITY } });
+		emit(decoder->out,
+		     (struct event){ .time_ns = advance(decoder, piece->from_ns),
+				     .thread = running ? NO_THREAD : thread,
+				     .id = running ? thread : NO_THREAD,
+				     .kind = EVENT_SWITCH,
+				     .flags = EVENT_INFERRED | decoder->flags,
+				     .cpu = cpu,
+				     .sched = { running ? STATE_RUNNABLE : state, NORMAL_PRIORITY,
+						NORMAL_PRIORITY, 0 } });
 	}
 }
 

@@ -70,11 +70,12 @@ static struct source *create(const struct source_options *options, struct source
 			     GError **error)
 {
 	struct states_source *states = g_new(struct states_source, 1);
-	*states = (struct states_source){ .source = { &states_source, -1, UINT64_MAX },
-					  .options = options,
-					  .host = host,
-					  .throttles = throttles_new(),
-					  .prune_at = LEAST_TASKS_TO_PRUNE };
+	*states =
+		(struct states_source){ .source = { &states_source, -1, .poll_at_ns = UINT64_MAX },
+					.options = options,
+					.host = host,
+					.throttles = throttles_new(),
+					.prune_at = LEAST_TASKS_TO_PRUNE };
 	if (!open_rings(states, error) ||
 	    !state_history_init(&states->intake.history, history_bytes(options),
 				options->full_directory, error)) {

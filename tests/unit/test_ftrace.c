@@ -29,7 +29,7 @@ static size_t compare_with_kbuffer(const char *name, const struct page_layout *l
 	struct kbuffer *oracle =
 		kbuffer_alloc(layout->commit_size == 8 ? KBUFFER_LSIZE_8 : KBUFFER_LSIZE_4,
 			      KBUFFER_ENDIAN_LITTLE);
-	size_t count = 0, size;
+	size_t count = 0, size = 0;
 	for (size_t at = 0; at < g_bytes_get_size(bytes); at += PAGE) {
 		const uint8_t *data =
 			guarded_copy((const char *)g_bytes_get_data(bytes, NULL) + at, PAGE);

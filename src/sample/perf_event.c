@@ -111,6 +111,10 @@ bool perf_event_choose(const struct perf_rings *rings, const struct source_optio
 	if (attr->inherit_thread)
 		attr->inherit_thread = perf_rings_accept(rings, *attr); // Since Linux 5.13.
 
+	attr->read_format = PERF_READ_LOST;
+	if (!perf_rings_accept(rings, *attr))
+		attr->read_format = 0;
+
 	ask_for_stacks(attr, settings, perf_rings_bytes(rings));
 	if (try_cycles(rings, attr, settings->period_ns))
 		return true;

@@ -43,6 +43,8 @@ struct perf_sampler {
 	GHashTable *processes;
 	uint64_t round_ns;
 	bool lost_records;
+	uint64_t lost_in_records, lost_noted;
+	pid_t sampled_pid; // Of the last sample.
 	struct perf_sample sample;
 };
 
@@ -148,6 +150,7 @@ static void take_sample(struct perf_sampler *self, struct process *process,
 	    record->time_ns - thread->sampled_ns < self->sampling->settings.period_ns / 2)
 		return;
 	thread->sampled_ns = record->time_ns;
+	self->sampled_pid = process->pid;
 	if (perf_sample_parse(&record->body, self->attr.sample_type, &self->sample))
 		track_add(thread->track, record->time_ns, stack_of_sample(self, process), 1, false);
 	else
@@ -198,8 +201,12 @@ static void take_loss(struct perf_sampler *self, struct process *process,
 	uint64_t count = 0;
 	if (record->type == PERF_RECORD_LOST) {
 		cursor_u64(&record->body);
-		count = cursor_u64(&record->body);
+		self->lost_in_records += cursor_u64(&record->body);
 		self->lost_records = true;
+		if (self->lost_in_records <= self->lost_noted)
+			return;
+		count = self->lost_in_records - self->lost_noted;
+		self->lost_noted += count;
 	}
 	// The ring is the CPU's, so the thread is only the likeliest one.
 	const struct thread *thread = thread_get(self, process, record->tid);
@@ -289,6 +296,24 @@ static void perf_poll(struct sampler *sampler)
 	sampler->finished = !g_hash_table_size(self->processes);
 }
 
+static void perf_settle(struct sampler *sampler)
+{
+	struct perf_sampler *self = (struct perf_sampler *)sampler;
+	perf_poll(sampler);
+	uint64_t lost = perf_rings_lost(self->rings);
+	if (lost <= self->lost_noted)
+		return;
+	// No record has told of these, so neither their thread nor their time is known.
+	pid_t pid = self->sampled_pid;
+	struct process *process = process_find(self, pid);
+	struct track *track = process ? thread_get(self, process, pid)->track :
+					track_new(self->sampling->history, pid, pid);
+	track_lose(track, clock_now_ns(), lost - self->lost_noted);
+	self->lost_noted = lost;
+	if (!process)
+		track_end(track);
+}
+
 // A thread started meanwhile by one that has no event yet would be missed, so look again.
 static bool open_events(struct perf_sampler *self, struct perf_event_attr attr, pid_t pid,
 			GError **error)
@@ -361,7 +386,7 @@ struct sampler *perf_sampler_new(struct sampling *sampling, GError **error)
 		.fd = epoll_create1(EPOLL_CLOEXEC),
 		.add_process = perf_add_process,
 		.poll = perf_poll,
-		.settle = perf_poll,
+		.settle = perf_settle,
 		.free = perf_free,
 	};
 	epoll_ctl(self->sampler.fd, EPOLL_CTL_ADD, perf_rings_fd(rings),

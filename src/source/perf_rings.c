@@ -82,7 +82,10 @@ static bool open_rings(struct perf_rings *rings, GError **error)
 		g_autofree char *online = file_text("/sys/devices/system/cpu/cpu%d/online", cpu);
 		if (online && *online == '0')
 			continue;
-		struct ring ring = { .cpu = cpu, .fd = open_event(attr, 0, cpu) };
+		// The first event on a task waits for an RCU grace period; one on a CPU does not.
+		struct ring ring = { .cpu = cpu, .fd = open_event(attr, -1, cpu) };
+		if (ring.fd < 0)
+			ring.fd = open_event(attr, 0, cpu);
 		if (ring.fd < 0 && errno == ENODEV)
 			continue;
 		if (ring.fd < 0)
@@ -204,6 +207,15 @@ bool perf_rings_add(struct perf_rings *rings, struct perf_event_attr attr, pid_t
 				    GSIZE_TO_POINTER(event));
 	}
 	return true;
+}
+
+uint64_t perf_rings_lost(const struct perf_rings *rings)
+{
+	uint64_t lost = 0, words[2]; // The event's own count comes first.
+	for (size_t i = 0; i < rings->fds->len; i++)
+		if (read(g_array_index(rings->fds, int, i), words, sizeof(words)) == sizeof(words))
+			lost += words[1];
+	return lost;
 }
 
 static const uint8_t *ring_data(const struct ring *ring)

@@ -33,6 +33,11 @@ bool perf_rings_add(struct perf_rings *rings, struct perf_event_attr attr, pid_t
 void perf_rings_truncate(struct perf_rings *rings, size_t count);
 size_t perf_rings_count(const struct perf_rings *rings);
 
+// The kernel reports a loss only with the next record on that CPU, which may never come. Events
+// with this `read_format` (since Linux 6.0) also keep a count, and perf_rings_lost() adds those up.
+#define PERF_READ_LOST (1U << 4)
+uint64_t perf_rings_lost(const struct perf_rings *rings);
+
 struct perf_record {
 	uint32_t type; // PERF_RECORD_*
 	uint16_t misc;

@@ -376,8 +376,13 @@ def test_program_too_short_for_a_sample(rv, sampler):
     assert result.stdout == "" and "no samples: the program was too short" in result.stderr
 
 
-def test_perf_counts_lost_samples(rv, sampled):
+@pytest.mark.parametrize("moves", [False, True])
+def test_perf_counts_lost_samples(rv, sampled, moves):
+    cpus = sorted(os.sched_getaffinity(0))
+    if moves and int(os.uname().release.split(".")[0]) < 6:
+        pytest.skip("the kernel keeps no count of lost samples")
     target = rv.start_command(sampled, "library", 60_000)
+    os.sched_setaffinity(target.pid, cpus[:1])
     profiler = rv.start("profile", "--sampler", "perf", "-F", 10000, "-p", target.pid)
     profiler.wait_stderr("Attached")
     keeper = keeper_of(profiler)
@@ -391,8 +396,9 @@ def test_perf_counts_lost_samples(rv, sampled):
     os.kill(keeper, signal.SIGSTOP)
     try:
         run_for_half_a_second()
+        os.sched_setaffinity(target.pid, cpus[-1:] if moves else cpus[:1])
     finally:
         os.kill(keeper, signal.SIGCONT)
     run_for_half_a_second()
     lost = re.search(r"([\d,]+) samples were lost", profiler.interrupt().stderr)
-    assert int(lost[1].replace(",", "")) > 3000
+    assert 3000 < int(lost[1].replace(",", "")) < 8000

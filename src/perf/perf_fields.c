@@ -73,7 +73,7 @@ static void read_stacks(struct cursor *c, const struct perf_event_attr *attr,
 }
 
 bool perf_fields_of_sample(const struct perf_file *file, const struct perf_record *record,
-		       struct perf_fields *sample)
+			   struct perf_fields *sample)
 {
 	struct cursor c = record->body;
 	// perf sees to it that the id has one place in the records of all events.
@@ -102,7 +102,7 @@ bool perf_fields_of_sample(const struct perf_file *file, const struct perf_recor
 }
 
 struct perf_fields perf_fields_of_other(const struct perf_file *file,
-				       const struct perf_record *record)
+					const struct perf_record *record)
 {
 	struct cursor c = record->body;
 	struct perf_fields sample = { .event = perf_file_event(file, 0) };

@@ -185,9 +185,10 @@ struct perf_process *perf_process_start(char **words, unsigned version, const ch
 		return NULL;
 	if (version < PERF_TAKES_COMMANDS) {
 		fd_close(&perf->control);
-		for (int waited = 0; perf->pid && waited < PATIENCE_MS && !output_size(perf); waited += QUIET_MS)
-await(perf, QUIET_MS, false);
-await(perf, START_MS, false);
+		for (int waited = 0; perf->pid && waited < PATIENCE_MS && !output_size(perf);
+		     waited += QUIET_MS)
+			await(perf, QUIET_MS, false);
+		await(perf, START_MS, false);
 	}
 	bool live = perf->control >= 0 ? catch_up(perf, error) : check_ending(perf, error);
 	return live ? g_steal_pointer(&perf) : NULL;

@@ -17,7 +17,8 @@ static bool add_files(struct perf_data *data, const char *directory, const json_
 	for (size_t i = 0; i < json_array_size(files); i++) {
 		const char *name = json_string_value(json_array_get(files, i));
 		if (!name || strchr(name, '/'))
-			return fail_with(error, ERROR_DAMAGED, "%s lists a bad file name", FILE_NAME);
+			return fail_with(error, ERROR_DAMAGED, "%s lists a bad file name",
+					 FILE_NAME);
 		g_autofree char *path = g_build_filename(directory, name, NULL);
 		if (!perf_data_add_path(data, path, true, error)) {
 			g_prefix_error(error, "%s: ", name);
@@ -84,10 +85,11 @@ static json_t *load(const char *path, struct pt_snapshot *saved, GError **error)
 			    "%s is from a later rearview; decode it with that", path);
 		return NULL;
 	}
-	if (!json || json_unpack_ex(json, &problem, 0, LAYOUT, "version", &version, "files",
-				    &saved->files, "modules", &saved->modules, "started_pid",
-				    &saved->started_pid, "after", &saved->after.ticks, &saved->after.ns,
-				    "until", &saved->until.ticks, &saved->until.ns) < 0) {
+	if (!json ||
+	    json_unpack_ex(json, &problem, 0, LAYOUT, "version", &version, "files", &saved->files,
+			   "modules", &saved->modules, "started_pid", &saved->started_pid, "after",
+			   &saved->after.ticks, &saved->after.ns, "until", &saved->until.ticks,
+			   &saved->until.ns) < 0) {
 		g_set_error(error, REARVIEW_ERROR, ERROR_DAMAGED, "%s is damaged: %s", path,
 			    problem.text);
 		return NULL;
@@ -100,7 +102,8 @@ static bool decode(const struct decode_job *job, const struct pt_snapshot *saved
 		   GError **error)
 {
 	const struct pt_snapshot *last = &saved[count - 1];
-	g_autoptr(perf_data_t) data = perf_data_new(job->out->trace, job->extra, job->search, error);
+	g_autoptr(perf_data_t) data =
+		perf_data_new(job->out->trace, job->extra, job->search, error);
 	if (!data || !add_files(data, job->directory, last->files, error))
 		return false;
 	for (size_t i = 0; i < count; i++) {
@@ -108,7 +111,8 @@ static bool decode(const struct decode_job *job, const struct pt_snapshot *saved
 		binaries_expect_saved(perf_data_binaries(data), saved[i].modules, job->directory);
 	}
 	for (size_t i = 0; i < json_array_size(last->only_pids); i++)
-		perf_data_keep_process(data, json_integer_value(json_array_get(last->only_pids, i)));
+		perf_data_keep_process(data,
+				       json_integer_value(json_array_get(last->only_pids, i)));
 	if (last->started_pid)
 		perf_data_keep_from_exec(data, last->started_pid);
 	struct clock_scale scale = scale_of(data, saved->after, last->until);
@@ -120,9 +124,10 @@ static bool decode(const struct decode_job *job, const struct pt_snapshot *saved
 bool pt_snapshots_decode(const struct decode_job *job, GError **error)
 {
 	g_autoptr(json_t) loaded = json_array();
-	g_autofree struct pt_snapshot *saved = g_new(struct pt_snapshot, job->snapshot_count);
+	g_autofree struct pt_snapshot *saved = g_new0(struct pt_snapshot, job->snapshot_count);
 	for (size_t i = 0; i < job->snapshot_count; i++) {
-		g_autofree char *path = g_build_filename(job->snapshots[i].directory, FILE_NAME, NULL);
+		g_autofree char *path =
+			g_build_filename(job->snapshots[i].directory, FILE_NAME, NULL);
 		if (!g_file_test(path, G_FILE_TEST_EXISTS))
 			continue;
 		json_t *json = load(path, &saved[json_array_size(loaded)], error);

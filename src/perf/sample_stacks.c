@@ -46,7 +46,7 @@ static int named_equal(const void *left, const void *right)
 static const struct region *region_at(const struct sample_stacks *stacks, uint64_t address)
 {
 	return pt_history_region(stacks->history, stacks->sample->pid, stacks->sample->time_ns,
-			      address);
+				 address);
 }
 
 static struct module *module_at(struct unwind_target *target, uint64_t pc, uint64_t *bias)
@@ -93,8 +93,9 @@ static uint32_t function_without_file(struct sample_stacks *stacks, const struct
 		function.name = function.module = "[kernel]";
 	} else if (region && *region->path == '/' && region->path[1] != '/') {
 		function.module = strrchr(region->path, '/') + 1;
-		function.name = number = g_strdup_printf("%s+0x%" PRIx64, function.module,
-							 address - region->start + region->offset);
+		number = g_strdup_printf("%s+0x%" PRIx64, function.module,
+					 address - region->start + region->offset);
+		function.name = number;
 	}
 	return trace_add_function(stacks->trace, &function);
 }

@@ -187,13 +187,15 @@ static char *perf_cache_path(const char *build_id, const char *name)
 }
 
 // Seeks perf's copy of a file, and then wherever else that build may be. It keeps its own name.
-static struct module *open_build(struct binaries *binaries, const char *path, const char *build_id, const char *copy)
+static struct module *open_build(struct binaries *binaries, const char *path, const char *build_id,
+				 const char *copy)
 {
-g_autofree char *folder = perf_cache_path(build_id, "");
-g_autofree char *escaped = g_strescape(path, NULL);
-g_autoptr(json_t) wanted = json_pack("{ss ss ss}", "path", escaped, "build_id", build_id, "copy", copy);
-g_autoptr(module_t) module = module_restore(wanted, folder, &binaries->search, NULL);
-return module && is_build(module, build_id) ? g_steal_pointer(&module) : NULL;
+	g_autofree char *folder = perf_cache_path(build_id, "");
+	g_autofree char *escaped = g_strescape(path, NULL);
+	g_autoptr(json_t) wanted =
+		json_pack("{ss ss ss}", "path", escaped, "build_id", build_id, "copy", copy);
+	g_autoptr(module_t) module = module_restore(wanted, folder, &binaries->search, NULL);
+	return module && is_build(module, build_id) ? g_steal_pointer(&module) : NULL;
 }
 
 static struct module *own_vdso(struct binaries *binaries)
@@ -227,9 +229,9 @@ static struct module *seek_file(struct binaries *binaries, const char *path, con
 	g_autoptr(module_t) namesake = module_open(rooted, search, &refusal);
 	if (namesake && (!build_id || is_build(namesake, build_id)))
 		return g_steal_pointer(&namesake);
-struct module *found = build_id ? open_build(binaries, path, build_id, "elf") : NULL;
-if (found)
-return found;
+	struct module *found = build_id ? open_build(binaries, path, build_id, "elf") : NULL;
+	if (found)
+		return found;
 	if (namesake) {
 		g_autofree char *complaint = g_strdup_printf(
 			"it has build id %s, but %s was recorded; give that build with --executable "

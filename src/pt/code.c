@@ -85,7 +85,7 @@ static struct opened *open_region(struct code *code, const struct region *region
 
 struct module *code_module(struct code *code, const struct region *region, uint64_t *bias)
 {
-	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&code->lock);
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&code->lock);
 	const struct opened *opened = open_region(code, region);
 	*bias = opened->bias;
 	return opened->module;
@@ -204,7 +204,7 @@ static void image_span(struct code *code, const struct region *region, struct op
 bool code_at(struct code *code, const struct region *region, uint64_t address,
 	     struct code_span *span)
 {
-	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&code->lock);
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&code->lock);
 	struct opened *opened = region ? open_region(code, region) : NULL;
 	if (region && region->image) {
 		image_span(code, region, opened, address, span);

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "pt/binaries.h"
-#include "pt/pt_history.h"
 #include "pt/place.h"
+#include "pt/pt_history.h"
 
 typedef struct code code_t;
 

@@ -203,7 +203,7 @@ static void enqueue_chunk(struct decoder *decoder, const struct chunk *chunk)
 static void enqueue_losses(struct decoder *decoder, const struct chunk *chunks, size_t count)
 {
 	for (size_t i = 0; i < count; i++) {
-const struct chunk *chunk = &chunks[i];
+		const struct chunk *chunk = &chunks[i];
 		const struct segment *first =
 			&g_array_index(chunk->stream->segments, struct segment, chunk->first);
 		if (!first->follows_loss)

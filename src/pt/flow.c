@@ -57,8 +57,7 @@ static void come_back(struct flow *flow, const struct branch *branch, struct fra
 		frames_push(frames, frame, 0);
 	} else if (frame.callee == top->callee && !branch_at_entry(branch)) {
 		return;
-	} else if (frame.role != ROLE_PROGRAM_START &&
-		   transfer_finds_frame(flow, branch)) {
+	} else if (frame.role != ROLE_PROGRAM_START && transfer_finds_frame(flow, branch)) {
 		transfer_land(flow, branch);
 	} else if (frame.in_kernel) {
 		frame.kind = top->in_kernel ? FRAME_CALL : FRAME_KERNEL_ENTRY;
@@ -87,13 +86,11 @@ static struct frame close_kernel(struct frames *frames, bool all)
 static void leave_kernel(struct flow *flow, const struct branch *branch)
 {
 	struct frames *frames = &flow->frames;
-	bool to_user = !branch->place || !address_in_kernel(branch->address);
+	bool to_user = !address_in_kernel(branch->address);
 	// The kernel also runs `iret` to the next instruction, to serialise the CPU.
 	if (!to_user && frames_top(frames)->callee == flow_frame(flow, branch).callee)
 		return;
 	struct frame entry = close_kernel(frames, to_user);
-	if (!branch->place)
-		return;
 	if (frames->depth)
 		come_back(flow, branch, entry);
 	else
@@ -176,38 +173,47 @@ static void abort_transaction(struct flow *flow, const struct branch *branch)
 	g_array_set_size(before, 0);
 }
 
-static void follow_rare(struct flow *flow, const struct branch *branch, GHashTable *gaps)
+static inline bool is_running(const struct frames *frames)
 {
-	struct frames *frames = &flow->frames;
-	bool running = frames->depth && frames_top(frames)->kind != FRAME_PAUSE;
-	if (!running && branch->place) {
+	return frames->depth && frames->open[frames->depth - 1].kind != FRAME_PAUSE;
+}
+
+// A branch that has a target.
+static void follow_move(struct flow *flow, const struct branch *branch, GHashTable *gaps)
+{
+	if (!is_running(&flow->frames) || branch->kind == BRANCH_RESUME ||
+	    branch->kind == BRANCH_SYNC) {
 		resume(flow, branch);
-		return;
-	}
-	switch ((enum branch_kind)branch->kind) {
-	case BRANCH_CALL:
+	} else if (branch->kind == BRANCH_CALL) {
 		open_gap(flow, STEP_ERROR, "a stack over a million calls deep", gaps);
 		transfer_start(flow, branch);
-		break;
-	case BRANCH_RETURN:
-		if (branch->place)
-			transfer_return(flow, branch);
-		else if (running)
-			frames_pop(frames, 0);
-		break;
-	case BRANCH_JUMP:
-	case BRANCH_INDIRECT:
-		break;
-	case BRANCH_ENTER_KERNEL: {
+	} else if (branch->kind == BRANCH_RETURN) {
+		transfer_return(flow, branch);
+	} else if (branch->kind == BRANCH_ENTER_KERNEL) {
 		struct frame frame = flow_frame(flow, branch);
 		frame.kind = FRAME_KERNEL_ENTRY;
 		frame.return_address = branch->return_address;
-		frames_push(frames, frame, 0);
-		break;
+		frames_push(&flow->frames, frame, 0);
+	} else if (branch->kind == BRANCH_LEAVE_KERNEL) {
+		leave_kernel(flow, branch);
+	} else if (branch->kind == BRANCH_ABORT) {
+		abort_transaction(flow, branch);
+	} else {
+		transfer_jump(flow, branch);
 	}
+}
+
+// A branch out of the traced code, or news that is no branch.
+static void follow_other(struct flow *flow, const struct branch *branch, GHashTable *gaps)
+{
+	struct frames *frames = &flow->frames;
+	switch (branch->kind) {
+	case BRANCH_RETURN:
+		if (is_running(frames))
+			frames_pop(frames, 0);
+		break;
 	case BRANCH_LEAVE_KERNEL:
-		if (running)
-			leave_kernel(flow, branch);
+		close_kernel(frames, true);
 		break;
 	case BRANCH_SYSCALL:
 		pause_for(flow, branch, "[syscall]");
@@ -215,18 +221,11 @@ static void follow_rare(struct flow *flow, const struct branch *branch, GHashTab
 	case BRANCH_PAUSE:
 		pause_for(flow, branch, "[untraced]");
 		break;
-	case BRANCH_RESUME:
-	case BRANCH_SYNC:
-		resume(flow, branch);
-		break;
 	case BRANCH_EXEC:
 		frames_abandon(frames, EVENT_INFERRED);
 		break;
 	case BRANCH_TRANSACTION:
 		begin_transaction(flow);
-		break;
-	case BRANCH_ABORT:
-		abort_transaction(flow, branch);
 		break;
 	case BRANCH_LOST:
 		open_gap(flow, STEP_LOSS, branch->reason, gaps);
@@ -239,14 +238,16 @@ static void follow_rare(struct flow *flow, const struct branch *branch, GHashTab
 			timeline_add(&frames->timeline, STEP_FREQUENCY, branch->megahertz, 0);
 		flow->megahertz = branch->megahertz;
 		break;
+	default:
+		break;
 	}
 }
 
 static inline bool is_plain_return(const struct frames *frames, const struct branch *branch)
 {
 	const struct frame *top = &frames->open[frames->depth - 1];
-	return frames->depth > 1 && branch->place && top->kind == FRAME_CALL &&
-	       top->role != ROLE_SWITCH && frame_returns_to(top, branch->address, frames->slack);
+	return frames->depth > 1 && top->kind == FRAME_CALL && top->role != ROLE_SWITCH &&
+	       frame_returns_to(top, branch->address, frames->slack);
 }
 
 void flow_follow(struct flow *flow, const struct branch *branches, size_t count, GHashTable *gaps)
@@ -256,7 +257,7 @@ void flow_follow(struct flow *flow, const struct branch *branches, size_t count,
 	for (const struct branch *branch = branches; branch < branches + count; branch++) {
 		timeline_advance(timeline, branch->time_ns, branch->timed);
 		timeline->window_ns = branch->next_reading_ns ?: UINT64_MAX;
-		bool running = frames->depth && frames_top(frames)->kind != FRAME_PAUSE;
+		bool running = branch->place && is_running(frames);
 		if (running && branch->kind == BRANCH_CALL && frames->depth < MAX_DEPTH) {
 			follow_call(flow, branch);
 		} else if (running && branch->kind == BRANCH_RETURN &&
@@ -265,13 +266,12 @@ void flow_follow(struct flow *flow, const struct branch *branches, size_t count,
 			if (G_UNLIKELY(branch_at_entry(
 				    branch))) // The call was its function's last instruction.
 				transfer_jump(flow, branch);
-		} else if (running &&
-			   (branch->kind == BRANCH_JUMP || branch->kind == BRANCH_INDIRECT)) {
-			transfer_jump(flow, branch);
+		} else if (branch->place) {
+			follow_move(flow, branch, gaps);
 		} else {
-			follow_rare(flow, branch, gaps);
+			follow_other(flow, branch, gaps);
 			// The time until the next reading belongs to the pause or the gap.
-			if (!frames->depth || frames_top(frames)->kind == FRAME_PAUSE)
+			if (!is_running(frames))
 				timeline->window_ns = timeline->moments;
 		}
 	}

@@ -13,7 +13,7 @@ enum place_role {
 	ROLE_PROGRAM_START,
 	ROLE_SETJMP,
 	ROLE_UNWIND, // Leaves by a jump into one of its callers.
-	ROLE_SWITCH, // Leaves on another stack.
+	ROLE_SWITCH, // Leaves on another stack. It and those below take part in switches.
 	ROLE_GO_PARK, // Runs the Go scheduler on top of a goroutine that will go on at its return.
 	ROLE_GO_EXECUTE, // Has picked the goroutine to run next.
 	ROLE_GO_RESUME, // Jumps into a goroutine.

@@ -19,12 +19,13 @@ bool buffer_continues(const struct buffer *earlier, const struct buffer *later)
 // Broadwell and Skylake may give an address in a sync point although  tracing is still off.
 static bool enables_next(struct packets *packets)
 {
-for (struct pt_packet packet; !packets_next(packets, &packet);) {
-enum pt_packet_type type = packet.type;
-if (type == ppt_tip_pge || type == ppt_tip_pgd || type == ppt_tip || type == ppt_fup || type == ppt_tnt_8 || type == ppt_tnt_64 || type == ppt_ovf)
-return type == ppt_tip_pge;
-}
-return false;
+	for (struct pt_packet packet; !packets_next(packets, &packet);) {
+		enum pt_packet_type type = packet.type;
+		if (type == ppt_tip_pge || type == ppt_tip_pgd || type == ppt_tip ||
+		    type == ppt_fup || type == ppt_tnt_8 || type == ppt_tnt_64 || type == ppt_ovf)
+			return type == ppt_tip_pge;
+	}
+	return false;
 }
 
 // Leaves `tsc` 0 if the sync point is unusable.
@@ -43,9 +44,9 @@ static void read_header(struct segment *segment, uint64_t read_tsc)
 				read_tsc - tsc < MAX_AGE_TSC || tsc - read_tsc < MAX_LEAD_TSC;
 			segment->tsc = plausible || !read_tsc ? tsc : 0;
 			segment->end_tsc = MAX(tsc, read_tsc) + MAX_LEAD_TSC;
-if (packet.type == ppt_psbend && segment->ip && enables_next(&packets))
-segment->ip = 0;
-break;
+			if (packet.type == ppt_psbend && segment->ip && enables_next(&packets))
+				segment->ip = 0;
+			break;
 		}
 	}
 	packets_clear(&packets);

@@ -170,7 +170,7 @@ static void emit_rare(struct replay *replay, const struct step *step, uint64_t t
 static void emit_steps(struct replay *replay, const struct step *steps, size_t count)
 {
 	for (size_t i = 0; i < count; i++) {
-const struct step *step = &steps[i];
+		const struct step *step = &steps[i];
 		uint64_t time_ns = trace_time_of(&replay->scale, step->time_ns);
 		if (G_UNLIKELY(step->kind > STEP_END)) {
 			emit_rare(replay, step, time_ns);

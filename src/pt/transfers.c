@@ -17,7 +17,8 @@ void transfer_start(struct flow *flow, const struct branch *branch)
 {
 	flow->in_gap = false;
 	frames_birth(&flow->frames);
-	if (branch->kind != BRANCH_SYNC && branch_at_entry(branch) && branch->place->role != ROLE_NAMELESS)
+	if (branch->kind != BRANCH_SYNC && branch_at_entry(branch) &&
+	    branch->place->role != ROLE_NAMELESS)
 		frames_push(&flow->frames, flow_frame(flow, branch), 0);
 	else
 		frames_add_root(&flow->frames, flow_frame(flow, branch), 0);
@@ -78,7 +79,7 @@ static size_t find_landing(struct flow *flow, const struct branch *branch, size_
 
 bool transfer_finds_frame(struct flow *flow, const struct branch *branch)
 {
-return find_landing(flow, branch, flow->frames.depth) != NOT_FOUND;
+	return find_landing(flow, branch, flow->frames.depth) != NOT_FOUND;
 }
 
 static void switch_stacks(struct flow *flow, const struct branch *branch, size_t switcher)
@@ -115,7 +116,8 @@ void transfer_land(struct flow *flow, const struct branch *branch)
 	bool returned = branch->kind == BRANCH_RETURN;
 	size_t index = find_landing(flow, branch, frames->depth - returned);
 	// Text may lack the line of the call that a return ends.
-	if (index == NOT_FOUND && top.return_address && top.callee == flow_frame(flow, branch).callee)
+	if (index == NOT_FOUND && top.return_address &&
+	    top.callee == flow_frame(flow, branch).callee)
 		return;
 	if (index != NOT_FOUND) {
 		frames_unwind(frames, index + 1);
@@ -144,23 +146,22 @@ void transfer_jump(struct flow *flow, const struct branch *branch)
 {
 	struct frame *top = frames_top(&flow->frames);
 	uint8_t role = branch->place->role;
-	bool direct = branch->kind == BRANCH_JUMP;
+	bool direct = branch->kind == BRANCH_JUMP, at_entry = branch_at_entry(branch);
 	if (role == ROLE_STUB || role == ROLE_NAMELESS) {
 		if (top->role != role)
 			replace_top(flow, branch);
-	} else if (top->callee == flow_frame(flow, branch).callee) {
-		return; // A loop, even if it goes to the first byte.
-	} else if (!direct && top->role > ROLE_UNWIND &&
-		   !(branch_at_entry(branch) && role > ROLE_UNWIND) && leave_switcher(flow, branch)) {
 		return;
-	} else if (branch_at_entry(branch)) {
-		replace_top(flow, branch);
-	} else if (direct) {
-		if (role != ROLE_PART)
-			replace_top(flow, branch);
-	} else if (top->role != ROLE_STUB) { // perf names the PLT's header after what precedes it.
-		transfer_land(flow, branch);
 	}
+	if (top->callee == flow_frame(flow, branch).callee)
+		return; // A loop, even if it goes to the first byte.
+	bool passes_switch_on = at_entry && role >= ROLE_SWITCH;
+	if (!direct && !passes_switch_on && leave_switcher(flow, branch))
+		return;
+	if (at_entry || (direct && role != ROLE_PART))
+		replace_top(flow, branch);
+	else if (!direct &&
+		 top->role != ROLE_STUB) // perf names a PLT's header after its neighbour.
+		transfer_land(flow, branch);
 }
 
 void transfer_return(struct flow *flow, const struct branch *branch)

@@ -48,9 +48,11 @@ RARE static void arrive(struct walk *walk, enum branch_kind kind, uint64_t addre
 {
 	read_clock(walk);
 	walk->fup = FUP_INTERRUPT;
-bool may_switch = kind == BRANCH_RESUME || walk->state != SEEKING || walk->stream->tid == NO_TID;
-if ((may_switch && walk->time_ns >= walk->stint.end_ns) || walk->time_ns >= walk->blocks->view.end_ns)
-begin_run(walk, may_switch);
+	bool may_switch =
+		kind == BRANCH_RESUME || walk->state != SEEKING || walk->stream->tid == NO_TID;
+	if ((may_switch && walk->time_ns >= walk->stint.end_ns) ||
+	    walk->time_ns >= walk->blocks->view.end_ns)
+		begin_run(walk, may_switch);
 	struct block *to = blocks_at(walk->blocks, address);
 	if (to) {
 		walk->state = FOLLOWING;
@@ -270,8 +272,8 @@ RARE static void follow_any(struct walk *walk, struct pt_packet packet)
 			fail(walk, DAMAGED);
 		else
 			arrive(walk, BRANCH_RESUME, packet.payload.ip.ip);
-break;
-case ppt_tip_pgd:
+		break;
+	case ppt_tip_pgd:
 		follow_disable(walk, packet.payload.ip.ip);
 		break;
 	case ppt_fup:
@@ -279,7 +281,7 @@ case ppt_tip_pgd:
 		break;
 	case ppt_ovf:
 		// Some CPUs drop the FUP that should follow, so any address will do.
-give_up(walk, SEEKING, BRANCH_LOST, "the CPU's trace buffer overflowed");
+		give_up(walk, SEEKING, BRANCH_LOST, "the CPU's trace buffer overflowed");
 		walk->fup = FUP_SYNC;
 		break;
 	case ppt_mode:

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 
 import pytest
 
-from harness import C_MATRIX, compile_program, need_tool
+from harness import C_MATRIX, THOROUGH, compile_program, need_tool
 from pt import KERNEL_FUNCTIONS, Settings, simulate, single_step
 
 FIELDS = "pid,tid,time,flags,ip,addr,sym,symoff,synth,dso,event,period"
@@ -59,7 +59,7 @@ def test_stacks_equal_the_single_stepped_truth(rv, mode, variant):
     assert_true_stacks(decode(rv, steps, VARIANTS[variant]), steps)
 
 
-@pytest.mark.parametrize("toolchain", C_MATRIX, ids=str)
+@pytest.mark.parametrize("toolchain", C_MATRIX if THOROUGH else C_MATRIX[::3], ids=str)
 @pytest.mark.parametrize("mode", ["calls", "jumps"])
 def test_every_compiler(rv, toolchain, mode):
     steps = single_step(toolchain.compile("pt_flow.c"), mode)
@@ -76,7 +76,7 @@ def test_retpolines_are_no_frames(rv):
 
 
 @pytest.mark.parametrize("variant", VARIANTS)
-@pytest.mark.parametrize("mode", ["jumps", "threads"])
+@pytest.mark.parametrize("mode", ["jumps", "threads"] if THOROUGH else ["threads"])
 def test_perf_accepts_the_file_and_its_text_gives_the_same_stacks(rv, mode, variant):
     steps = flow(mode)
     direct = own_calls(decode(rv, steps, VARIANTS[variant]), steps)

@@ -14,7 +14,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	if (size < CODE_SIZE + 2)
 		return 0;
 	struct pt_history *history = pt_history_new();
-	struct region region = { .start = BASE, .end = BASE + CODE_SIZE, .pid = 1, .path = "", .image = data };
+	struct region region = {
+		.start = BASE, .end = BASE + CODE_SIZE, .pid = 1, .path = "", .image = data
+	};
 	pt_history_add_region(history, &region);
 	region.pid = KERNEL_PID;
 	region.start = -BASE;
@@ -41,7 +43,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	};
 	pt_decode(&job, builder);
 	g_autoptr(emitter_t) out = emitter_new(trace, fuzz_sink(trace));
-	stack_builder_finish(builder, &(struct clock_scale){ .ns_per_tick = UINT64_C(1) << 40 }, out, NULL);
+	stack_builder_finish(builder, &(struct clock_scale){ .ns_per_tick = UINT64_C(1) << 40 },
+			     out, NULL);
 	emitter_flush(out, NULL);
 	stream_free(stream);
 	pt_history_free(history);

@@ -61,7 +61,8 @@ static void add_record(struct perf_file *file, struct perf_record *record, void 
 static void test_every_packet_of_a_recording_is_in_a_segment(void **state)
 {
 	g_autoptr(GMappedFile) bytes = map_shared("quipper/perf.data.intel_pt-4.14");
-	g_autoptr(perf_file_t) file = perf_file_new((uint8_t *)g_mapped_file_get_contents(bytes), g_mapped_file_get_length(bytes), NULL);
+	g_autoptr(perf_file_t) file = perf_file_new((uint8_t *)g_mapped_file_get_contents(bytes),
+						    g_mapped_file_get_length(bytes), NULL);
 	struct auxtrace aux;
 	auxtrace_init(&aux);
 	assert_true(perf_file_visit(file, add_record, &aux));
@@ -94,7 +95,9 @@ static void test_counted_cycles_arrive_at_the_next_tick(void **state)
 	assert_int_equal(census.ticks, 538);
 	assert_int_equal(census.conditions + census.tips, 0);
 
-	struct timing_settings settings = { 18444502336406842448u, 581029125, 31, 3, { 308, 2 }, 37 };
+	struct timing_settings settings = {
+		18444502336406842448u, 581029125, 31, 3, { 308, 2 }, 37
+	};
 	struct timing timing = { .settings = &settings };
 	struct packets packets;
 	packets_init(&packets, data, size);
@@ -121,7 +124,8 @@ static void test_counted_cycles_arrive_at_the_next_tick(void **state)
 
 static void test_a_sync_point_is_not_mistaken_for_the_bytes_before_it(void **state)
 {
-	const char bytes[] = "\x2d\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82\x19";
+	const char bytes[] =
+		"\x2d\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82\x19";
 	assert_int_equal(packets_find_sync(guarded_copy(bytes, 20), 20), 3);
 	assert_int_equal(packets_find_sync(guarded_copy(bytes, 16), 16), 16);
 }

@@ -32,8 +32,12 @@ static uint64_t at(char name, uint64_t offset)
 static void add(uint64_t time_ns, enum branch_kind kind, uint64_t address, uint64_t return_address)
 {
 	char name[2] = { (char)(address >> 8) };
-	struct place place = { { name, "", "", "", 0 }, .entry = at(*name, 0), .callee = NO_CALLEE };
-	struct branch branch = { time_ns, { address }, return_address, address ? &place : NULL, .kind = kind, .timed = true };
+	struct place place = { { name, "", "", "", 0 },
+			       .entry = at(*name, 0),
+			       .callee = NO_CALLEE };
+	struct branch branch = { time_ns,	 { address },
+				 return_address, address ? &place : NULL,
+				 .kind = kind,	 .timed = true };
 	stack_builder_add(builder, 1, 1, &branch, 1);
 }
 
@@ -45,7 +49,8 @@ static void finish(void)
 	emitter_flush(collector->emitter, NULL);
 }
 
-// `(NAME` and `)`, each with `?` if inferred, `+` if continued; or with its time, and `~` if estimated.
+// `(NAME` and `)`, each with `?` if inferred, `+` if continued; or with its time, and `~` if
+// estimated.
 static void assert_spans(bool with_times, const char *expected)
 {
 	finish();
@@ -55,7 +60,9 @@ static void assert_spans(bool with_times, const char *expected)
 		const char *name = trace_function(collector->trace, event.id)->name;
 		g_string_append_printf(text, event.kind == EVENT_BEGIN ? "(%s" : ")", name);
 		if (with_times)
-			g_string_append_printf(text, "%s%lu ", event.flags & EVENT_ESTIMATED ? "~" : "=", event.time_ns);
+			g_string_append_printf(text, "%s%lu ",
+					       event.flags & EVENT_ESTIMATED ? "~" : "=",
+					       event.time_ns);
 		else if (event.flags & (EVENT_INFERRED | EVENT_CONTINUED))
 			g_string_append_c(text, event.flags & EVENT_INFERRED ? '?' : '+');
 	}
@@ -130,7 +137,9 @@ static void test_each_visit_of_a_kernel_only_trace_stands_alone(void **state)
 
 static void test_a_caller_seen_last_comes_before_spans_that_went_to_disk(void **state)
 {
-	enum { CALLS = 50000 };
+	enum {
+		CALLS = 50000
+	};
 	add(1, BRANCH_SYNC, at('b', 3), 0);
 	for (uint64_t i = 0; i < CALLS; i++) {
 		add(2 + 2 * i, BRANCH_CALL, at('c', 0), at('b', 5));

@@ -11,7 +11,16 @@ enum {
 	SLOTS = 512,
 };
 
-enum instruction { NOP, CONDITION, JUMP, CALL, INDIRECT_CALL, INDIRECT_JUMP, RETURN, KINDS };
+enum instruction {
+	NOP,
+	CONDITION,
+	JUMP,
+	CALL,
+	INDIRECT_CALL,
+	INDIRECT_JUMP,
+	RETURN,
+	KINDS
+};
 
 static uint8_t image[SLOTS * SLOT], bytes[1 << 18];
 static struct {
@@ -28,7 +37,8 @@ static uint64_t address_of(size_t slot)
 
 static void assemble(size_t slot, enum instruction kind, size_t target)
 {
-	static const char *const opcodes[KINDS] = { "", "\x0f\x84", "\xe9", "\xe8", "\xff\xd0", "\xff\xe0", "\xc3" };
+	static const char *const opcodes[KINDS] = { "",		"\x0f\x84", "\xe9", "\xe8",
+						    "\xff\xd0", "\xff\xe0", "\xc3" };
 	program[slot].kind = kind;
 	program[slot].target = target;
 	uint8_t *end = image + (slot + 1) * SLOT;
@@ -81,7 +91,8 @@ static char *walk(void (*describe)(GString *text, const struct branch *branch))
 	g_autoptr(binaries_t) binaries = binaries_new(NULL, NULL, NULL);
 	g_autoptr(code_t) code = code_new(binaries);
 	struct blocks *blocks = blocks_new(history, code);
-	struct stream *stream = stream_new(-1, 1, &(struct buffer){ .data = guarded_copy(bytes, size), .size = size }, 1);
+	struct stream *stream = stream_new(
+		-1, 1, &(struct buffer){ .data = guarded_copy(bytes, size), .size = size }, 1);
 	struct branch_list list = { .runs = g_array_new(false, false, sizeof(struct run)) };
 	for (size_t i = 0; i < stream->segments->len; i++)
 		walk_segment(stream, &g_array_index(stream->segments, struct segment, i),
@@ -101,7 +112,8 @@ static void describe_calls(GString *text, const struct branch *branch)
 {
 	assert_int_not_equal(branch->kind, BRANCH_ERROR);
 	if (branch->kind == BRANCH_CALL || branch->kind == BRANCH_RETURN)
-		g_string_append_printf(text, "%c%lx ", branch->kind == BRANCH_CALL ? '+' : '-', branch->address);
+		g_string_append_printf(text, "%c%lx ", branch->kind == BRANCH_CALL ? '+' : '-',
+				       branch->address);
 }
 
 static char *calls_by_libipt(void)
@@ -122,7 +134,8 @@ static char *calls_by_libipt(void)
 		status = status & pts_event_pending ? pt_blk_event(decoder, &event, sizeof(event)) :
 						      pt_blk_next(decoder, &block, sizeof(block));
 		if (block.ninsn && (last == ptic_call || last == ptic_return))
-			g_string_append_printf(text, "%c%lx ", last == ptic_call ? '+' : '-', block.ip);
+			g_string_append_printf(text, "%c%lx ", last == ptic_call ? '+' : '-',
+					       block.ip);
 		last = block.ninsn ? block.iclass : last;
 	}
 	assert_int_equal(status, -pte_eos);
@@ -136,7 +149,8 @@ static struct pt_packet_tnt conditions;
 static void flush_conditions(void)
 {
 	if (conditions.bit_size)
-		PUT(.type = conditions.bit_size > 6 ? ppt_tnt_64 : ppt_tnt_8, .payload.tnt = conditions);
+		PUT(.type = conditions.bit_size > 6 ? ppt_tnt_64 : ppt_tnt_8,
+		    .payload.tnt = conditions);
 	conditions = (struct pt_packet_tnt){ 0 };
 }
 
@@ -194,7 +208,8 @@ static void test_random_programs(void **state)
 		// Only conditions lead backwards, so that no loop runs without packets.
 		for (int slot = 0; slot < SLOTS - 2; slot++) {
 			enum instruction kind = g_rand_int_range(random, 0, KINDS);
-			assemble(slot, kind, g_rand_int_range(random, kind == CONDITION ? 0 : slot + 2, SLOTS));
+			assemble(slot, kind,
+				 g_rand_int_range(random, kind == CONDITION ? 0 : slot + 2, SLOTS));
 		}
 		assemble(SLOTS - 2, INDIRECT_JUMP, 0);
 		assemble(SLOTS - 1, INDIRECT_JUMP, 0);
@@ -209,8 +224,10 @@ static void test_random_programs(void **state)
 static void describe_kinds(GString *text, const struct branch *branch)
 {
 	static const char *const names[BRANCH_FREQUENCY + 1] = {
-		[BRANCH_CALL] = "call", [BRANCH_RETURN] = "return", [BRANCH_PAUSE] = "pause", [BRANCH_RESUME] = "resume",
-		[BRANCH_TRANSACTION] = "begin", [BRANCH_ABORT] = "abort", [BRANCH_ERROR] = "error", [BRANCH_SYNC] = "sync",
+		[BRANCH_CALL] = "call",		[BRANCH_RETURN] = "return",
+		[BRANCH_PAUSE] = "pause",	[BRANCH_RESUME] = "resume",
+		[BRANCH_TRANSACTION] = "begin", [BRANCH_ABORT] = "abort",
+		[BRANCH_ERROR] = "error",	[BRANCH_SYNC] = "sync",
 	};
 	if (names[branch->kind])
 		g_string_append_printf(text, "%s ", names[branch->kind]);
@@ -272,31 +289,35 @@ static void test_an_endless_loop_and_missing_code_are_errors(void **state)
 
 static void test_an_address_in_a_sync_point_before_tracing_starts(void **state)
 {
-put_ip(ppt_tip_pge, address_of(1));
-put_condition(true);
-flush_conditions();
-assert_walk("resume call return ");
+	put_ip(ppt_tip_pge, address_of(1));
+	put_condition(true);
+	flush_conditions();
+	assert_walk("resume call return ");
 }
 
 static void test_an_overflow_without_its_address(void **state)
 {
-PUT(.type = ppt_ovf);
-put_ip(ppt_tip, BASE);
-put_ip(ppt_fup, address_of(4));
-put_ip(ppt_tip_pgd, 0);
-assert_walk("sync sync call pause ");
+	PUT(.type = ppt_ovf);
+	put_ip(ppt_tip, BASE);
+	put_ip(ppt_fup, address_of(4));
+	put_ip(ppt_tip_pgd, 0);
+	assert_walk("sync sync call pause ");
 }
 
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(test_random_programs),
-cmocka_unit_test_setup(test_an_address_in_a_sync_point_before_tracing_starts, start_with_one_call),
-cmocka_unit_test_setup(test_an_overflow_without_its_address, start_with_one_call),
+		cmocka_unit_test_setup(test_an_address_in_a_sync_point_before_tracing_starts,
+				       start_with_one_call),
+		cmocka_unit_test_setup(test_an_overflow_without_its_address, start_with_one_call),
 		cmocka_unit_test_setup(test_a_transaction_aborts, start_with_one_call),
-		cmocka_unit_test_setup(test_the_address_of_a_ptwrite_is_no_interrupt, start_with_one_call),
-		cmocka_unit_test_setup(test_an_address_filter_stops_at_a_direct_call, start_with_one_call),
-		cmocka_unit_test_setup(test_an_endless_loop_and_missing_code_are_errors, start_with_one_call),
+		cmocka_unit_test_setup(test_the_address_of_a_ptwrite_is_no_interrupt,
+				       start_with_one_call),
+		cmocka_unit_test_setup(test_an_address_filter_stops_at_a_direct_call,
+				       start_with_one_call),
+		cmocka_unit_test_setup(test_an_endless_loop_and_missing_code_are_errors,
+				       start_with_one_call),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -26,7 +26,8 @@ static void test_the_lines_of_real_recordings(void **state)
 		{ "v1.0.1/page_fault.perf", { 490, 131, 132, 1, 0, 1, 0, 0 } },
 		{ "v1.0.1/btree_rebalance_decode_error.perf", { 49, 10, 9, 1, 0, 2, 0, 0 } },
 		{ "v1.0.1/memmove_decode_error.perf", { 16, 2, 2, 1, 0, 1, 0, 0 } },
-		{ "from-history/hello_world_with_kernel_tracing.2022-04-13.perf", { 6788, 934, 936, 65, 0, 0, 0, 0 } },
+		{ "from-history/hello_world_with_kernel_tracing.2022-04-13.perf",
+		  { 6788, 934, 936, 65, 0, 0, 0, 0 } },
 	};
 	g_autofree char *folder = shared_data("magic-trace");
 	for (size_t i = 0; i < G_N_ELEMENTS(files); i++) {
@@ -53,7 +54,8 @@ static void test_the_lines_of_real_recordings(void **state)
 
 static void test_names_with_blanks_and_brackets(void **state)
 {
-	char text[] = "Web Content 7/8 [003] 12.5: 1 branches:u: call (x) a0 f(int) const+0x10 (/my (1)/a.so (deleted)) => b0 operator()(a+b)+0x0 (b.so)";
+	char text[] =
+		"Web Content 7/8 [003] 12.5: 1 branches:u: call (x) a0 f(int) const+0x10 (/my (1)/a.so (deleted)) => b0 operator()(a+b)+0x0 (b.so)";
 	struct script_line line;
 	assert_int_equal(script_line_parse(text, &line), LINE_BRANCH);
 	assert_string_equal(line.command, "Web Content");

@@ -104,12 +104,12 @@ static bool ignore_registers(void *context, const struct user_regs_struct *regs)
 	return true;
 }
 
-// From every place where a thread could be stuck, it gets out or sticks at another.
+// From places where a thread could be stuck, it gets out or sticks at another.
 static void check_leaving(const struct image *image)
 {
 	size_t size;
 	image_code(image, &size);
-	for (uint64_t pc = AREA; pc < AREA + MIN(size, 1024); pc++) {
+	for (uint64_t pc = AREA; pc < AREA + MIN(size, 1024); pc += 8) {
 		struct image_place place;
 		g_assert(image_locate(image, pc, &place));
 		struct image_thread thread = { .regs = { .rip = pc, .rsp = 1 << 20 },

@@ -178,7 +178,7 @@ __asm__(".pushsection .text; .intel_syntax noprefix; call_on_stack:;"
 	"popfq; call [rsp]; call_returned: mov [rsp], r15; mov r15, [rsp + 8];"
 	".set n, 0; .irp r, rax, rcx, rdx, rbx, rsp, rbp, rsi, rdi, r8, r9, r10, r11, r12, r13, r14\n"
 	"mov [r15 + n], \\r; .set n, n + 8\n.endr;"
-	"pop [r15 + n]; mov rsp, [rsp + 8];"
+	"pop qword ptr [r15 + n]; mov rsp, [rsp + 8];"
 	"pop r15; pop r14; pop r13; pop r12; pop rbp; pop rbx; ret;"
 	".att_syntax; .popsection");
 
@@ -228,9 +228,10 @@ static bool write_here(void *context, uint64_t address, const void *data, size_t
 	X(rax, RAX)                                                                     \
 	X(rcx, RCX)                                                                     \
 	X(rdx, RDX)                                                                     \
-	X(rbx, RBX) X(rsp, RSP) X(rbp, RBP) X(rsi, RSI) X(rdi, RDI) X(r8, R8) X(r9, R9) \
-		X(r10, R10) X(r11, R11) X(r12, R12) X(r13, R13) X(r14, R14) X(r15, R15) \
-			X(rip, RIP) X(eflags, EFL)
+	X(rbx, RBX)                                                                     \
+	X(rsp, RSP) X(rbp, RBP) X(rsi, RSI) X(rdi, RDI) X(r8, R8) X(r9, R9) X(r10, R10) \
+		X(r11, R11) X(r12, R12) X(r13, R13) X(r14, R14) X(r15, R15) X(rip, RIP) \
+			X(eflags, EFL)
 
 static bool set_here(void *data, const struct user_regs_struct *regs)
 {

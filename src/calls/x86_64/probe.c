@@ -20,7 +20,8 @@
 	X(load_target, "mov 24(%%rsp), %%rdx")                                                  \
 	X(range_start, "lea 0x1000(%%rip), %%rax")                                              \
 	X(range_size, "neg %%rax; add %%rdx, %%rax; cmp $0x1000, %%rax")                        \
-	X(check_limit, "mov %%gs:%c[position], %%rax; cmp %%gs:%c[limit], %%rax; jb .+7")       \
+	X(check_limit, "mov %%gs:%c[position], %%rax; cmp %%gs:%c[limit], %%rax; "              \
+		       "jb 1f; .byte 0xe8; .long 0; 1:")                                        \
 	X(read_clock, "rdtsc; shl $32, %%rdx; or %%rdx, %%rax")                                 \
 	X(keep_clock, "push %%rax")                                                             \
 	X(take_clock, "pop %%rax")                                                              \
@@ -99,6 +100,7 @@ void probe_emit_routines(struct code *code)
 {
 	add(code, fragment_wait_for_room);
 	add(code, fragment_wait_for_keeper);
+	g_assert(code->size <= PROBE_ROUTINES_BYTES);
 }
 
 // lea eax, [rsp + depth]
@@ -118,7 +120,7 @@ static uint32_t emit_record(struct code *code, const struct probe *probe, uint32
 	uint32_t published = 0;
 	if (probe->to_ring && probe->lossless) {
 		add(code, fragment_check_limit);
-		code_transfer(code, OPCODE_CALL, probe->routines);
+		code_aim(code, code->size, code->size, probe->routines);
 	}
 	add(code, fragment_read_clock);
 	if (probe->to_ring) {

@@ -239,6 +239,9 @@ json_t *report_finish(struct report *report, GError **error)
 {
 	if (report->chosen && !function_set_check(report->chosen, error))
 		return NULL;
+	// Calls that went to the counter may be what the trace ends with.
+	feed(sched_report_sink(report->sched),
+	     &(struct event){ function_stats_last_ns(report->stats), .kind = EVENT_END }, 1);
 	g_autoptr(json_t) sched = sched_report_finish(report->sched, error);
 	if (!sched)
 		return NULL;

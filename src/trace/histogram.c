@@ -30,9 +30,9 @@ static void count_in_bucket(struct histogram *histogram, uint32_t bucket)
 		first = MIN(first, histogram->first_bucket);
 		end = MAX(end, histogram->first_bucket + histogram->bucket_count);
 	}
-	if (end - first != histogram->bucket_count) {
+	if (!histogram->cells || end - first != histogram->bucket_count) {
 		uint64_t *cells = g_new0(uint64_t, end - first);
-		if (histogram->bucket_count)
+		if (histogram->cells)
 			memcpy(cells + (histogram->first_bucket - first), histogram->cells,
 			       histogram->bucket_count * sizeof(*cells));
 		g_free(histogram->cells);
@@ -47,12 +47,12 @@ static void store(struct histogram *histogram, uint64_t ns)
 {
 	uint64_t count = histogram->count;
 	if (count < HISTOGRAM_EXACT) {
-		if ((count & (count - 1)) == 0)
+		if (!histogram->cells || (count & (count - 1)) == 0)
 			histogram->cells = g_renew(uint64_t, histogram->cells, MAX(count * 2, 1));
 		histogram->cells[count] = ns;
 		return;
 	}
-	if (count == HISTOGRAM_EXACT) {
+	if (!histogram->bucket_count) {
 		g_autofree uint64_t *values = g_steal_pointer(&histogram->cells);
 		for (size_t i = 0; i < count; i++)
 			count_in_bucket(histogram, histogram_bucket(values[i]));

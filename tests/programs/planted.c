@@ -15,7 +15,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#define KEPT __attribute__((noipa))
+#define KEPT __attribute__((noinline))
 
 enum {
 	SLOW_MS = 40,

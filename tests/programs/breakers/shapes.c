@@ -52,7 +52,7 @@ SCENARIO(shared_bodies)
 		printf("%ld %ld\n", enters_neighbour(i), neighbour(i));
 	LEAVES(1);
 	expect_calls_or_refusal("enters_neighbour", 4);
-	expect_calls_or_refusal("neighbour", 4);
+	expect_calls_or_refusal("neighbour", 8); // A jump into its middle is a call of it too.
 	expect_under("leaf", "shared_bodies", 1);
 }
 

@@ -16,6 +16,11 @@ from .processes import PATIENCE, Process, Result
 NOBODY = 65534
 Word = str | int | Path
 
+# Under `nohup` or `&` these are ignored, which every command would inherit. A handler is not.
+for _number in signal.SIGINT, signal.SIGQUIT, signal.SIGHUP:
+    if signal.getsignal(_number) == signal.SIG_IGN:
+        signal.signal(_number, lambda *_: None)
+
 
 class Workspace:
     """Commands run in `dir`, with `env`. Keyword options go to subprocess.Popen."""

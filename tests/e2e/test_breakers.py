@@ -4,16 +4,18 @@ from collections import Counter, defaultdict
 
 import pytest
 
-from harness import C_MATRIX, CXX_MATRIX, ROOT, Toolchain, compile_program
+from harness import C_MATRIX, CXX_MATRIX, ROOT, THOROUGH, Toolchain, compile_program
 
 FOLDER = ROOT / "tests" / "programs" / "breakers"
-DYNAMIC = [toolchain for toolchain in C_MATRIX if "-static" not in toolchain.flags]
+# Where the kernel is under test more than the compiler, everyday runs take part of the matrix.
+SOME = C_MATRIX if THOROUGH else [C_MATRIX[1], C_MATRIX[4], C_MATRIX[6]]
+DYNAMIC = [toolchain for toolchain in SOME if "-static" not in toolchain.flags]
 TOOLCHAINS = {
     "compiled.c": [*C_MATRIX, Toolchain("gcc", "-O2 -static-pie -fno-plt")],
     "unwinding.c": C_MATRIX,
-    "signals.c": C_MATRIX,
-    "threads.c": C_MATRIX,
-    "processes.c": C_MATRIX,
+    "signals.c": SOME,
+    "threads.c": SOME,
+    "processes.c": SOME,
     "plugins.c": DYNAMIC,
     "exceptions.cc": [*CXX_MATRIX, Toolchain("g++", "-O2 -static-libstdc++ -static-libgcc")],
     "shapes.c": [Toolchain("gcc", "-O2"), Toolchain("gcc", "-O2 -no-pie")],

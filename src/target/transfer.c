@@ -1,5 +1,6 @@
 #include "target/transfer.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <linux/major.h>
 #include <string.h>
@@ -116,6 +117,11 @@ void transfer_resume(struct transfer *transfer, const struct target_thread *thre
 	target_set_registers(thread, &r);
 }
 
+static bool is_interruption(int64_t result)
+{
+	return result == -EINTR || result <= -ERESTARTSYS;
+}
+
 void transfer_suspend(struct transfer *transfer, const struct target_thread *thread)
 {
 	struct user_regs_struct r;
@@ -124,12 +130,14 @@ void transfer_suspend(struct transfer *transfer, const struct target_thread *thr
 	    (r.rip != transfer->stub && r.rip != transfer->stub + SYSCALL_BYTES) ||
 	    target_read(thread->process, r.rsp, &frame, sizeof(frame)) != sizeof(frame))
 		return;
-	bool progressed = r.rip != transfer->stub && (int64_t)r.rax > 0;
+	bool returned = r.rip != transfer->stub, progressed = returned && (int64_t)r.rax > 0;
+	// At an error or the end of the data it is over. Another try might raise another SIGPIPE.
+	bool over = returned && !progressed && !is_interruption(r.rax);
 	r.rax = frame.done + (progressed ? r.rax : 0);
 	r.rdi = frame.rdi;
 	r.rsi = frame.rsi;
 	r.rdx = frame.rdx;
-	r.orig_rax = frame.number;
+	r.orig_rax = over ? UINT64_MAX : frame.number;
 	r.rip = frame.rip;
 	r.rsp += sizeof(frame) + RED_ZONE;
 	target_set_registers(thread, &r);

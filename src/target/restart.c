@@ -89,8 +89,8 @@ void restart_hide_interruption(struct target_thread *thread)
 		return;
 	struct restart *restart = &thread->restart;
 	if (!restart->deadline_ns)
-		*restart =
-			(struct restart){ deadline_of(thread, call, &r), r.orig_rax, r.rip, r.rsp };
+		*restart = (struct restart){ deadline_of(thread, call, &r), r.orig_rax, r.rip,
+					     r.rsp, false };
 	if (restart->deadline_ns && clock_now_ns() >= restart->deadline_ns) {
 		restart->deadline_ns = 0;
 		r.rax = call->timed_out;
@@ -110,6 +110,7 @@ bool restart_follow(struct target_thread *thread)
 	bool entering = (int64_t)r.rax == -ENOSYS, interrupted = (int64_t)r.rax == -EINTR;
 	if (!same || !(entering || interrupted))
 		restart->deadline_ns = 0;
+	restart->waiting = restart->deadline_ns && entering;
 	// Only on its way through signal delivery does the kernel act on a restart code.
 	return interrupted;
 }

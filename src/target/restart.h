@@ -13,6 +13,9 @@ struct target_thread;
 struct restart {
 	uint64_t deadline_ns; // Not 0 while a restarted wait is followed by system call stops.
 	uint64_t number, pc, sp; // Tell that wait from the next.
+	// The thread is in that wait, so the deadline is to be enforced. Anywhere else, halting it
+	// would end nothing and only keep it from running.
+	bool waiting;
 };
 
 // For a thread that is not stopped: false if it sleeps in a call that restarts by itself.

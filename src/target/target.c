@@ -144,7 +144,8 @@ static void resume(struct target_thread *thread, struct stop stop, int signal)
 	if (stop.kind == STOP_JOB_CONTROL) {
 		ptrace(PTRACE_LISTEN, thread->tid, 0, 0);
 	} else if (deadline) {
-		restart_due_ns = MIN(restart_due_ns, deadline);
+		if (thread->restart.waiting)
+			restart_due_ns = MIN(restart_due_ns, deadline);
 		ptrace(PTRACE_SYSCALL, thread->tid, 0, signal);
 	} else {
 		ptrace(PTRACE_CONT, thread->tid, 0, signal);
@@ -248,7 +249,7 @@ static void on_exec(pid_t pid)
 			table_remove_thread(process->threads->pdata[i]);
 	table_rename_thread(thread, pid);
 	table_open_memory(process);
-	thread->restart.deadline_ns = 0;
+	thread->restart = (struct restart){ 0 };
 	thread->transfer = (struct transfer){ 0 };
 	thread->stopped_ticks = clock_ticks();
 	process->before_exec = false;
@@ -363,11 +364,12 @@ static void end_overdue_waits(uint64_t now)
 	g_autoptr(GList) threads = table_threads();
 	for (GList *link = threads; link; link = link->next) {
 		struct target_thread *thread = link->data;
-		uint64_t deadline = thread->restart.deadline_ns;
-		if (deadline && deadline <= now)
+		if (!thread->restart.waiting)
+			continue;
+		if (thread->restart.deadline_ns <= now)
 			target_interrupt(thread);
-		else if (deadline)
-			restart_due_ns = MIN(restart_due_ns, deadline);
+		else
+			restart_due_ns = MIN(restart_due_ns, thread->restart.deadline_ns);
 	}
 }
 

@@ -40,10 +40,16 @@ static inline struct ring_slot *ring_slot_at(const struct ring *ring, uint64_t p
 	return (struct ring_slot *)(slots + (position & (ring->shape.data_bytes - 1)));
 }
 
+// The program may have written anything there, so it is made a whole number of slots, and small
+// enough that no sum with it overflows.
+static inline uint64_t ring_read_position(const uint64_t *position, size_t slot_bytes)
+{
+	return __atomic_load_n(position, __ATOMIC_ACQUIRE) & -slot_bytes & INT64_MAX;
+}
+
 static inline uint64_t ring_position(const struct ring *ring)
 {
-	return __atomic_load_n(&ring->header->position, __ATOMIC_ACQUIRE) &
-	       -sizeof(struct ring_slot);
+	return ring_read_position(&ring->header->position, sizeof(struct ring_slot));
 }
 
 // Sets one of the header's futexes, and wakes the probe that waits on it.

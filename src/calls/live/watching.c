@@ -11,8 +11,7 @@ enum {
 
 static uint64_t watch_position(const struct ring *ring)
 {
-	return __atomic_load_n(&ring->header->watch_position, __ATOMIC_ACQUIRE) &
-	       -sizeof(struct watch_slot);
+	return ring_read_position(&ring->header->watch_position, sizeof(struct watch_slot));
 }
 
 static void report(const struct lane *lane, const struct watch_slot *slot, bool in_progress)
@@ -100,6 +99,7 @@ void watching_read(struct lane *lane)
 		memcpy(copy, slots + at % size, bytes);
 		__atomic_thread_fence(__ATOMIC_ACQUIRE);
 		uint64_t now = watch_position(ring);
+		now = MAX(now, end); // Only a wild write takes it back.
 		if (now - at >= size) {
 			lane->watch_position = MIN(MAX(now - size / 2, at + bytes), end);
 			engine->host->watch_reset(engine->host, lane->about.tid,

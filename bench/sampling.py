@@ -59,4 +59,4 @@ def compare(bench: Bench, name: str, program: list[str]) -> Iterator[Figure]:
 def run(bench: Bench) -> Iterator[Figure]:
     python = str(need_file("/usr/bin/python3", "python3"))
     yield from compare(bench, "SQLite", sqlite_workload(3 * bench.scale))
-    yield from compare(bench, "CPython", [python, "-c", PYTHON_WORK.format(bench.scaled(100))])
+    yield from compare(bench, "CPython", [python, "-c", PYTHON_WORK.format(bench.scaled(60))])

@@ -13,11 +13,12 @@ def explanation(bench: Bench, cause: str) -> Any:
 
 def run(bench: Bench) -> Iterator[Figure]:
     runs = max(bench.scaled(20), 1)
+    record(bench, "nothing")
+    has_wakers = bench.report()["notes"]["states"] == "ftrace"
     for name, expected in CAUSES.items():
         hits = 0
         for _ in range(runs):
             causes = explanation(bench, name)["causes"]
-            has_wakers = bench.report()["notes"]["states"] == "ftrace"
             hits += bool(causes) and expected.matches(causes[0], has_wakers)
         yield Figure(f"Planted cause first, of {runs} runs: {name}", 100 * hits / runs, "%",
                      at_least=95)

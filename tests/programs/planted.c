@@ -15,7 +15,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#define KEPT __attribute__((noinline))
+#include "traced.h"
 
 enum {
 	SLOW_MS = 40,
@@ -63,24 +63,24 @@ static inline __attribute__((always_inline)) void work_ms(int ms)
 	} while ((now.tv_sec - start.tv_sec) * 1000 + (now.tv_nsec - start.tv_nsec) / 1000000 < ms);
 }
 
-static KEPT void check_token(void)
+static TRACED void check_token(void)
 {
 	work(400);
 }
 
-static KEPT void parse(int tokens)
+static TRACED void parse(int tokens)
 {
 	for (int i = 0; i < tokens; i++)
 		check_token();
 	work(2000);
 }
 
-static KEPT void rebuild_index(void)
+static TRACED void rebuild_index(void)
 {
 	work_ms(SLOW_MS);
 }
 
-static KEPT void lookup(void)
+static TRACED void lookup(void)
 {
 	pthread_mutex_lock(&table_lock);
 	if (now_is("deadlock")) {
@@ -94,43 +94,43 @@ static KEPT void lookup(void)
 	pthread_mutex_unlock(&table_lock);
 }
 
-static KEPT void back_off(void)
+static TRACED void back_off(void)
 {
 	usleep(SLOW_MS * 1000);
 }
 
-static KEPT void save(void)
+static TRACED void save(void)
 {
 	if (fsync(file) != 0)
 		abort();
 }
 
-static KEPT void ask_child(void)
+static TRACED void ask_child(void)
 {
 	char byte = planted;
 	if (write(to_child[1], &byte, 1) != 1 || read(from_child[0], &byte, 1) != 1)
 		abort();
 }
 
-static KEPT void fill_buffer(void)
+static TRACED void fill_buffer(void)
 {
 	for (size_t at = 0; at < TOUCHED_BYTES; at += 4096)
 		memory[at]++;
 }
 
-static KEPT void give_way(void)
+static TRACED void give_way(void)
 {
 	sem_post(&ready);
 	while (!done)
 		sched_yield();
 }
 
-static KEPT void corrupt(void)
+static TRACED void corrupt(void)
 {
 	*(volatile char *)memory = 1;
 }
 
-static KEPT void respond(void)
+static TRACED void respond(void)
 {
 	if (now_is("work"))
 		rebuild_index();
@@ -149,7 +149,7 @@ static KEPT void respond(void)
 	work(10000);
 }
 
-static KEPT void handle_request(void)
+static TRACED void handle_request(void)
 {
 	parse(now_is("calls") ? 100000 : 8);
 	lookup();
@@ -157,17 +157,17 @@ static KEPT void handle_request(void)
 	work(100);
 }
 
-static KEPT void merge_runs(void)
+static TRACED void merge_runs(void)
 {
 	work_ms(SLOW_MS);
 }
 
-static KEPT void flush_journal(void)
+static TRACED void flush_journal(void)
 {
 	work_ms(SLOW_MS);
 }
 
-static KEPT void compact(void)
+static TRACED void compact(void)
 {
 	pthread_mutex_lock(&table_lock);
 	sem_post(&ready);
@@ -180,7 +180,7 @@ static KEPT void compact(void)
 	pthread_mutex_unlock(&table_lock);
 }
 
-static KEPT void *compactor(void *unused)
+static TRACED void *compactor(void *unused)
 {
 	if (is("chain"))
 		sem_wait(&journal_taken);
@@ -188,7 +188,7 @@ static KEPT void *compactor(void *unused)
 	return unused;
 }
 
-static KEPT void *journalist(void *unused)
+static TRACED void *journalist(void *unused)
 {
 	if (is("deadlock"))
 		sem_wait(&ready);
@@ -201,12 +201,12 @@ static KEPT void *journalist(void *unused)
 	return unused;
 }
 
-static KEPT void produce(void)
+static TRACED void produce(void)
 {
 	work_ms(SLOW_MS);
 }
 
-static KEPT void *producer(void *unused)
+static TRACED void *producer(void *unused)
 {
 	produce();
 	pthread_mutex_lock(&table_lock);
@@ -216,12 +216,12 @@ static KEPT void *producer(void *unused)
 	return unused;
 }
 
-static KEPT void compress_files(void)
+static TRACED void compress_files(void)
 {
 	work_ms(SLOW_MS);
 }
 
-static KEPT void *backup(void *unused)
+static TRACED void *backup(void *unused)
 {
 	sem_wait(&ready);
 	compress_files();
@@ -229,7 +229,7 @@ static KEPT void *backup(void *unused)
 	return unused;
 }
 
-static KEPT void think(void)
+static TRACED void think(void)
 {
 	work_ms(SLOW_MS);
 }

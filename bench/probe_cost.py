@@ -17,7 +17,7 @@ def column(output: str, index: int) -> list[float]:
 
 
 def loop_figures(bench: Bench) -> tuple[float, list[Figure]]:
-    command = [compile_program("call_loop.c"), str(LOOP_CALLS), str(LOOP_ROUNDS)]
+    command = [str(compile_program("call_loop.c")), str(LOOP_CALLS), str(LOOP_ROUNDS)]
 
     def under(*prefix: str | Path) -> str:
         shutil.rmtree(bench.dir / "uftrace.data", ignore_errors=True)

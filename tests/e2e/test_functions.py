@@ -120,7 +120,8 @@ class Cache:
         [self.file] = self.folder.iterdir()
 
     def list(self):
-        return own_listing(self.rv, self.program, env={"XDG_CACHE_HOME": str(self.rv.dir / "cache")})
+        env = {"XDG_CACHE_HOME": str(self.rv.dir / "cache")}
+        return own_listing(self.rv, self.program, env=env)
 
     def is_rebuilt(self):
         """A new plan is renamed into place, so it has another inode."""

@@ -262,7 +262,7 @@ static void function(struct generator *g)
 		say(g, "endbr64; .Lloop%d:", g->index);
 	else
 		say(g, ".Lloop%d: %s", g->index, endbr ? "endbr64" : "");
-	for (int i = 0; i < g->pushes; i++) {
+	for (int i = 0; i < g->pushes && i < (int)G_N_ELEMENTS(saved); i++) {
 		say(g, "push %s", saved[i]);
 		unwind_note(g, ".cfi_def_cfa_offset %d\n", 16 + 8 * i);
 	}

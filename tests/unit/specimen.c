@@ -224,14 +224,12 @@ static bool write_here(void *context, uint64_t address, const void *data, size_t
 	return true;
 }
 
-#define EACH_REGISTER(X)                                                                \
-	X(rax, RAX)                                                                     \
-	X(rcx, RCX)                                                                     \
-	X(rdx, RDX)                                                                     \
-	X(rbx, RBX)                                                                     \
-	X(rsp, RSP) X(rbp, RBP) X(rsi, RSI) X(rdi, RDI) X(r8, R8) X(r9, R9) X(r10, R10) \
-		X(r11, R11) X(r12, R12) X(r13, R13) X(r14, R14) X(r15, R15) X(rip, RIP) \
-			X(eflags, EFL)
+// clang-format off
+#define EACH_REGISTER(X) \
+	X(rax, RAX) X(rcx, RCX) X(rdx, RDX) X(rbx, RBX) X(rsp, RSP) X(rbp, RBP) \
+	X(rsi, RSI) X(rdi, RDI) X(r8, R8) X(r9, R9) X(r10, R10) X(r11, R11) \
+	X(r12, R12) X(r13, R13) X(r14, R14) X(r15, R15) X(rip, RIP) X(eflags, EFL)
+// clang-format on
 
 static bool set_here(void *data, const struct user_regs_struct *regs)
 {

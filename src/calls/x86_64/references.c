@@ -63,7 +63,6 @@ static bool add_target(struct atlas *atlas, struct batch *batch, uint32_t from, 
 	if (from == NO_FUNCTION)
 		return false;
 	if (target >= atlas->pieces[from].start && target < atlas->pieces[from].end) {
-
 		bit_set(atlas->taken, target);
 		return true;
 	}
@@ -136,13 +135,14 @@ static void note_address(struct atlas *atlas, const struct edge *edge)
 static void follow_group(struct atlas *atlas, struct batch *batch, const struct edge *edges,
 			 size_t count)
 {
-	struct piece *piece = edges->from == NO_FUNCTION ? NULL : &atlas->pieces[edges->from];
+	struct piece none = { 0 };
+	struct piece *piece = edges->from == NO_FUNCTION ? &none : &atlas->pieces[edges->from];
 	int64_t labels[MAX_LABELS];
 	size_t label_count = 0;
 	for (size_t i = 0; i < count; i++) {
 		if (text_holds(atlas->text, edges[i].to))
 			note_address(atlas, &edges[i]);
-		if (!piece || edges[i].to <= piece->start || edges[i].to >= piece->end)
+		if (edges[i].to <= piece->start || edges[i].to >= piece->end)
 			continue;
 		size_t known = 0;
 		while (known < label_count && labels[known] != edges[i].to)
@@ -153,7 +153,7 @@ static void follow_group(struct atlas *atlas, struct batch *batch, const struct 
 	for (size_t i = 0; i < count; i++) {
 		if (edges[i].kind != EDGE_ADDRESS)
 			continue;
-		if (scan_table(atlas, batch, &edges[i], edges[i].to) && piece)
+		if (scan_table(atlas, batch, &edges[i], edges[i].to))
 			piece->facts |= PIECE_TABLE;
 		scan_pointer_table(atlas, batch, &edges[i]);
 		// GNU C's `&&label - &&base`.

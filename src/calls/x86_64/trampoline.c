@@ -208,7 +208,8 @@ static void emit_probe(struct writer *writer, const struct site *site)
 		return;
 	g_autofree struct address_range *ranges = NULL;
 	if (site->kind == SITE_AT_UNSURE_EXIT) {
-		probe.ranges = ranges = own_ranges(writer, &probe.range_count);
+		ranges = own_ranges(writer, &probe.range_count);
+		probe.ranges = ranges;
 		probe.emit_push = push_jump_target;
 		probe.context = writer;
 	}

@@ -19,7 +19,7 @@ const browser = await chromium.launch({
 const context = await browser.newContext({ serviceWorkers: "block" });
 const problems = [];
 let allowed = "";
-context.setDefaultTimeout(30_000);
+context.setDefaultTimeout(120_000);
 await context.route(
 	(target) => target.origin !== allowed,
 	(route) => {

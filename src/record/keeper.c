@@ -132,6 +132,10 @@ static json_t *command_json(const struct recording_options *options)
 {
 	g_auto(GStrv) words = options->program ? g_strdupv(options->program) :
 						 proc_words(options->pids[0], "cmdline");
+	// A program that has given itself a title leaves the rest of its arguments' room empty.
+	for (size_t count = g_strv_length(words); !options->program && count && !*words[count - 1];
+	     count--)
+		g_clear_pointer(&words[count - 1], g_free);
 	g_autoptr(GString) line = g_string_new(NULL);
 	for (char **word = words; *word; word++) {
 		bool plain = **word && !strpbrk(*word, " \t\n'\"\\$`&|;<>()*?[]{}#~!");

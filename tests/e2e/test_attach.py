@@ -173,6 +173,8 @@ def test_redis_under_load(rv):
     [hit] = hits(rv)
     assert hit["kind"] == "slow" and hit["duration_ns"] >= 400_000_000
     assert "processCommand" in rv.trace().named("debugCommand")[0].path
+    title = f"redis-server 127.0.0.1:{port}"
+    assert re.search(f'{title}"'.encode(), (rv.dir / "trace.fxt").read_bytes())
 
     before = increments()
     wait_for(lambda: increments() > before + 1000, "load after the detach")

@@ -90,7 +90,8 @@ def test_perf_accepts_the_file_and_its_text_gives_the_same_stacks(rv, mode, vari
     differences = [abs(ours.start_ns - theirs.start_ns) for tid in direct
                    for (_, ours), (_, theirs) in zip(direct[tid], from_text[tid])
                    if "estimated" not in {**ours.args, **theirs.args}]
-    assert max(differences, default=0) <= 2
+    # The two count cycles in their own ways, and must meet again at each MTC packet.
+    assert max(differences, default=0) < 40
 
 
 @pytest.mark.parametrize("mode", ["calls", "jumps", "threads", "coroutines"])

@@ -9,21 +9,17 @@
 #include <ucontext.h>
 #include <unistd.h>
 
-#ifdef __clang__
-#define KEPT __attribute__((noinline))
-#else
-#define KEPT __attribute__((noipa))
-#endif
+#include "traced.h"
 
 static volatile int sink;
 
-KEPT static int leaf(int n)
+TRACED static int leaf(int n)
 {
 	sink += n;
 	return sink & 7;
 }
 
-KEPT static int recurse(int n)
+TRACED static int recurse(int n)
 {
 	if (n)
 		sink = recurse(n - 1);
@@ -32,30 +28,30 @@ KEPT static int recurse(int n)
 
 static int ping(int n);
 
-KEPT static int pong(int n)
+TRACED static int pong(int n)
 {
 	return n ? ping(n - 1) : leaf(n);
 }
 
-KEPT static int ping(int n)
+TRACED static int ping(int n)
 {
 	sink++;
 	return pong(n);
 }
 
 // When optimised, a loop to its own first byte.
-KEPT static void drain(volatile int *count)
+TRACED static void drain(volatile int *count)
 {
 	while (--*count)
 		continue;
 }
 
-KEPT __attribute__((cold)) static void complain(int n)
+TRACED __attribute__((cold)) static void complain(int n)
 {
 	sink -= n;
 }
 
-KEPT static int mostly_warm(int n)
+TRACED static int mostly_warm(int n)
 {
 	int first = leaf(n);
 	if (n % 5 == 4) {
@@ -65,7 +61,7 @@ KEPT static int mostly_warm(int n)
 	return first + leaf(first);
 }
 
-KEPT static int choose(int n)
+TRACED static int choose(int n)
 {
 	switch (n % 6) {
 	case 0:
@@ -83,19 +79,19 @@ KEPT static int choose(int n)
 	}
 }
 
-KEPT static int compare(const void *a, const void *b)
+TRACED static int compare(const void *a, const void *b)
 {
 	return leaf(*(const int *)a) * 0 + *(const int *)a - *(const int *)b;
 }
 
-KEPT static size_t through_plt(const char *text)
+TRACED static size_t through_plt(const char *text)
 {
 	return strlen(text);
 }
 
 static int (*volatile chosen)(int) = choose;
 
-KEPT static void round_of_calls(void)
+TRACED static void round_of_calls(void)
 {
 	for (int i = 0; i < 12; i++)
 		chosen(i);
@@ -103,7 +99,7 @@ KEPT static void round_of_calls(void)
 	drain(&count);
 }
 
-KEPT static void calls(void)
+TRACED static void calls(void)
 {
 	for (int i = 0; i < 8; i++)
 		round_of_calls();
@@ -118,7 +114,7 @@ KEPT static void calls(void)
 
 static jmp_buf target;
 
-KEPT static void dive(int depth, int catch_at)
+TRACED static void dive(int depth, int catch_at)
 {
 	if (depth == catch_at && setjmp(target)) {
 		leaf(depth);
@@ -132,20 +128,20 @@ KEPT static void dive(int depth, int catch_at)
 
 static sigjmp_buf escape;
 
-KEPT static void on_signal(int number)
+TRACED static void on_signal(int number)
 {
 	leaf(number);
 	if (number == SIGUSR2)
 		siglongjmp(escape, 1);
 }
 
-KEPT static void interrupted(int number)
+TRACED static void interrupted(int number)
 {
 	raise(number);
 	sink = leaf(number);
 }
 
-KEPT static void jumps(void)
+TRACED static void jumps(void)
 {
 	dive(0, 0);
 	dive(0, 3);
@@ -157,14 +153,14 @@ KEPT static void jumps(void)
 	sink = recurse(1);
 }
 
-KEPT static void *worker(void *unused)
+TRACED static void *worker(void *unused)
 {
 	for (int i = 0; i < 4; i++)
 		round_of_calls();
 	return unused;
 }
 
-KEPT static void threads(void)
+TRACED static void threads(void)
 {
 	pthread_t workers[3];
 	for (int i = 0; i < 3; i++)
@@ -176,13 +172,13 @@ KEPT static void threads(void)
 
 static ucontext_t contexts[3];
 
-KEPT static void transfer(int from, int to)
+TRACED static void transfer(int from, int to)
 {
 	swapcontext(&contexts[from], &contexts[to]);
 	sink++;
 }
 
-KEPT static void produce(void)
+TRACED static void produce(void)
 {
 	for (int i = 0; i < 3; i++) {
 		sink = ping(0);
@@ -190,13 +186,13 @@ KEPT static void produce(void)
 	}
 }
 
-KEPT static void producer(void)
+TRACED static void producer(void)
 {
 	produce();
 	sink++;
 }
 
-KEPT static void consumer(void)
+TRACED static void consumer(void)
 {
 	for (int i = 0; i < 3; i++) {
 		sink = mostly_warm(i);
@@ -204,7 +200,7 @@ KEPT static void consumer(void)
 	}
 }
 
-KEPT static void coroutines(void)
+TRACED static void coroutines(void)
 {
 	static char stacks[3][1 << 16];
 	for (int i = 1; i < 3; i++) {
@@ -220,7 +216,7 @@ KEPT static void coroutines(void)
 	}
 }
 
-KEPT static void family(char *program)
+TRACED static void family(char *program)
 {
 	if (!fork()) {
 		sink = recurse(2);

@@ -3,22 +3,24 @@
 #include <stdlib.h>
 #include <time.h>
 
+#include "traced.h"
+
 static volatile unsigned sink;
 
-__attribute__((noipa)) static void spin(clock_t until)
+TRACED static void spin(clock_t until)
 {
 	while (clock() < until)
 		for (int i = 0; i < 100000; i++)
 			sink += i;
 }
 
-__attribute__((noipa)) static void work(void)
+TRACED static void work(void)
 {
 	spin(clock() + CLOCKS_PER_SEC / 20);
 	sink++;
 }
 
-__attribute__((noipa)) static void checkpoint(void)
+TRACED static void checkpoint(void)
 {
 	sink++;
 }

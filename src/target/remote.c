@@ -210,6 +210,30 @@ bool remote_map_code(struct remote *remote, uint64_t address, uint64_t size, GEr
 	return make_call(remote, &call, NULL, error);
 }
 
+// A process that shares the descriptors can put any file in the place of the new one, and we may
+// have rights to that which it lacks. No other empty file without a name can be sealed.
+static int open_memory_file(pid_t tid, int theirs, GError **error)
+{
+	char path[48];
+	struct stat file;
+	snprintf(path, sizeof(path), "/proc/%d/fd/%d", tid, theirs);
+	g_auto(scoped_fd) handle = open(path, O_PATH | O_CLOEXEC);
+	if (handle < 0 || fstat(handle, &file) < 0) {
+		error_set_errno(error, "cannot open %s", path);
+		return -1;
+	}
+	snprintf(path, sizeof(path), "/proc/self/fd/%d", handle);
+	bool plausible = S_ISREG(file.st_mode) && !file.st_nlink && !file.st_size;
+	g_auto(scoped_fd) fd = plausible ? open(path, O_RDWR | O_CLOEXEC) : -1;
+	// Nothing can then take pages from under rearview's mappings.
+	if (fd >= 0 && fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_SEAL) == 0)
+		return g_steal_fd(&fd);
+	if (!plausible)
+		errno = EBADF;
+	error_set_errno(error, "cannot take over the memory file of thread %d", tid);
+	return -1;
+}
+
 bool remote_map_file(struct remote *remote, const char *name, uint64_t size, uint64_t *address,
 		     int *fd, GError **error)
 {
@@ -222,15 +246,12 @@ bool remote_map_file(struct remote *remote, const char *name, uint64_t size, uin
 	uint64_t theirs;
 	if (!check_allowed(remote, &close_it, error) || !make_call(remote, &create, &theirs, error))
 		return false;
-	char path[48];
-	snprintf(path, sizeof(path), "/proc/%d/fd/%d", remote->thread->tid, (int)theirs);
-	g_auto(scoped_fd) ours = open(path, O_RDWR | O_CLOEXEC);
+	g_auto(scoped_fd) ours = open_memory_file(remote->thread->tid, (int)theirs, error);
 	struct call map = { "mmap",
 			    SYS_mmap,
 			    { 0, size, PROT_READ | PROT_WRITE, MAP_SHARED, theirs, 0 },
 			    .entry = STUB_CALL_CLOSE_ARGUMENT };
-	bool mapped = ours >= 0 ? make_call(remote, &map, address, error) :
-				  fail_errno(error, "cannot open %s", path);
+	bool mapped = ours >= 0 && make_call(remote, &map, address, error);
 	close_it.args[0] = theirs;
 	make_call(remote, &close_it, NULL, NULL);
 	if (!mapped)

@@ -23,7 +23,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(remote_t, remote_end)
 // Private read-only executable memory at exactly `address`, which must be free.
 bool remote_map_code(struct remote *remote, uint64_t address, uint64_t size, GError **error);
 // Maps the start of a new memory file, left out of core dumps, and gives rearview its only
-// descriptor. The file is empty. Other threads must be held: a descriptor is in use meanwhile.
+// descriptor. The file is empty, and can only grow. Other threads must be held: a descriptor is in
+// use meanwhile.
 bool remote_map_file(struct remote *remote, const char *name, uint64_t size, uint64_t *address,
 		     int *fd, GError **error);
 // Maps `size` bytes of a shared file again, from the page that is mapped at `page`.

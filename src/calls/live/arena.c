@@ -1,6 +1,5 @@
 #include "calls/live/arena.h"
 
-#include <fcntl.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -61,9 +60,7 @@ static bool lay_out(struct arena *arena, struct remote *remote, size_t recorded,
 	    !extend_file(arena, bytes, error))
 		return false;
 	struct ring_header scratch = idle_header(arena->scratch);
-	// Nothing can then take pages from under rearview's mappings.
-	if (fcntl(arena->fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_SEAL) < 0 ||
-	    pwrite(arena->fd, &scratch, sizeof(scratch), 0) < 0)
+	if (pwrite(arena->fd, &scratch, sizeof(scratch), 0) < 0)
 		return fail_errno(error, "cannot prepare the rings");
 	arena->size = small;
 	arena->next_page = arena->scratch + small;

@@ -200,14 +200,14 @@ bool modules_sync(struct space *space, pid_t tid, GError **error)
 	return true;
 }
 
-// What is dropped once the functions with these ids are too; NULL if none of them is new.
+// What is dropped once the functions with these ids are too; NULL if it has none of them.
 static bool *with_dropped(const struct patch *patch, const GArray *ids)
 {
 	const struct unit *unit = patch->unit;
 	g_autofree bool *after = NULL;
 	for (size_t i = 0; patch->image && i < ids->len; i++) {
 		size_t index = g_array_index(ids, uint32_t, i) - unit->first_id;
-		if (index >= unit->function_count || (patch->dropped && patch->dropped[index]))
+		if (index >= unit->function_count)
 			continue;
 		if (!after)
 			after = patch->dropped ? g_memdup2(patch->dropped, unit->function_count) :
@@ -227,12 +227,30 @@ static bool *with_dropped(const struct patch *patch, const GArray *ids)
 static void note_dropped(struct engine *engine, const struct unit *unit, size_t index,
 			 const char *reason)
 {
+	// Once, however many processes drop it.
+	if (!g_hash_table_add(engine->said, g_strdup_printf("dropped %zu", unit->first_id + index)))
+		return;
 	json_array_append_new(
 		engine->dropped,
 		json_pack("{so so ss sI}", "name",
 			  text_json(module_function_name(unit->module, &unit->functions[index])),
 			  "module", text_json(module_info(unit->module)->name), "reason", reason,
 			  "time_ns", (json_int_t)clock_now_ns()));
+}
+
+// Makes each change of the text depend on finding there the edit that it takes back, so that
+// nothing is written to whatever has taken the place of an unloaded module.
+static void expect_edits(GArray *changes, const GArray *edits)
+{
+	const struct image_edit *edit = (struct image_edit *)edits->data, *end = edit + edits->len;
+	for (size_t i = 0; i < changes->len; i++) {
+		struct text_change *change = &g_array_index(changes, struct text_change, i);
+		while (edit < end && edit->address < change->address)
+			edit++;
+		if (edit < end && edit->address == change->address &&
+		    edit->length == change->length)
+			change->before = edit->bytes;
+	}
 }
 
 static bool drop_from(struct space *space, struct patch *patch, const GArray *ids,
@@ -246,8 +264,12 @@ static bool drop_from(struct space *space, struct patch *patch, const GArray *id
 	for (size_t i = 0; i < patch->unit->function_count; i++)
 		if (after[i] && !(before && before[i]))
 			note_dropped(space->engine, patch->unit, i, reason);
-	g_autoptr(GArray) edits = image_drop_edits(patch->image, before, after);
+	// The earlier drops too: the child of a fork may have been copied before one was written,
+	// and a lender must not get its bytes back while a borrower still jumps to them.
+	g_autoptr(GArray) edits = image_drop_edits(patch->image, NULL, after);
+	g_autoptr(GArray) present = image_edits(patch->image);
 	g_autoptr(GArray) changes = patch_changes_of(edits);
+	expect_edits(changes, present);
 	struct patch_rewrite state = { { changes, .lenient = true, .changes_probes = true,
 					 .redirect = finish_hop },
 				       space,

@@ -16,6 +16,7 @@ struct run {
 	size_t size;
 	uint8_t *bytes;
 	size_t first_change, end_change;
+	const struct text_change *witness; // One that applies, and expects certain bytes.
 };
 
 static const struct text_change *change_at(const struct rewrite *rewrite, size_t index)
@@ -38,7 +39,7 @@ static GArray *next_batch(const struct rewrite *rewrite, size_t *next, uint8_t *
 		if (run && end > run->address + run->size && used >= BATCH_BYTES)
 			break;
 		if (!run || start > run->address + run->size) {
-			struct run fresh = { start, 0, buffer + used, *next, *next };
+			struct run fresh = { start, 0, buffer + used, *next, *next, NULL };
 			g_array_append_val(runs, fresh);
 			run = &g_array_index(runs, struct run, runs->len - 1);
 		}
@@ -47,6 +48,17 @@ static GArray *next_batch(const struct rewrite *rewrite, size_t *next, uint8_t *
 		run->end_change = *next + 1;
 	}
 	return runs;
+}
+
+static uint8_t *place_of(const struct text_change *change, const struct run *run)
+{
+	return run->bytes + (change->address - run->address);
+}
+
+static bool applies(const struct text_change *change, const struct run *run)
+{
+	return !change->before ||
+	       memcmp(place_of(change, run), change->before, change->length) == 0;
 }
 
 static bool prepare_run(const struct space *space, const struct rewrite *rewrite, struct run *run,
@@ -60,26 +72,43 @@ static bool prepare_run(const struct space *space, const struct rewrite *rewrite
 		return rewrite->lenient ||
 		       fail_with(error, ERROR_GONE, "its code has been unmapped");
 	}
-	// Copying the pages is most of a first write, and needs no hold.
-	if (!rewrite->lenient && space_is_running(space) &&
-	    !target_write(process, run->address, run->bytes, run->size, error))
-		return false;
 	bool changed = false;
 	for (size_t i = run->first_change; i < run->end_change; i++) {
 		const struct text_change *change = change_at(rewrite, i);
-		uint8_t *at = run->bytes + (change->address - run->address);
-		if (!change->before || memcmp(at, change->before, change->length) == 0) {
-			memcpy(at, change->after, change->length);
-			changed = true;
+		if (applies(change, run)) {
+			changed |=
+				memcmp(place_of(change, run), change->after, change->length) != 0;
+			run->witness = change->before ? change : run->witness;
 		} else if (!rewrite->lenient) {
 			return fail_with(error, ERROR_FAILED,
 					 "its code at 0x%" PRIx64 " is not what the file holds",
 					 change->address);
 		}
 	}
-	if (!changed)
+	if (!changed) {
 		run->size = 0;
+		return true;
+	}
+	// Copying the pages is most of a first write, and needs no hold.
+	if (!rewrite->lenient && space_is_running(space) &&
+	    !target_write(process, run->address, run->bytes, run->size, error))
+		return false;
+	for (size_t i = run->first_change; i < run->end_change; i++) {
+		const struct text_change *change = change_at(rewrite, i);
+		if (applies(change, run))
+			memcpy(place_of(change, run), change->after, change->length);
+	}
 	return true;
+}
+
+// The module may have been unloaded since the run was read, and its place given to other memory.
+static bool is_still_there(const struct target_process *process, const struct run *run)
+{
+	const struct text_change *witness = run->witness;
+	uint8_t found[UINT8_MAX];
+	return !witness ||
+	       (target_read(process, witness->address, found, witness->length) == witness->length &&
+		memcmp(found, witness->before, witness->length) == 0);
 }
 
 static bool redirect_lane(struct lane *lane, struct rewrite *rewrite)
@@ -122,8 +151,11 @@ static bool write_batch(struct space *space, enum space_state began_in, struct r
 			  fail_with(error, ERROR_FAILED, "a thread cannot be moved out of a probe");
 	for (size_t i = 0; written && i < runs->len; i++) {
 		const struct run *run = &g_array_index(runs, struct run, i);
-		written = target_write(space_process(space), run->address, run->bytes, run->size,
-				       error);
+		const struct target_process *process = space_process(space);
+		if (is_still_there(process, run))
+			written = target_write(process, run->address, run->bytes, run->size, error);
+		else if (!rewrite->lenient)
+			written = fail_with(error, ERROR_GONE, "its code has been unmapped");
 	}
 	space_resume(space);
 	return written;

@@ -160,10 +160,8 @@ static bool is_forbidden_clock(struct lane *lane, const struct patch *patch, uin
 	return true;
 }
 
-static bool on_signal(struct target_client *client, struct target_thread *thread,
-		      const siginfo_t *info)
+static bool meet_signal(struct engine *engine, struct target_thread *thread, const siginfo_t *info)
 {
-	struct engine *engine = (struct engine *)client;
 	struct lane *lane = thread->data;
 	struct user_regs_struct registers;
 	if (!lane || !target_registers(thread, &registers))
@@ -183,6 +181,19 @@ static bool on_signal(struct target_client *client, struct target_thread *thread
 		engine->host->signal(engine->host, lane->about.pid, lane->about.tid, info->si_signo,
 				     clock_now_ns());
 	return true;
+}
+
+// Within a remote call this comes from no poll, and yet it must not start one, which would act
+// on the same stop again.
+static bool on_signal(struct target_client *client, struct target_thread *thread,
+		      const siginfo_t *info)
+{
+	struct engine *engine = (struct engine *)client;
+	bool was_polling = engine->polling;
+	engine->polling = true;
+	bool deliver = meet_signal(engine, thread, info);
+	engine->polling = was_polling;
+	return deliver;
 }
 
 static void on_resuming(struct target_client *client, struct target_thread *thread)

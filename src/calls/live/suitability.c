@@ -21,6 +21,14 @@ static bool needs_library(const struct module *module, const char *prefix)
 	return false;
 }
 
+static bool uses_ptrace(struct module *module)
+{
+	uint64_t address;
+	return module_imports(module, "ptrace") ||
+	       (!module_info(module)->interpreter &&
+		module_symbol_address(module, "ptrace", &address));
+}
+
 static bool checks_leaks(struct module *module, pid_t pid)
 {
 	uint64_t address;
@@ -72,7 +80,7 @@ bool suitability_check(struct engine *engine, pid_t pid, struct suitability *res
 		return fail_with(error, ERROR_GONE, "process %d has ended", pid);
 	if (!module)
 		return fail_with(error, ERROR_UNSUPPORTED, "%s", problem->message);
-	*result = (struct suitability){ module_imports(module, "ptrace"), UINT64_MAX };
+	*result = (struct suitability){ uses_ptrace(module), UINT64_MAX };
 	if (engine->options->stacks_only)
 		return true;
 	const char *name = module_info(module)->name;

@@ -175,8 +175,10 @@ static void take_other(struct function_stats *stats, const struct event *event)
 		struct gap_totals *gaps = &stats->gaps[event->id];
 		gaps->count++;
 		gaps->ns += event->duration_ns;
-		// A loss of unknown size is at least one event.
-		gaps->lost += gap_is_loss(event->id) ? MAX(event->lost, 1) : 0;
+		// A loss of unknown size is at least one event. An inferred one is only time that
+		// no ring reached back to.
+		if (gap_is_loss(event->id) && !(event->flags & EVENT_INFERRED))
+			gaps->lost += MAX(event->lost, 1);
 	}
 }
 

@@ -138,9 +138,11 @@ static void read_start(struct replay *replay, struct thread_replay *thread, stru
 		close_thread(replay, thread);
 		uint64_t resumed_ns =
 			MAX(nesting_time(&replay->context, start.ticks), thread->known_ns);
+		// A ring that wraps between two snapshots has lost nothing that it was to keep.
 		emit(replay->context.out,
 		     (struct event){ thread->known_ns, thread->thread, GAP_LOST_CALLS, EVENT_GAP,
-				     .cpu = NO_CPU, .lost = MIN(start.lost_slots, UINT32_MAX),
+				     start.lost_slots ? 0 : EVENT_INFERRED, .cpu = NO_CPU,
+				     .lost = MIN(start.lost_slots, UINT32_MAX),
 				     .duration_ns = resumed_ns - thread->known_ns });
 		replay->account.lost_slots += start.lost_slots;
 	}

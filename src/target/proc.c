@@ -1,7 +1,9 @@
 #include "target/proc.h"
 
+#include <linux/kcmp.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/io.h"
@@ -76,6 +78,22 @@ GArray *proc_children(pid_t pid)
 			g_array_index(ids, pid_t, kept++) = id;
 	}
 	return g_array_set_size(ids, kept);
+}
+
+bool proc_shares_memory(pid_t pid)
+{
+	struct proc_status status;
+	g_autoptr(GArray) relatives = proc_children(pid);
+	if (proc_status_read(pid, &status))
+		g_array_append_val(relatives, status.parent);
+	for (size_t i = 0; i < relatives->len; i++) {
+		pid_t other = g_array_index(relatives, pid_t, i);
+		if (syscall(SYS_kcmp, pid, other, KCMP_VM, 0, 0) == 0 &&
+		    proc_status_read(other, &status) && status.mapped_bytes &&
+		    status.tracer != gettid())
+			return true;
+	}
+	return false;
 }
 
 static char *contents(pid_t pid, const char *file, size_t *size)

@@ -32,6 +32,8 @@ bool proc_status_read(pid_t tid, struct proc_status *status);
 GArray *proc_threads(pid_t pid);
 // Leaves out the calling process and its parent: rearview may be a descendant of its target.
 GArray *proc_children(pid_t pid);
+// Whether its parent or a child has the same address space, and is not traced by this thread.
+bool proc_shares_memory(pid_t pid);
 
 // A value from the process's auxiliary vector, or 0.
 uint64_t proc_auxv(pid_t pid, uint64_t type);

@@ -41,6 +41,38 @@ static bool needs_no_seizing(pid_t tid)
 	       status.tracer == gettid();
 }
 
+// Seizes the threads of `pid` that are not yet. `*process` is made with the first, if it is NULL.
+static bool seize_threads(struct target *target, pid_t pid, struct target_process **process,
+			  GError **error)
+{
+	for (bool found = true; found;) {
+		found = false;
+		g_autoptr(GArray) tids = proc_threads(pid);
+		for (size_t i = 0; i < tids->len; i++) {
+			pid_t tid = g_array_index(tids, pid_t, i);
+			if (table_find_thread(tid))
+				continue;
+			if (ptrace(PTRACE_SEIZE, tid, 0, OPTIONS) == 0) {
+				*process = *process ? *process : table_add_process(target, pid);
+				table_add_thread(*process, tid);
+				found = true;
+				continue;
+			}
+			int number = errno;
+			if (!needs_no_seizing(tid)) {
+				refusal_explain(tid, number, error);
+				return false;
+			}
+		}
+	}
+	return true;
+}
+
+bool target_add_latecomers(struct target_process *process, GError **error)
+{
+	return seize_threads(process->target, process->pid, &process, error);
+}
+
 struct target_process *target_add(struct target *target, pid_t pid, bool before_exec,
 				  GError **error)
 {
@@ -50,32 +82,13 @@ struct target_process *target_add(struct target *target, pid_t pid, bool before_
 		return NULL;
 	}
 	pid = status.pid;
-	struct target_process *process = NULL;
-	// Only threads not yet seized start unseized ones, so a pass that finds none is the last.
-	for (bool found = true; found;) {
-		found = false;
-		g_autoptr(GArray) tids = proc_threads(pid);
-		for (size_t i = 0; i < tids->len; i++) {
-			pid_t tid = g_array_index(tids, pid_t, i);
-			struct target_thread *known = table_find_thread(tid);
-			if (known && !process)
-				return take_over(target, known->process);
-			if (known)
-				continue;
-			if (ptrace(PTRACE_SEIZE, tid, 0, OPTIONS) == 0) {
-				process = process ? process : table_add_process(target, pid);
-				table_add_thread(process, tid);
-				found = true;
-				continue;
-			}
-			int number = errno;
-			if (needs_no_seizing(tid))
-				continue;
-			if (process)
-				target_detach(process);
-			refusal_explain(tid, number, error);
-			return NULL;
-		}
+	struct target_process *process = table_find_process(pid);
+	if (process)
+		return take_over(target, process);
+	if (!seize_threads(target, pid, &process, error)) {
+		if (process)
+			target_detach(process);
+		return NULL;
 	}
 	if (!process) {
 		refusal_explain(pid, EPERM, error);

@@ -82,6 +82,9 @@ void target_free(struct target *target);
 // process of another target moves to this one. A refusal names its cause and the remedy.
 struct target_process *target_add(struct target *target, pid_t pid, bool before_exec,
 				  GError **error);
+// A clone() that was under way during target_add() makes a thread that is not traced. This appends
+// those to `threads`. None is left once it finds none while all the others are held.
+bool target_add_latecomers(struct target_process *process, GError **error);
 struct target_process *target_find(const struct target *target, pid_t pid);
 // Of struct target_process. Changes in target_poll().
 const GPtrArray *target_processes(const struct target *target);

@@ -1,7 +1,10 @@
 """Stops, attaches and wild writes that come at the worst moment harm neither program nor keeper."""
+from pathlib import Path
+
 import pytest
 
-from harness import compile_program
+from harness import compile_program, procfs, wait_for
+from puppetry import start_puppet
 
 
 @pytest.mark.parametrize("scenario", [
@@ -19,3 +22,47 @@ def test_wild_write_over_a_rings_positions(rv, options):
     result = rv("run", "--snapshot-size=64k", *options, "--",
                 compile_program("breakers/intruders.c"), "scribbles_on_ring", status=7)
     assert "the program may have written to its rings" in result.stderr
+
+
+def attach_to_intruder(rv, scenario):
+    process = rv.start_command(compile_program("breakers/intruders.c"), scenario)
+    wait_for(lambda: process.stdout or not process.alive(), "the program to be ready")
+    if not process.alive() and process.wait(None).status == 77:
+        pytest.skip("this needs userfaultfd in system calls, and descriptors of threads")
+    tracer = rv.attach(process.pid, "--snapshot-size=64k")
+    process.send("\n")
+    assert process.wait().stdout == "ready\ndone\n"
+    return tracer.wait(None)
+
+
+def test_attach_in_the_middle_of_a_threads_birth(rv):
+    attach_to_intruder(rv, "starts_a_thread_slowly")
+    assert rv.trace().parents("leaf")["work"] >= 2
+
+
+def test_attach_to_a_process_that_shares_its_memory(rv):
+    assert "shares its memory" in attach_to_intruder(rv, "shares_memory_with_a_child").stderr
+
+
+def test_stack_of_a_thread_that_sleeps_in_a_function_with_no_frame(rv):
+    process = rv.start_command(compile_program("planted.c"), "deadlock")
+
+    def in_futex(tid):
+        return Path(f"/proc/{tid}/syscall").read_text().startswith("202 ")
+
+    wait_for(lambda: sum(map(in_futex, procfs.threads(process.pid))) == 2, "the deadlock")
+    rv("attach", process.pid, "--duration", "0")
+    assert all("unfinished" in span.args for span in rv.trace().spans)
+    assert "unfinished" in rv.trace().named("lookup")[0].args
+
+
+def test_ring_that_wraps_between_snapshots_is_no_loss(rv):
+    program = start_puppet(rv)
+    tracer = rv.attach(program.pid, "--trigger", "submit", "--budget=none", "--multi-snapshot",
+                       "--max-snapshots", 2, "--snapshot-size", "64k")
+    for count in 1, 2:
+        program.do("quick 50000", "submit 1")
+        tracer.wait_stderr(r"^\[ Snapshot taken", count)
+    tracer.wait()
+    report = rv.report()
+    assert report["lost_events"] == 0 and "lost calls" in [gap["kind"] for gap in report["gaps"]]

@@ -30,7 +30,7 @@ struct engine {
 	uint64_t forgotten_lanes; // Ended ones that there was no room to keep.
 	uint32_t next_serial;
 	json_t *dropped; // {name, module, reason, time_ns} for each function that lost its probes.
-	GHashTable *said; // The keys of engine_notice().
+	GHashTable *said; // The keys of engine_notice(), and one for each of `dropped`.
 	bool polling, releasing;
 };
 
@@ -50,6 +50,7 @@ struct space {
 	struct arena *arena;
 	uint64_t scratch; // A ring header that is safe to write; after a fork, the parent's.
 	uint64_t most_ring_bytes;
+	const GArray *maps; // Only while the threads that it was found with first halt.
 	char name[16];
 	bool changing; // Modules are being patched or restored. In a fork: the parent's were.
 	bool in_loader; // Its only thread waits in the loader's probe.

@@ -172,7 +172,7 @@ void setup_fork(struct lane *lane)
 void setup_thread(struct lane *lane)
 {
 	struct space *space = lane->space;
-	lane_find_stack(lane, NULL);
+	lane_find_stack(lane, space->maps);
 	if (!space->arena) {
 		lane->has_gs = true;
 		return;
@@ -200,10 +200,26 @@ void setup_thread(struct lane *lane)
 		start(lane, lane->inherits_frames);
 }
 
+// A thread that we do not know of would get no ring, and fault in its first probe.
+static bool hold_every_thread(struct space *space, GError **error)
+{
+	for (;;) {
+		if (!space_hold(space, error))
+			return false;
+		struct target_process *process = space_process(space);
+		size_t known = process->threads->len;
+		bool added = target_add_latecomers(process, error);
+		for (size_t i = known; i < process->threads->len; i++)
+			lane_read_name(lane_new(space, process->threads->pdata[i]));
+		if (!added || known == process->threads->len)
+			return added;
+	}
+}
+
 static bool check_threads(struct space *space, GError **error)
 {
 	g_autoptr(GArray) maps = space_maps(space, error);
-	if (!maps || !space_hold(space, error))
+	if (!maps || !hold_every_thread(space, error))
 		return false;
 	bool uses_gs = false;
 	for (size_t i = 0; i < space->lanes->len; i++) {
@@ -214,6 +230,9 @@ static bool check_threads(struct space *space, GError **error)
 			   !restore_owns_gs(maps, registers.gs_base);
 	}
 	space_resume(space);
+	if (space->lanes->len && proc_shares_memory(space_process(space)->pid))
+		return fail_with(error, ERROR_UNSUPPORTED,
+				 "%s shares its memory with another process", space->name);
 	return !uses_gs || fail_with(error, ERROR_UNSUPPORTED,
 				     "%s uses the GS register, which probes need", space->name);
 }
@@ -273,7 +292,12 @@ static bool attach(struct space *space, GError **error)
 	space->changing = true;
 	if (!add_arena(space, NULL, error))
 		return false;
-	if (!await_lanes(space, lacks_gs))
+	// In a recording of stacks alone, this is the first look at where they are.
+	g_autoptr(GArray) maps = space->arena ? NULL : space_maps(space, NULL);
+	space->maps = maps;
+	bool stopped = await_lanes(space, lacks_gs);
+	space->maps = NULL;
+	if (!stopped)
 		return fail_with(error, ERROR_FAILED,
 				 "a thread of %s does not stop; try again when it runs",
 				 space->name);

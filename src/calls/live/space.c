@@ -56,9 +56,18 @@ struct patch *space_patch_at(const struct space *space, uint64_t address)
 	return found;
 }
 
+static void let_run(struct space *space, uint64_t duration_ns)
+{
+	engine_poll(space->engine, 0);
+	uint64_t until = clock_now_ns() + duration_ns;
+	for (uint64_t now; space_is_running(space) && (now = clock_now_ns()) < until;)
+		engine_poll(space->engine, until - now);
+}
+
 bool space_hold(struct space *space, GError **error)
 {
-	// A thread in an uninterruptible wait stops late. The others go on between the tries.
+	// A thread in an uninterruptible wait stops late. The others go on between the tries,
+	// as it may be waiting for one of them.
 	for (uint64_t timeout = 20 * NS_PER_MS; timeout < 4 * NS_PER_S; timeout *= 2) {
 		if (!check_alive(space, error))
 			return false;
@@ -67,7 +76,7 @@ bool space_hold(struct space *space, GError **error)
 			g_ptr_array_add(threads, ((struct lane *)space->lanes->pdata[i])->thread);
 		if (target_hold(threads, timeout))
 			return true;
-		engine_poll(space->engine, 0);
+		let_run(space, timeout / 2);
 	}
 	return fail_with(
 		error, ERROR_FAILED,
@@ -83,10 +92,7 @@ bool space_is_running(const struct space *space)
 
 void space_resume(struct space *space)
 {
-	engine_poll(space->engine, 0);
-	uint64_t until = clock_now_ns() + 500 * NS_PER_US;
-	for (uint64_t now; space_is_running(space) && (now = clock_now_ns()) < until;)
-		engine_poll(space->engine, until - now);
+	let_run(space, 500 * NS_PER_US);
 }
 
 static struct target_thread *find_usable(const struct space *space, pid_t preferred)

@@ -6,6 +6,8 @@ if(REARVIEW_SANITIZE)
 	set(sanitizers -fsanitize=address,undefined,fuzzer-no-link -fno-sanitize-recover=all)
 	target_compile_options(core PUBLIC ${sanitizers} -fno-omit-frame-pointer)
 	target_link_options(core PUBLIC ${sanitizers})
+	# It reads its own debug information, of which line tables alone are too little.
+	set_source_files_properties(tests/unit/test_module.c PROPERTIES COMPILE_OPTIONS -g)
 endif()
 
 if(BUILD_TESTING)

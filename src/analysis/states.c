@@ -435,6 +435,8 @@ static G_GNUC_NO_INLINE void take_loss(struct states *states, const struct event
 __attribute__((flatten)) void states_feed(struct states *states, const struct event *events,
 					  size_t count)
 {
+	if (!count)
+		return;
 	for (const struct event *event = events; event < events + count; event++) {
 		if (event->kind == EVENT_SWITCH && event->cpu != NO_CPU) {
 			states->now_ns = MAX(states->now_ns, event->time_ns);

@@ -188,6 +188,9 @@ static void compare_with_backtrace(int number)
 	getcontext(&here);
 	struct unwind_registers registers = unwind_registers_at(here.uc_mcontext.gregs[REG_RIP],
 								here.uc_mcontext.gregs[REG_RSP]);
+	// Unoptimised, this function finds its frame by the frame pointer.
+	registers.value[DWARF_RBP] = here.uc_mcontext.gregs[REG_RBP];
+	registers.known |= 1U << DWARF_RBP;
 	struct unwind_target target = { .module_at = own_module_at, .read = read_own };
 	struct unwind_frame frames[64];
 	bool complete;

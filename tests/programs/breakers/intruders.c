@@ -47,9 +47,10 @@ static int work(void *data)
 	return 0;
 }
 
-static char *new_stack(void)
+static char *spare_stack(void)
 {
-	return (char *)malloc(STACK_BYTES) + STACK_BYTES;
+	static _Alignas(16) char stack[STACK_BYTES];
+	return stack + sizeof(stack);
 }
 
 // Says that it is ready, and after a line of input sees that work() still goes on.
@@ -66,7 +67,7 @@ SCENARIO(shares_memory_with_a_child)
 {
 	static struct shared shared;
 	int status;
-	CHECK(clone(work, new_stack(), CLONE_VM | SIGCHLD, &shared) > 0);
+	CHECK(clone(work, spare_stack(), CLONE_VM | SIGCHLD, &shared) > 0);
 	supervise(&shared);
 	CHECK(wait(&status) > 0 && status == 0);
 }
@@ -86,7 +87,7 @@ static struct shared late;
 // it lists it.
 static void *start_slowly(void *page)
 {
-	if (clone(work, new_stack(),
+	if (clone(work, spare_stack(),
 		  CLONE_VM | CLONE_FILES | CLONE_THREAD | CLONE_SIGHAND | CLONE_PIDFD, &late,
 		  page) < 0)
 		exit(SKIPPED);

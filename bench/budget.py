@@ -40,7 +40,8 @@ def attached(bench: Bench, pid: int, measure: Callable[[], float]) -> float:
 
 def pair(bench: Bench, pid: int, measure: Callable[[], float]) -> tuple[float, float]:
     """The medians, attached and not, of windows that take turns."""
-    ours, plain = interleave(max(3, bench.scaled(7)), lambda: attached(bench, pid, measure), measure)
+    rounds = max(3, bench.scaled(7))
+    ours, plain = interleave(rounds, lambda: attached(bench, pid, measure), measure)
     return median(ours), median(plain)
 
 
@@ -129,7 +130,8 @@ def redis_latency(bench: Bench, server: Process, port: int) -> Iterator[Figure]:
         pauses["detach"].append(take()[1])
         tracer.wait(None)
     for step, longest in pauses.items():
-        yield Figure(f"redis, slowest request during {step}", median(longest) / 1e3, "ms", at_most=5)
+        yield Figure(f"redis, slowest request during {step}", median(longest) / 1e3, "ms",
+                     at_most=5)
     yield Figure("rearview's share of a core, watching redis", median(shares), "%", at_most=5)
     pinger.close()
 

@@ -12,8 +12,9 @@ from puppetry import Puppet, puppet, script, start_puppet
 
 Line = namedtuple("Line", "kind tid time_ns stack depth name took")
 NUMBER = r"\d{1,3}(?:'\d{3})*"
-FORMAT = re.compile(rf"(FUN|RET) +(\d+) (?=[ \d']{{13}}) *({NUMBER}) ([ \d']{{9,}}?) ((?:  )*)&(.*?)"
-                    rf"(?: \(((?:at least |at most |about )?{NUMBER}) ns\))?")
+FORMAT = re.compile(
+    rf"(FUN|RET) +(\d+) (?=[ \d']{{13}}) *({NUMBER}) ([ \d']{{9,}}?) ((?:  )*)&(.*?)"
+    rf"(?: \(((?:at least |at most |about )?{NUMBER}) ns\))?")
 
 
 def parse(text):

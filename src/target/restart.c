@@ -1,12 +1,10 @@
 #include "target/restart.h"
 
 #include <errno.h>
-#include <stdlib.h>
 #include <sys/syscall.h>
 #include <time.h>
 
 #include "base/clock.h"
-#include "base/io.h"
 #include "target/stop.h"
 #include "target/target.h"
 
@@ -70,13 +68,6 @@ static uint64_t deadline_of(const struct target_thread *thread, const struct wai
 	    time.tv_sec < INT32_MAX)
 		return clock_now_ns() + time.tv_sec * NS_PER_S + time.tv_nsec;
 	return 0;
-}
-
-bool restart_may_be_needed(const struct target_thread *thread)
-{
-	// The number of the call comes first, or else "running".
-	g_autofree char *text = file_text("/proc/%d/syscall", thread->tid);
-	return !text || !g_ascii_isdigit(*text) || find_wait_call(strtoull(text, NULL, 10));
 }
 
 void restart_hide_interruption(struct target_thread *thread)

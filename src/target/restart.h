@@ -18,8 +18,6 @@ struct restart {
 	bool waiting;
 };
 
-// For a thread that is not stopped: false if it sleeps in a call that restarts by itself.
-bool restart_may_be_needed(const struct target_thread *thread);
 // At a halt or a signal: hides the interruption, unless a handler is about to run.
 void restart_hide_interruption(struct target_thread *thread);
 // At a system call stop. Returns whether the thread must halt before it goes on.

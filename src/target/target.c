@@ -12,6 +12,7 @@
 #include "target/table.h"
 
 #define PATIENCE_NS (2 * NS_PER_S)
+#define LEAVING_NS (100 * NS_PER_MS)
 
 // A child that halted before its parent announced it.
 struct early_child {
@@ -22,6 +23,7 @@ struct early_child {
 // Shared by all targets, as the waits are.
 static GArray *early_children;
 static GHashTable *dying; // Past their exit stop. A parent hears of the death once we take it.
+static GQueue first_to_leave; // Of thread ids.
 static uint64_t restart_due_ns = UINT64_MAX;
 
 struct target *target_new(struct target_client *client, GError **error)
@@ -103,6 +105,9 @@ bool target_hold(const GPtrArray *threads, uint64_t timeout_ns)
 	return true;
 }
 
+// An ignored signal is queued as long as the thread that it is sent to is traced, and it would
+// interrupt a thread that has already been let go. So all stop, and those that children and other
+// processes send signals to go first.
 void target_detach(struct target_process *process)
 {
 	process->leaving = true;
@@ -110,7 +115,13 @@ void target_detach(struct target_process *process)
 		struct target_thread *thread = process->threads->pdata[i];
 		if (stop_peek(thread->tid).kind == STOP_NONE)
 			target_interrupt(thread);
+		if (process->threads->len > 1 && thread->has_forked)
+			g_queue_push_head(&first_to_leave, GINT_TO_POINTER(thread->tid));
+		else if (process->threads->len > 1 && thread->tid == process->pid)
+			g_queue_push_tail(&first_to_leave, GINT_TO_POINTER(thread->tid));
 	}
+	if (process->threads->len > 1)
+		target_hold(process->threads, LEAVING_NS);
 }
 
 // Goes on to a halt, before any instruction runs.
@@ -215,6 +226,7 @@ static void on_clone(struct target_thread *parent, struct stop stop)
 	if (early || stop_peek(tid).kind != STOP_DEAD) {
 		struct target_process *process = parent->process;
 		if (!(args.flags & CLONE_THREAD)) {
+			parent->has_forked = true;
 			process = table_add_process(process->target, tid);
 			process->leaving = parent->process->leaving;
 			process->vdso_end = parent->process->vdso_end;
@@ -269,7 +281,7 @@ static void on_exit_stop(struct target_thread *thread)
 
 // A traced process is sent SIGCHLD even if it ignores it. The kernel wakes one thread for it, but
 // another that we resume may take it first, and then the woken one fails with an EINTR that no
-// stop shows. So any that could must be on its way to a halt.
+// stop shows. So every thread must be on its way to a halt.
 static void prepare_parent(pid_t child)
 {
 	struct proc_status status;
@@ -279,11 +291,8 @@ static void prepare_parent(pid_t child)
 	if (!parent || parent->threads->len < 2 || !proc_status_read(parent->pid, &status) ||
 	    proc_status_catches(&status, SIGCHLD))
 		return;
-	for (size_t i = 0; i < parent->threads->len; i++) {
-		struct target_thread *thread = parent->threads->pdata[i];
-		if (restart_may_be_needed(thread) && stop_peek(thread->tid).kind == STOP_NONE)
-			target_interrupt(thread);
-	}
+	for (size_t i = 0; i < parent->threads->len; i++)
+		target_interrupt(parent->threads->pdata[i]);
 }
 
 static void on_death(pid_t tid, struct target_thread *thread)
@@ -385,6 +394,18 @@ static void release_orphans(uint64_t now)
 	}
 }
 
+static void let_first_ones_go(void)
+{
+	while (first_to_leave.length) {
+		pid_t tid = GPOINTER_TO_INT(g_queue_pop_head(&first_to_leave));
+		uint64_t deadline = clock_now_ns() + LEAVING_NS;
+		const struct target_thread *thread;
+		while ((thread = table_find_thread(tid)) && thread->process->leaving &&
+		       !thread->vfork_child && clock_now_ns() < deadline)
+			act_on(stop_await(tid, deadline));
+	}
+}
+
 void target_poll(struct target *target)
 {
 	// Bounded, so that a storm of signals leaves time for other work.
@@ -392,6 +413,7 @@ void target_poll(struct target *target)
 		MOST_STOPS = 4096
 	};
 	stop_sleep(0);
+	let_first_ones_go();
 	for (int i = 0; i < MOST_STOPS; i++) {
 		struct stop stop = stop_peek(0);
 		if (stop.kind == STOP_NONE) {

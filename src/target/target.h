@@ -40,7 +40,7 @@ struct target_thread {
 	struct transfer transfer; // For transfer_see_through().
 
 	// Private.
-	bool halt_wanted;
+	bool halt_wanted, has_forked;
 	pid_t vfork_child; // While it waits for that to run exec or end.
 	struct restart restart;
 };

@@ -382,6 +382,7 @@ def test_an_empty_trace_and_a_server_that_has_gone(rv, page):
     assert table(page, "Functions") == [] and "No calls" in page.each("#panel")[0]
     viewer.process.interrupt()
     assert flame(page) == [] and "stopped serving" in page.each("#panel")[0]
+    page.reset()  # Or it would go on asking.
     assert all("ERR_CONNECTION_REFUSED" in problem for problem in page("problems"))
 
 

@@ -19,6 +19,7 @@ def delays(bench: Bench, command: list[str]) -> tuple[float, float]:
     env = {"XDG_CACHE_HOME": str(cache), "NODE_EXTRA_CA_CERTS": ""}
 
     def start(*prefix: str | Path) -> float:
+        time.sleep(0.3)  # The kernel is still removing the last run's tracepoints.
         before = time.time()
         result = bench.command(*prefix, program, *command[1:], env=env)
         return float(result.stdout) - before

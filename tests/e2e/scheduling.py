@@ -26,6 +26,7 @@ def wakeups_between(report: Any, waker: int, woken: int) -> int:
 
 
 def assert_run_time_agrees(row: Any, account: Account) -> None:
-    """The kernel leaves out time that a hypervisor stole, so the trace may have more."""
-    assert row["run_ns"] + row["unknown_ns"] > 0.95 * account.cpu_ns
+    """The kernel leaves out time that a hypervisor stole, so the trace may have more. It also
+    charges each switch itself, a few microseconds in a VM, which lie outside the records."""
+    assert row["run_ns"] + row["unknown_ns"] > 0.95 * account.cpu_ns - 5000 * account.switches
     assert 0.5 * account.cpu_ns < row["run_ns"] < 1.3 * account.cpu_ns + 10 * MS

@@ -293,8 +293,9 @@ def test_top_functions_agree_with_perf_report(rv, name):
     ours = flat(rv("profile", "-F", 4999, perf, "record", "-q", "-N", "-F", 5003, "--no-bpf-event",
                    "-o", "perf.data", "--", *command).stdout)
     report = rv.command(perf, "report", "-i", "perf.data", "--stdio", "-n", "--sort", "sym").stdout
-    theirs = {row[2]: int(row[1])
-              for row in re.finditer(r"^ *\S+% +(\d+) +\[\.\] ((?!0x)[^\s@]+) *$", report, re.M)}
+    theirs = {}
+    for row in re.finditer(r"^ *\S+% +(\d+) +\[\.\] ((?!0x)[^\s@]+) *$", report, re.M):
+        theirs[row[2]] = theirs.get(row[2], 0) + int(row[1])  # A name may have several rows.
     top = [symbol for symbol in theirs if not symbol.startswith("__")][:10]
     assert len(top) == 10
     for symbol in top:

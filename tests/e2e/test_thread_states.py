@@ -52,7 +52,7 @@ def test_states_agree_with_the_kernels_accounting(anyone, mode):
     report = states_report(anyone, partial=anyone.partial)
     rows = by_tid(report)
     assert set(rows) == {account.tid for account in threads.values()}
-    assert report["lost_events"] == 0
+    assert report["scheduler"]["lost_events"] == 0
     for name in "ping", "pong":
         row = rows[threads[name].tid]
         assert (row["name"], row["pid"]) == (name, threads["main"].tid)

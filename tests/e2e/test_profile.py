@@ -296,7 +296,9 @@ def test_top_functions_agree_with_perf_report(rv, name):
     theirs = {}
     for row in re.finditer(r"^ *\S+% +(\d+) +\[\.\] ((?!0x)[^\s@]+) *$", report, re.M):
         theirs[row[2]] = theirs.get(row[2], 0) + int(row[1])  # A name may have several rows.
-    top = [symbol for symbol in theirs if not symbol.startswith("__")][:10]
+    # Our profile includes perf's own use of libc.
+    in_libc = r"__|_int_|malloc|c?free|realloc|calloc|unlink_chunk"
+    top = [symbol for symbol in theirs if not re.match(in_libc, symbol)][:10]
     assert len(top) == 10
     for symbol in top:
         assert ours[symbol] == pytest.approx(theirs[symbol], abs=6 * theirs[symbol] ** 0.5 + 5)

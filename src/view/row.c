@@ -2,17 +2,12 @@
 // top and stops at any node that fits in a pixel, so it reads memory in order and never searches.
 #include "view/row.h"
 
-#include <sys/mman.h>
+#include "base/pages.h"
 
 enum {
 	LEAF_SPANS = 16,
 	BRANCH_NODES = 4,
 	MAX_LEVELS = 16, // Enough for ROW_MAX_SPANS.
-	// From this size on an array has a mapping of its own, which grows without a copy and
-	// takes memory only as it fills.
-	MAPPED_BYTES = 256 << 10,
-	// From this size on, the half-used huge page at the end is a small price for fewer faults.
-	HUGE_BYTES = 16 << 20,
 };
 
 struct node {
@@ -31,48 +26,21 @@ struct row_tree {
 	size_t bytes;
 };
 
-static void array_free(void *array, size_t bytes)
-{
-	if (bytes >= MAPPED_BYTES)
-		munmap(array, bytes);
-	else
-		g_free(array);
-}
-
-static void *array_grow(void *array, size_t old_bytes, size_t bytes)
-{
-	if (bytes < MAPPED_BYTES)
-		return g_realloc(array, bytes);
-	bool mapped = old_bytes >= MAPPED_BYTES;
-	void *grown = mapped ? mremap(array, old_bytes, bytes, MREMAP_MAYMOVE) :
-			       mmap(NULL, bytes, PROT_READ | PROT_WRITE,
-				    MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-	if (grown == MAP_FAILED)
-		g_error("out of memory for %zu bytes of the trace's index", bytes);
-	if (bytes >= HUGE_BYTES)
-		madvise(grown, bytes, MADV_HUGEPAGE);
-	if (!mapped && array) {
-		memcpy(grown, array, old_bytes);
-		g_free(array);
-	}
-	return grown;
-}
-
 void row_grow(struct row *row)
 {
 	size_t capacity = MIN(MAX((size_t)row->capacity * 2, 1), ROW_MAX_SPANS);
-	row->spans = array_grow(row->spans, row->capacity * sizeof(struct span),
+	row->spans = pages_grow(row->spans, row->capacity * sizeof(struct span),
 				capacity * sizeof(struct span));
 	row->capacity = capacity;
 }
 
 void row_clear(struct row *row)
 {
-	array_free(row->spans, row->capacity * sizeof(struct span));
+	pages_free(row->spans, row->capacity * sizeof(struct span));
 	if (row->long_ends)
 		g_array_unref(row->long_ends);
 	if (row->tree)
-		array_free(row->tree->nodes[0], row->tree->bytes);
+		pages_free(row->tree->nodes[0], row->tree->bytes);
 	g_free(row->tree);
 	*row = (struct row){ .kind = row->kind };
 }
@@ -155,7 +123,7 @@ void row_seal(struct row *row)
 		count = (count + BRANCH_NODES - 1) / BRANCH_NODES;
 	} while (count > 1);
 
-	struct node *next = tree->nodes[0] = array_grow(NULL, 0, tree->bytes);
+	struct node *next = tree->nodes[0] = pages_grow(NULL, 0, tree->bytes);
 	for (size_t i = 0; i < tree->counts[0]; i++)
 		*next++ = sum_spans(row, i * LEAF_SPANS);
 	for (unsigned level = 1; level < tree->levels; level++) {

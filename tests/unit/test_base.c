@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/cursor.h"
+#include "base/pages.h"
 #include "base/units.h"
 
 static void durations_parse(void **state)
@@ -80,6 +81,22 @@ static void ticks_convert_on_both_sides_of_the_base(void **state)
 	assert_int_equal(clock_scale_ns(&scale, 0), 4500);
 }
 
+static void growing_pages_keep_their_contents(void **state)
+{
+	uint32_t *numbers = NULL;
+	size_t count = 0;
+	for (size_t room = 1000; room < 10000000; room *= 3) {
+		numbers = pages_grow(numbers, count * sizeof(*numbers), room * sizeof(*numbers));
+		for (; count < room; count++)
+			numbers[count] = count;
+	}
+	size_t kept = 0;
+	while (kept < count && numbers[kept] == kept)
+		kept++;
+	assert_int_equal(kept, count);
+	pages_free(numbers, count * sizeof(*numbers));
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -90,6 +107,7 @@ int main(void)
 		cmocka_unit_test(text_is_escaped),
 		cmocka_unit_test(near_names_are_suggested),
 		cmocka_unit_test(ticks_convert_on_both_sides_of_the_base),
+		cmocka_unit_test(growing_pages_keep_their_contents),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

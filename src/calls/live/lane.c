@@ -1,10 +1,10 @@
 #include "calls/live/lane.h"
 
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/resource.h>
 
 #include "base/io.h"
+#include "base/pages.h"
 #include "calls/live/space.h"
 #include "calls/live/watching.h"
 
@@ -244,20 +244,6 @@ static uint64_t oldest_intact(const struct lane *lane, uint64_t position)
 	return position + UNPUBLISHED_BYTES - MIN(position + UNPUBLISHED_BYTES, lane->ring_bytes);
 }
 
-// Faulting in small pages would take longer than a busy ring lasts.
-static void *allocate_history(size_t size)
-{
-	enum {
-		HUGE_PAGE_BYTES = 2 << 20
-	};
-	if (size < HUGE_PAGE_BYTES)
-		return g_aligned_alloc(1, size, sizeof(struct ring_slot));
-	size += -size % HUGE_PAGE_BYTES;
-	void *memory = g_aligned_alloc(1, size, HUGE_PAGE_BYTES);
-	madvise(memory, size, MADV_HUGEPAGE);
-	return memory;
-}
-
 void lane_drop_history(struct lane *lane)
 {
 	g_clear_pointer(&lane->history.bytes, g_bytes_unref);
@@ -278,7 +264,8 @@ void lane_copy_history(struct lane *lane)
 	if (first >= end)
 		return;
 	// Oldest first, ahead of the thread. What it overtakes is given up.
-	char *copy = allocate_history(end - first);
+	size_t room = end - first;
+	char *copy = pages_new(room);
 	for (uint64_t at = first; at < end;) {
 		uint64_t size =
 			MIN(MIN(end - at, STEP_BYTES), lane->ring_bytes - at % lane->ring_bytes);
@@ -290,7 +277,7 @@ void lane_copy_history(struct lane *lane)
 		else
 			at += size;
 	}
-	history->bytes = g_bytes_new_with_free_func(copy, end - first, g_aligned_free, copy);
+	history->bytes = pages_to_bytes(copy, room, end - first);
 	history->slots = (struct ring_slot *)copy;
 	history->count = (end - first) / sizeof(struct ring_slot);
 	history->position = first;

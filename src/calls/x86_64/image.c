@@ -1,10 +1,8 @@
-#include <sys/mman.h>
-
+#include "base/pages.h"
 #include "calls/x86_64/probe.h"
 #include "calls/x86_64/trampoline.h"
 
 enum {
-	HUGE_PAGE_BYTES = 2 << 20,
 	PREFETCH_WINDOWS = 16,
 	PREFIX_CS = 0x2e, // Means nothing in 64-bit code.
 };
@@ -113,17 +111,6 @@ static bool reaches(const struct image *image, size_t size)
 	return MAX(text + image->plan->text.size, area + size) - MIN(text, area) <= INT32_MAX;
 }
 
-// With small pages, faults take a third of the time that a large image does.
-static uint8_t *allocate_code(size_t size)
-{
-	uint8_t *bytes = g_malloc(size);
-	size_t skipped = -(uintptr_t)bytes % HUGE_PAGE_BYTES;
-	if (size > skipped + 2 * HUGE_PAGE_BYTES)
-		madvise(bytes + skipped, (size - skipped) / HUGE_PAGE_BYTES * HUGE_PAGE_BYTES,
-			MADV_HUGEPAGE);
-	return bytes;
-}
-
 struct image *image_new(const struct plan *plan, const struct image_options *options, uint64_t area,
 			GError **error)
 {
@@ -138,9 +125,9 @@ struct image *image_new(const struct plan *plan, const struct image_options *opt
 	if (!bound)
 		return g_steal_pointer(&image);
 	if (reaches(image, bound)) {
-		image->code.bytes = allocate_code(bound);
+		image->code_room = bound;
+		image->code.bytes = pages_new(bound);
 		emit_trampolines(image);
-
 		if (!image->code.out_of_reach)
 			return g_steal_pointer(&image);
 	}
@@ -156,7 +143,7 @@ void image_free(struct image *image)
 		return;
 	g_free((void *)image->options.selection);
 	g_free((void *)image->options.points);
-	g_free(image->code.bytes);
+	pages_free(image->code.bytes, image->code_room);
 	g_free(image->starts);
 	g_free(image->patched);
 	g_free(image);

@@ -10,6 +10,7 @@ struct image {
 	struct image_options options; // Owns what it points to. The selection is never NULL.
 	uint64_t text_address;
 	struct code code; // The shared routines, then the trampolines in the order of the windows.
+	size_t code_room;
 	uint32_t *starts; // For each window and one more: where its trampoline would begin.
 	bool *patched; // For each function: whether its windows are in use.
 };

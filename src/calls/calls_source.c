@@ -15,11 +15,10 @@
 #include "symbols/unwind.h"
 #include "target/proc.h"
 
-// Probes cannot wake the keeper, so it looks: often while a loader or a lossless ring is busy.
-#define LOADING_POLL_NS (100 * NS_PER_US)
+// Only the loader's probe wakes the keeper. At watch rings and lossless ones it has to look.
 #define DRAINING_POLL_NS (400 * NS_PER_US)
-#define IDLE_POLL_NS (2 * NS_PER_MS)
-#define BUSY_FOR_NS (3 * NS_PER_MS)
+#define WATCHING_POLL_NS (2 * NS_PER_MS)
+#define IDLE_POLL_NS (250 * NS_PER_MS)
 #define POLL_NS_A_LANE (2 * NS_PER_US)
 
 extern const struct source_type calls_source;
@@ -28,8 +27,6 @@ struct calls {
 	struct source source;
 	struct engine engine;
 	struct drain *drain;
-	uint64_t busy_until_ns;
-	uint32_t seen_serial;
 };
 
 static struct space *space_at(const struct engine *engine, size_t index)
@@ -68,6 +65,7 @@ static void calls_release(struct source *source)
 	g_ptr_array_unref(engine->spaces);
 	g_queue_clear_full(&engine->ended_lanes, (GDestroyNotify)lane_free);
 	pool_free(engine->pool);
+	lookout_free(engine->lookout);
 	unwinder_free(engine->unwinder);
 	catalog_free(engine->catalog);
 	json_decref(engine->dropped);
@@ -99,7 +97,8 @@ static struct source *calls_create(const struct source_options *options, struct 
 		calls_release(&calls->source);
 		return NULL;
 	}
-	engine->pool = pool_new(options);
+	engine->lookout = lookout_new();
+	engine->pool = pool_new(options, engine->lookout);
 	calls->source = (struct source){ &calls_source, target_fd(engine->target), 0, false };
 
 	g_autofree char *clock =
@@ -159,12 +158,12 @@ static bool calls_add_process(struct source *source, pid_t pid, bool before_exec
 // Returns whether a thread was waiting in the loader's probe.
 static bool serve_loader(struct space *space)
 {
-	uint64_t since_ticks = clock_ticks();
 	for (size_t i = 0; i < space->lanes->len; i++) {
 		const struct lane *asking = space->lanes->pdata[i];
 		struct ring *ring = asking->ring; // Lasts as long as the space.
 		if (!ring || !__atomic_load_n(&ring->header->request, __ATOMIC_ACQUIRE))
 			continue;
+		uint64_t since_ticks = ring->header->request_ticks;
 		space->in_loader = space->lanes->len == 1;
 		if (space->state == SPACE_LIVE)
 			setup_modules(space, asking->about.tid);
@@ -178,14 +177,15 @@ static bool serve_loader(struct space *space)
 	return false;
 }
 
-static uint64_t tend_space(struct calls *calls, struct space *space, uint64_t now)
+// Returns when it next needs tending.
+static uint64_t tend_space(struct space *space, uint64_t now)
 {
-	struct engine *engine = &calls->engine;
+	struct engine *engine = space->engine;
 	g_autoptr(GError) error = NULL;
 	if (space->state == SPACE_FOUND && space->lanes->len && !setup_found(space, &error))
 		source_notice(engine->host, "a child is not recorded: %s", error->message);
 	if (serve_loader(space))
-		calls->busy_until_ns = clock_now_ns() + BUSY_FOR_NS;
+		return now; // Another thread may be waiting too.
 	if (engine->options->budget > 0 && space->arena && space->state == SPACE_LIVE &&
 	    space->lanes->len)
 		return budget_enforce(space, now);
@@ -199,7 +199,7 @@ static bool calls_poll(struct source *source, GError **error)
 	engine_poll(engine, 0);
 	uint64_t now = clock_now_ns(), due = UINT64_MAX;
 	for (size_t i = 0; i < engine->spaces->len; i++) {
-		uint64_t its = tend_space(calls, space_at(engine, i), now);
+		uint64_t its = tend_space(space_at(engine, i), now);
 		due = MIN(due, its);
 	}
 	free_empty_spaces(engine);
@@ -210,20 +210,17 @@ static bool calls_poll(struct source *source, GError **error)
 		for (size_t j = 0; j < space->lanes->len; j++)
 			watching_read(space->lanes->pdata[j]);
 		lane_count += space->lanes->len;
+		if (space->state == SPACE_FOUND)
+			due = now;
 	}
 	bool busy = false;
 	if (calls->drain && !drain_step(calls->drain, &busy, error))
 		return false;
-	now = clock_now_ns();
-	// A new program soon loads its libraries.
-	if (calls->seen_serial != engine->next_serial)
-		calls->busy_until_ns = now + BUSY_FOR_NS;
-	calls->seen_serial = engine->next_serial;
-	uint64_t interval = now < calls->busy_until_ns ? LOADING_POLL_NS :
-			    busy		       ? DRAINING_POLL_NS :
-							 IDLE_POLL_NS;
-	source->poll_at_ns = MIN(MIN(due, target_due_ns(engine->target)),
-				 now + interval + lane_count * POLL_NS_A_LANE);
+	bool looks = calls->drain || catalog_has_watchers(engine->catalog);
+	uint64_t interval = busy ? DRAINING_POLL_NS : looks ? WATCHING_POLL_NS : IDLE_POLL_NS;
+	due = MIN(due, clock_now_ns() + interval + lane_count * POLL_NS_A_LANE);
+	source->poll_at_ns =
+		lookout_heard(engine->lookout) ? 0 : MIN(due, target_due_ns(engine->target));
 	source->finished = target_is_empty(engine->target);
 	return true;
 }

@@ -45,7 +45,9 @@ struct ring_header {
 	uint64_t position; // Bytes of slots ever written.
 	uint64_t watch_position;
 	uint32_t request; // A futex. The loader probe sets it to 1 and waits for 0.
-	uint8_t padding[44];
+	uint32_t bell; // A futex, which a probe changes and wakes to have the keeper look.
+	uint64_t request_ticks; // When the loader probe began to wait.
+	uint8_t padding[32];
 
 	// Written by rearview, and seldom.
 	uint64_t mask; // Bytes of slots, less one. With 0 only the first slot is used.

@@ -4,6 +4,7 @@
 #include <linux/sched.h>
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 #include "target/proc.h"
@@ -73,6 +74,11 @@ uint64_t target_due_ns(const struct target *target)
 		return 0;
 	return early_children->len ? MIN(restart_due_ns, clock_now_ns() + PATIENCE_NS) :
 				     restart_due_ns;
+}
+
+void target_wake(void)
+{
+	kill(getpid(), SIGCHLD);
 }
 
 void target_interrupt(struct target_thread *thread)

@@ -98,6 +98,9 @@ void target_poll(struct target *target);
 // Sleeps until there is a stop to act on, or for `timeout_ns`, and then polls.
 void target_wait(struct target *target, uint64_t timeout_ns);
 
+// Makes target_fd() readable. Any thread may call it.
+void target_wake(void);
+
 // Asks for a `halted` callback. A wait that this interrupts is restarted.
 void target_interrupt(struct target_thread *thread);
 

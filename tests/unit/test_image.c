@@ -216,8 +216,11 @@ static void test_loader_probe_waits(void **state)
 	specimen_patch(specimen, (struct image_options){ .loader_probe = true });
 	call_and_act(specimen, "_dl_debug_state", answer);
 	assert_int_equal(specimen->ring->request, 0);
+	uint64_t before_ticks = clock_ticks();
 	call_and_act(specimen, "_dl_debug_state", end_lease);
 	assert_int_equal(specimen->ring->request, 1);
+	assert_int_equal(specimen->ring->bell, 2);
+	assert_in_range(specimen->ring->request_ticks, before_ticks, clock_ticks());
 	assert_int_equal(specimen->ring->position, 0);
 }
 

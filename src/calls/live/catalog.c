@@ -186,6 +186,11 @@ const struct unit *catalog_function(struct catalog *catalog, uint32_t id, size_t
 	return NULL;
 }
 
+bool catalog_has_watchers(const struct catalog *catalog)
+{
+	return catalog->watchers->len;
+}
+
 struct watchers catalog_watchers(const struct catalog *catalog, uint32_t id)
 {
 	if (id >= catalog->watchers->len)

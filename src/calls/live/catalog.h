@@ -38,6 +38,7 @@ uint32_t catalog_id_limit(struct catalog *catalog);
 // NULL if the id is no function's.
 const struct unit *catalog_function(struct catalog *catalog, uint32_t id, size_t *index);
 
+bool catalog_has_watchers(const struct catalog *catalog);
 struct watchers catalog_watchers(const struct catalog *catalog, uint32_t id);
 
 // How many functions were selected, traced and left alone, and why, as the `coverage` note.

@@ -17,6 +17,7 @@ struct engine {
 	struct source_host *host;
 	struct target *target;
 	struct catalog *catalog;
+	struct lookout *lookout;
 	struct pool *pool;
 	struct unwinder *unwinder;
 	struct clock_pair first_pair;

@@ -1,8 +1,7 @@
-// What all rings of a recording share: the cap on their memory, and the lease that lets probes
-// wait. A thread renews the lease, so it holds while the keeper is busy and lapses if it dies.
+// The sizes of a recording's rings, under the cap on their memory.
 #pragma once
 
-#include "calls/ring.h"
+#include "calls/live/lookout.h"
 #include "source/source.h"
 
 enum {
@@ -52,10 +51,7 @@ static inline uint64_t ring_position(const struct ring *ring)
 	return ring_read_position(&ring->header->position, sizeof(struct ring_slot));
 }
 
-// Sets one of the header's futexes, and wakes the probe that waits on it.
-void ring_wake(uint32_t *futex, uint32_t value);
-
-struct pool *pool_new(const struct source_options *options);
+struct pool *pool_new(const struct source_options *options, struct lookout *lookout);
 void pool_free(struct pool *pool);
 
 // Lowers the cap, unless the user chose it, to what the process's cgroup can spare.
@@ -68,6 +64,6 @@ uint64_t pool_wanted_bytes(const struct pool *pool);
 // less, so that there is room for thousands. UNRECORDED_SHAPE if there is none.
 struct ring_shape pool_shape(const struct pool *pool, size_t count, uint64_t most_bytes);
 
-// The ring counts against the cap, and its lease is renewed, from the one call to the other.
+// The ring counts against the cap, and the lookout tends it, from the one call to the other.
 void pool_add(struct pool *pool, struct ring *ring);
 void pool_remove(struct pool *pool, struct ring *ring);

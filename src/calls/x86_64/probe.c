@@ -39,13 +39,19 @@
 	X(wait_for_room, ENTER_WAIT "1: mov %%gs:%c[drained], %%esi;"                           \
 				    "mov %%gs:%c[position], %%rax; cmp %%gs:%c[limit], %%rax;"  \
 				    "jb 2f; mov $%c[drained], %%edi;" WAIT_ONCE)                \
-	X(wait_for_keeper, ENTER_WAIT "movl $1, %%gs:%c[request];"                              \
-				      "1: mov %%gs:%c[request], %%esi; test %%esi, %%esi;"      \
-				      "jz 2f; mov $%c[request], %%edi;" WAIT_ONCE)
+	X(wait_for_keeper, ENTER_WAIT                                                           \
+	  "rdtsc; mov %%eax, %%gs:%c[request_ticks]; mov %%edx, %%gs:%c[request_ticks]+4;"      \
+	  "movl $1, %%gs:%c[request];" RING_BELL                                                \
+	  "1: mov %%gs:%c[request], %%esi; test %%esi, %%esi;"                                  \
+	  "jz 2f; mov $%c[request], %%edi;" WAIT_ONCE)
 
 // Leaves a struct timespec on top of the stack.
 #define ENTER_WAIT \
 	"push %%rcx; push %%rsi; push %%rdi; push %%r10; push %%r11; push $%c[step]; push $0;"
+
+#define RING_BELL                                                                    \
+	"addl $1, %%gs:%c[bell]; mov $%c[bell], %%edi; add %%gs:%c[address], %%rdi;" \
+	"mov $%c[wake], %%esi; mov $1, %%edx; mov $%c[futex], %%eax; syscall;"
 
 // Waits while the word at offset edi of the header is esi, and goes back to 1. Or returns, at 2.
 #define WAIT_ONCE                                                                    \
@@ -79,7 +85,8 @@ __attribute__((used, noinline)) static void assemble_fragments(void)
 		  [watch_offset] FIELD(watch_offset), [drained] FIELD(drained),
 		  [request] FIELD(request), [lease] FIELD(lease_ticks), [address] FIELD(address),
 		  [slots] "i"(RING_HEADER_BYTES), [step] "i"(WAIT_STEP_NS), [wait] "i"(FUTEX_WAIT),
-		  [futex] "i"(SYS_futex));
+		  [futex] "i"(SYS_futex), [wake] "i"(FUTEX_WAKE), [bell] FIELD(bell),
+		  [request_ticks] FIELD(request_ticks));
 }
 
 G_STATIC_ASSERT(sizeof(struct ring_slot) == 16 && offsetof(struct ring_slot, site) == 12);

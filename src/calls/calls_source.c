@@ -16,7 +16,7 @@
 #include "target/proc.h"
 
 // Only the loader's probe wakes the keeper. At watch rings and lossless ones it has to look.
-#define DRAINING_POLL_NS (400 * NS_PER_US)
+#define BUSY_POLL_NS (400 * NS_PER_US)
 #define WATCHING_POLL_NS (2 * NS_PER_MS)
 #define IDLE_POLL_NS (250 * NS_PER_MS)
 #define POLL_NS_A_LANE (2 * NS_PER_US)
@@ -115,10 +115,6 @@ static bool attach_process(struct engine *engine, pid_t pid, GError **error)
 {
 	if (target_find(engine->target, pid))
 		return true;
-	// A process that is not ours to read gets the better message from target_add().
-	struct suitability suitability;
-	if (suitability_check(engine, pid, &suitability, NULL))
-		modules_plan(engine, pid);
 	struct target_process *process = target_add(engine->target, pid, false, error);
 	if (!process)
 		return false;
@@ -146,13 +142,31 @@ static bool attach_process(struct engine *engine, pid_t pid, GError **error)
 	return true;
 }
 
+// Planning takes long, and once a process is traced, its signals and new threads wait for us.
+static void plan_family(struct engine *engine, pid_t pid)
+{
+	g_autoptr(GArray) family = proc_family(pid, engine->options->no_children);
+	for (size_t i = 0; i < family->len; i++) {
+		// A process that is not ours to read gets the better message from target_add().
+		struct suitability suitability;
+		bool suitable = suitability_check(engine, g_array_index(family, pid_t, i),
+						  &suitability, NULL);
+		if (suitable)
+			modules_plan(engine, g_array_index(family, pid_t, i));
+		if (i == 0 && (!suitable || suitability.is_debugger))
+			return;
+	}
+}
+
 static bool calls_add_process(struct source *source, pid_t pid, bool before_exec, GError **error)
 {
 	struct engine *engine = &((struct calls *)source)->engine;
 	pool_consider_cgroup(engine->pool, pid);
 	source->poll_at_ns = 0;
-	return before_exec ? target_add(engine->target, pid, true, error) != NULL :
-			     attach_process(engine, pid, error);
+	if (before_exec)
+		return target_add(engine->target, pid, true, error) != NULL;
+	plan_family(engine, pid);
+	return attach_process(engine, pid, error);
 }
 
 // Returns whether a thread was waiting in the loader's probe.
@@ -205,19 +219,22 @@ static bool calls_poll(struct source *source, GError **error)
 	free_empty_spaces(engine);
 
 	size_t lane_count = 0;
+	bool busy = false;
 	for (size_t i = 0; i < engine->spaces->len; i++) {
 		const struct space *space = space_at(engine, i);
 		for (size_t j = 0; j < space->lanes->len; j++)
-			watching_read(space->lanes->pdata[j]);
+			busy |= watching_read(space->lanes->pdata[j]);
 		lane_count += space->lanes->len;
 		if (space->state == SPACE_FOUND)
 			due = now;
 	}
-	bool busy = false;
-	if (calls->drain && !drain_step(calls->drain, &busy, error))
+	bool draining = false;
+	if (calls->drain && !drain_step(calls->drain, &draining, error))
 		return false;
 	bool looks = calls->drain || catalog_has_watchers(engine->catalog);
-	uint64_t interval = busy ? DRAINING_POLL_NS : looks ? WATCHING_POLL_NS : IDLE_POLL_NS;
+	uint64_t interval = busy || draining ? BUSY_POLL_NS :
+			    looks	     ? WATCHING_POLL_NS :
+					       IDLE_POLL_NS;
 	due = MIN(due, clock_now_ns() + interval + lane_count * POLL_NS_A_LANE);
 	source->poll_at_ns =
 		lookout_heard(engine->lookout) ? 0 : MIN(due, target_due_ns(engine->target));

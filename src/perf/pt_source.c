@@ -127,15 +127,10 @@ static bool is_recorded(const struct pt_recorder *recorder, pid_t pid)
 // perf follows the children that come later, but must be told of those that exist.
 static GArray *new_family(const struct pt_recorder *recorder, pid_t pid)
 {
-	GArray *family = g_array_new(false, false, sizeof(pid_t));
-	if (!is_recorded(recorder, pid))
-		g_array_append_val(family, pid);
-	for (size_t i = 0; !recorder->options->no_children && i < family->len; i++) {
-		g_autoptr(GArray) children = proc_children(g_array_index(family, pid_t, i));
-		for (size_t j = 0; j < children->len; j++)
-			if (!is_recorded(recorder, g_array_index(children, pid_t, j)))
-				g_array_append_val(family, g_array_index(children, pid_t, j));
-	}
+	GArray *family = proc_family(pid, recorder->options->no_children);
+	for (size_t i = family->len; i-- > 0;)
+		if (is_recorded(recorder, g_array_index(family, pid_t, i)))
+			g_array_remove_index(family, i);
 	return family;
 }
 

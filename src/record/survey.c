@@ -32,9 +32,6 @@ static void add_process(struct survey *survey, pid_t pid, const struct source_op
 			add_module(survey, module_open_mapping(pid, mapping, options->search, NULL),
 				   false);
 	}
-	g_autoptr(GArray) children = options->no_children ? NULL : proc_children(pid);
-	for (size_t i = 0; children && i < children->len; i++)
-		add_process(survey, g_array_index(children, pid_t, i), options);
 }
 
 // Only the loader knows for sure where it would find each library. Asked this way, as ldd asks
@@ -64,8 +61,12 @@ struct survey *survey_new(const struct recording_options *options, const char *p
 	struct survey *survey = g_new0(struct survey, 1);
 	survey->modules = g_ptr_array_new_with_free_func((GDestroyNotify)module_unref);
 	survey->programs = g_ptr_array_new();
-	for (size_t i = 0; i < options->pid_count && !path; i++)
-		add_process(survey, options->pids[i], &options->sources);
+	for (size_t i = 0; i < options->pid_count && !path; i++) {
+		g_autoptr(GArray) family =
+			proc_family(options->pids[i], options->sources.no_children);
+		for (size_t j = 0; j < family->len; j++)
+			add_process(survey, g_array_index(family, pid_t, j), &options->sources);
+	}
 	struct module *program = path ? module_open(path, options->sources.search, NULL) : NULL;
 	survey->is_script = path && !program;
 	if (program) {

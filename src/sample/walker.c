@@ -2,6 +2,7 @@
 
 #include <sys/uio.h>
 
+#include "base/abi.h"
 #include "base/clock.h"
 
 enum {
@@ -9,7 +10,6 @@ enum {
 	MOST_USER_FRAMES = LAYOUT_MOST_FRAMES - MOST_KERNEL_FRAMES - 1,
 	WINDOW_BYTES = 32 << 10,
 	MOST_CAPTURED_BYTES = 64 << 10,
-	RED_ZONE = 128,
 	CHECKED_BYTES = 1024,
 	MOST_CHECKED_LIBRARIES = 8,
 };
@@ -172,7 +172,7 @@ static bool any_library_has_changed(const struct walker *walker, size_t count)
 
 GBytes *walk_capture(pid_t tid, const struct unwind_registers *registers, uint64_t stack_top)
 {
-	uint64_t from = registers->value[DWARF_RSP] - RED_ZONE, size = stack_top - from;
+	uint64_t from = registers->value[DWARF_RSP] - RED_ZONE_BYTES, size = stack_top - from;
 	if (size > MOST_CAPTURED_BYTES)
 		return NULL;
 	void *copy = g_malloc(size);
@@ -183,7 +183,7 @@ GBytes *walk_capture(pid_t tid, const struct unwind_registers *registers, uint64
 static bool walk_memory(struct walker *walker, const struct unwind_registers *registers,
 			GBytes *capture, uint64_t *stack_top)
 {
-	uint64_t from = registers->value[DWARF_RSP] - RED_ZONE;
+	uint64_t from = registers->value[DWARF_RSP] - RED_ZONE_BYTES;
 	walker->target.read = capture ? NULL : read_beyond_window;
 	walker->target.stack_address = from;
 	if (capture)
@@ -193,7 +193,7 @@ static bool walk_memory(struct walker *walker, const struct unwind_registers *re
 	bool complete;
 	size_t count = unwind(walker->unwinder, &walker->target, registers, walker->found,
 			      MOST_USER_FRAMES, &complete);
-	*stack_top = complete ? walker->found[count - 1].sp + RED_ZONE : 0;
+	*stack_top = complete ? walker->found[count - 1].sp + RED_ZONE_BYTES : 0;
 	return number_frames(walker, count, complete, count == MOST_USER_FRAMES) && complete &&
 	       !any_library_has_changed(walker, count);
 }

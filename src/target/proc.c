@@ -64,20 +64,56 @@ GArray *proc_threads(pid_t pid)
 	return numbered_entries(path);
 }
 
+struct kin {
+	pid_t pid, parent;
+};
+
+// Not task/TID/children, which many kernels lack and which skips entries under churn.
+static GArray *read_kin(void)
+{
+	g_autoptr(GArray) ids = numbered_entries("/proc");
+	GArray *all = g_array_new(false, false, sizeof(struct kin));
+	for (size_t i = 0; i < ids->len; i++) {
+		struct kin kin = { .pid = g_array_index(ids, pid_t, i) };
+		g_autofree char *stat = file_text("/proc/%d/stat", kin.pid);
+		const char *after_name = stat ? strrchr(stat, ')') : NULL;
+		if (!after_name || strlen(after_name) <= 4 || after_name[2] == 'Z' ||
+		    kin.pid == getpid() || kin.pid == getppid())
+			continue;
+		kin.parent = strtol(after_name + 4, NULL, 10);
+		g_array_append_val(all, kin);
+	}
+	return all;
+}
+
+// Each is given once, even if an id was reused while they were read.
+static void take_children(GArray *all, pid_t parent, GArray *children)
+{
+	for (size_t i = 0; i < all->len; i++) {
+		struct kin *kin = &g_array_index(all, struct kin, i);
+		if (kin->parent == parent) {
+			g_array_append_val(children, kin->pid);
+			kin->parent = -1;
+		}
+	}
+}
+
 GArray *proc_children(pid_t pid)
 {
-	// Not task/TID/children, which many kernels lack and which skips entries under churn.
-	GArray *ids = numbered_entries("/proc");
-	size_t kept = 0;
-	for (size_t i = 0; i < ids->len; i++) {
-		pid_t id = g_array_index(ids, pid_t, i);
-		g_autofree char *stat = file_text("/proc/%d/stat", id);
-		const char *after_name = stat ? strrchr(stat, ')') : NULL;
-		if (after_name && strlen(after_name) > 4 && after_name[2] != 'Z' &&
-		    strtol(after_name + 4, NULL, 10) == pid && id != getpid() && id != getppid())
-			g_array_index(ids, pid_t, kept++) = id;
-	}
-	return g_array_set_size(ids, kept);
+	g_autoptr(GArray) all = read_kin();
+	GArray *children = g_array_new(false, false, sizeof(pid_t));
+	take_children(all, pid, children);
+	return children;
+}
+
+GArray *proc_family(pid_t pid, bool alone)
+{
+	GArray *family = g_array_new(false, false, sizeof(pid_t));
+	g_array_append_val(family, pid);
+	g_autoptr(GArray) all = alone ? NULL : read_kin();
+	for (size_t i = 0; all && i < family->len; i++)
+		take_children(all, g_array_index(family, pid_t, i), family);
+	return family;
 }
 
 bool proc_shares_memory(pid_t pid)

@@ -32,6 +32,8 @@ bool proc_status_read(pid_t tid, struct proc_status *status);
 GArray *proc_threads(pid_t pid);
 // Leaves out the calling process and its parent: rearview may be a descendant of its target.
 GArray *proc_children(pid_t pid);
+// The process itself and then, unless `alone`, those children, theirs, and so on.
+GArray *proc_family(pid_t pid, bool alone);
 // Whether its parent or a child has the same address space, and is not traced by this thread.
 bool proc_shares_memory(pid_t pid);
 

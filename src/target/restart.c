@@ -54,7 +54,7 @@ static const struct wait_call *find_wait_call(uint64_t number)
 	return NULL;
 }
 
-// 0 if the call has no deadline.
+// 0 if the call need not be followed.
 static uint64_t deadline_of(const struct target_thread *thread, const struct wait_call *call,
 			    const struct user_regs_struct *r)
 {
@@ -67,7 +67,9 @@ static uint64_t deadline_of(const struct target_thread *thread, const struct wai
 	    target_read(thread->process, value, &time, sizeof(time)) == sizeof(time) &&
 	    time.tv_sec < INT32_MAX)
 		return clock_now_ns() + time.tv_sec * NS_PER_S + time.tv_nsec;
-	return 0;
+	// The kernel may wake this thread for a signal that another takes, which is likeliest while
+	// they are being resumed. Only the stop at the call's exit shows that interruption.
+	return thread->process->threads->len > 1 ? UINT64_MAX : 0;
 }
 
 void restart_hide_interruption(struct target_thread *thread)

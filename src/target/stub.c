@@ -3,41 +3,38 @@
 #include <string.h>
 #include <sys/syscall.h>
 
+#include "base/abi.h"
 #include "symbols/maps.h"
 #include "target/stop.h"
-
-enum {
-	RED_ZONE = 128,
-	ROOM = 64
-};
 
 // No instruction changes the flags.
 static const uint8_t code[] = {
 	0x0f, 0x05, // syscall
-	0x41, 0x89,	 0xc0, // mov r8d, eax
+	0x41, 0x89,	      0xc0, // mov r8d, eax
 	0xeb, 0x02, // jmp past the next
 	0x0f, 0x05, // syscall
-	0x44, 0x89,	 0xc7, // mov edi, r8d
-	0x6a, SYS_close, 0x58, // push SYS_close; pop rax
+	0x44, 0x89,	      0xc7, // mov edi, r8d
+	0x6a, SYS_close,      0x58, // push SYS_close; pop rax
 	0x0f, 0x05, // syscall
-	0x58, 0x5f,	 0x5e, 0x5a, // pop rax, rdi, rsi, rdx
-	0x41, 0x5a,	 0x41, 0x58, 0x41, 0x59, // pop r10, r8, r9
-	0x59, 0x41,	 0x5b, // pop rcx, r11
-	0xc2, RED_ZONE,	 0x00, // ret RED_ZONE
+	0x58, 0x5f,	      0x5e, 0x5a, // pop rax, rdi, rsi, rdx
+	0x41, 0x5a,	      0x41, 0x58, 0x41, 0x59, // pop r10, r8, r9
+	0x59, 0x41,	      0x5b, // pop rcx, r11
+	0xc2, RED_ZONE_BYTES, 0x00, // ret RED_ZONE_BYTES
 };
 
-static const uint8_t zeroes[ROOM];
+static const uint8_t zeroes[STUB_ROOM];
 
-static bool install_at(const struct target_process *process, uint64_t end, struct stub *stub)
+bool stub_place(const struct target_process *process, uint64_t end, const uint8_t *bytes,
+		size_t size, struct stub *stub)
 {
-	uint8_t found[ROOM];
-	if (target_read(process, end - ROOM, found, ROOM) != ROOM)
+	uint8_t found[STUB_ROOM];
+	if (target_read(process, end - STUB_ROOM, found, STUB_ROOM) != STUB_ROOM)
 		return false;
-	*stub = (struct stub){ .address = end - sizeof(code) };
-	if (memcmp(found + ROOM - sizeof(code), code, sizeof(code)) == 0)
+	*stub = (struct stub){ .address = end - size };
+	if (memcmp(found + STUB_ROOM - size, bytes, size) == 0)
 		return true;
-	stub->ours = memcmp(found, zeroes, ROOM) == 0 &&
-		     target_write(process, stub->address, code, sizeof(code), NULL);
+	stub->ours = memcmp(found, zeroes, STUB_ROOM) == 0 &&
+		     target_write(process, stub->address, bytes, size, NULL);
 	return stub->ours;
 }
 
@@ -53,7 +50,7 @@ void stub_locate(struct target_process *process)
 
 bool stub_install(const struct target_process *process, struct stub *stub, GError **error)
 {
-	if (process->vdso_end && install_at(process, process->vdso_end, stub))
+	if (process->vdso_end && stub_place(process, process->vdso_end, code, sizeof(code), stub))
 		return true;
 	g_autoptr(GArray) maps = maps_read(target_proc_id(process), error);
 	if (!maps)
@@ -61,7 +58,7 @@ bool stub_install(const struct target_process *process, struct stub *stub, GErro
 	for (size_t i = 0; i < maps->len; i++) {
 		const struct mapping *mapping = &g_array_index(maps, struct mapping, i);
 		if (mapping_is_code(mapping) && !mapping->shared &&
-		    install_at(process, mapping->end, stub))
+		    stub_place(process, mapping->end, code, sizeof(code), stub))
 			return true;
 	}
 	return fail_with(
@@ -87,6 +84,6 @@ bool stub_write_frame(const struct target_process *process,
 		r.rip -= 2;
 	}
 	uint64_t words[] = { r.rax, r.rdi, r.rsi, r.rdx, r.r10, r.r8, r.r9, r.rcx, r.r11, r.rip };
-	*frame = r.rsp - RED_ZONE - sizeof(words);
+	*frame = r.rsp - RED_ZONE_BYTES - sizeof(words);
 	return target_write(process, *frame, words, sizeof(words), error);
 }

@@ -11,6 +11,10 @@ enum stub_entry {
 	STUB_CALL = 15,
 };
 
+enum {
+	STUB_ROOM = 64
+};
+
 struct stub {
 	uint64_t address;
 	bool ours; // Otherwise a killed tracer left it, and a thread may still be in it.
@@ -18,6 +22,10 @@ struct stub {
 
 // Sets the process's `vdso_end`, for a new program.
 void stub_locate(struct target_process *process);
+
+// Puts any code before `end`, if the STUB_ROOM bytes there are unused or hold it already.
+bool stub_place(const struct target_process *process, uint64_t end, const uint8_t *bytes,
+		size_t size, struct stub *stub);
 
 bool stub_install(const struct target_process *process, struct stub *stub, GError **error);
 void stub_remove(const struct target_process *process, const struct stub *stub);

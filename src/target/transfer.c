@@ -10,15 +10,14 @@
 #include <sys/sysmacros.h>
 #include <sys/xattr.h>
 
+#include "base/abi.h"
 #include "base/io.h"
 #include "target/proc.h"
 #include "target/stop.h"
-#include "target/target.h"
+#include "target/stub.h"
 
 enum {
-	RED_ZONE = 128,
 	SYSCALL_BYTES = 2,
-	FROM_VDSO_END = 128, // The stub of remote calls has the last 64 bytes.
 	MOST_TRANSFER = 0x7ffff000, // The kernel's limit for one call.
 };
 
@@ -34,7 +33,7 @@ static const uint8_t code[] = {
 	0x7e, 0x04, // jle past the next
 	0x48, 0x01, 0x04, 0x24, // add [rsp], rax
 	0x58, 0x5f, 0x5e, 0x5a, 0x59, // pop rax, rdi, rsi, rdx, rcx
-	0xc2, RED_ZONE, 0x00, // ret RED_ZONE
+	0xc2, RED_ZONE_BYTES, 0x00, // ret RED_ZONE_BYTES
 };
 // clang-format on
 
@@ -42,16 +41,11 @@ static const uint8_t code[] = {
 static uint64_t install_stub(const struct target_thread *thread)
 {
 	struct proc_status status;
-	uint64_t address = thread->process->vdso_end - FROM_VDSO_END;
-	uint8_t found[sizeof(code)], zeroes[sizeof(code)] = { 0 };
-	if (!thread->process->vdso_end || !proc_status_read(thread->tid, &status) ||
-	    status.shadow_stack ||
-	    target_read(thread->process, address, found, sizeof(found)) != sizeof(found))
-		return 0;
-	bool installed = memcmp(found, code, sizeof(code)) == 0 ||
-			 (memcmp(found, zeroes, sizeof(code)) == 0 &&
-			  target_write(thread->process, address, code, sizeof(code), NULL));
-	return installed ? address : 0;
+	struct stub stub;
+	uint64_t end = thread->process->vdso_end; // The last room is the stub's of remote calls.
+	bool placed = end && proc_status_read(thread->tid, &status) && !status.shadow_stack &&
+		      stub_place(thread->process, end - STUB_ROOM, code, sizeof(code), &stub);
+	return placed ? stub.address : 0;
 }
 
 // Whether the call, left alone, would have gone on to the end.
@@ -102,7 +96,7 @@ void transfer_resume(struct transfer *transfer, const struct target_thread *thre
 	if (!transfer->stub)
 		transfer->stub = install_stub(thread);
 	struct frame frame = { r.rax, r.rdi, r.rsi, r.rdx, r.orig_rax, r.rip };
-	uint64_t frame_address = r.rsp - RED_ZONE - sizeof(frame);
+	uint64_t frame_address = r.rsp - RED_ZONE_BYTES - sizeof(frame);
 	if (!transfer->stub ||
 	    !target_write(thread->process, frame_address, &frame, sizeof(frame), NULL))
 		return;
@@ -139,7 +133,7 @@ void transfer_suspend(struct transfer *transfer, const struct target_thread *thr
 	r.rdx = frame.rdx;
 	r.orig_rax = over ? UINT64_MAX : frame.number;
 	r.rip = frame.rip;
-	r.rsp += sizeof(frame) + RED_ZONE;
+	r.rsp += sizeof(frame) + RED_ZONE_BYTES;
 	target_set_registers(thread, &r);
 }
 

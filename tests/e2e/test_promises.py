@@ -108,6 +108,6 @@ def test_stopping_rearview_does_not_stall_the_program(rv):
                       "busy", "threads", "children")
     service.process.signal(signal.SIGSTOP)
     for _ in range(5):
-        service.check()
+        assert service.check() == 0
     service.process.signal(signal.SIGCONT)
     service.finish()

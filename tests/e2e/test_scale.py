@@ -55,7 +55,7 @@ def test_long_recording_does_not_grow(rv):
 
     def memory_after(checks):
         for _ in range(checks):
-            service.check()
+            assert service.check() == 0
         return memory_mb(pids)
 
     # Every check waits for one more thread and one more child, which ends.

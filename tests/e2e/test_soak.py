@@ -39,9 +39,7 @@ def assert_attach_is_harmless(rv, service):
     pytest.param(["busy"], 1000 if THOROUGH else 30, id="busy"),
     pytest.param(["busy", "threads"], 200 if THOROUGH else 8, id="threads"),
     pytest.param(["busy", "children"], 200 if THOROUGH else 8, id="children"),
-    pytest.param(["busy", "threads", "children"], 200 if THOROUGH else 8, id="both",
-                 marks=pytest.mark.xfail(reason="with threads starting, an ignored SIGCHLD can "
-                                         "still cause a rare EINTR; see docs/limits.md")),
+    pytest.param(["busy", "threads", "children"], 200 if THOROUGH else 8, id="both"),
 ])
 def test_soak(rv, features, rounds):
     service = start(rv, *features)

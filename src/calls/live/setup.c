@@ -37,7 +37,10 @@ static void detach(struct space *space)
 void setup_leave(struct space *space)
 {
 	restore(space);
-	detach(space);
+	// At the end all go together: the death of an untraced child could not be hidden from the
+	// waits of a parent that is still being stopped and resumed.
+	if (!space->engine->releasing)
+		detach(space);
 }
 
 void setup_give_up(struct space *space, const GError *error)
@@ -122,7 +125,8 @@ static bool restart_privileged(struct lane *lane)
 			space->engine, space->name,
 			"%s has lost its privileges by being traced (%s); run rearview as root, or with --no-children",
 			space->name, error->message);
-	setup_leave(space);
+	restore(space);
+	detach(space);
 	return true;
 }
 

@@ -1,6 +1,7 @@
 // The code of probes. A probe keeps every register, and uses only the stack below the pointer.
 #pragma once
 
+#include "base/abi.h"
 #include "calls/x86_64/code.h"
 
 enum {
@@ -10,7 +11,6 @@ enum {
 	PROBE_WATCH_BYTES = 112,
 	PROBE_RANGE_BYTES = 32,
 	PROBE_ROUTINES_BYTES = 320,
-	RED_ZONE_BYTES = 128,
 };
 
 struct address_range {

@@ -13,7 +13,10 @@
 #define HEADROOM 0.75
 
 enum {
-	TAIL_SLOTS = 1 << 16
+	// Of each ring. A glance shows the load; choosing what to drop takes a close look, and that
+	// long a use of the CPU would be in the tail of a server's latency.
+	GLANCE_SLOTS = 1 << 11,
+	CLOSE_LOOK_SLOTS = 1 << 16,
 };
 
 struct budget {
@@ -46,14 +49,14 @@ static void begin_window(struct space *space)
 }
 
 // Samples of the ring, spread over the window, each of which stands for its share of the slots.
-static void count_lane(const struct lane *lane, struct choice *choice)
+static void count_lane(const struct lane *lane, uint64_t most_slots, struct choice *choice)
 {
 	enum {
 		PIECE_SLOTS = 1024
 	};
 	uint64_t count = new_slots(lane);
 	uint64_t kept = MIN(count, lane->ring_bytes * 3 / 4 / sizeof(struct ring_slot));
-	uint64_t pieces = (MIN(kept, TAIL_SLOTS) + PIECE_SLOTS - 1) / PIECE_SLOTS;
+	uint64_t pieces = (MIN(kept, most_slots) + PIECE_SLOTS - 1) / PIECE_SLOTS;
 	uint64_t first = lane->budget_position / sizeof(struct ring_slot) + count - kept;
 	for (uint64_t i = 0; i < pieces; i++) {
 		struct ring_slot copy[PIECE_SLOTS];
@@ -70,13 +73,22 @@ static bool is_watched(const void *catalog, uint32_t id)
 	return catalog_watchers(catalog, id).entries;
 }
 
+static struct choice *count_lanes(const struct space *space, uint64_t most_slots)
+{
+	struct choice *choice = choice_new(catalog_id_limit(space->engine->catalog));
+	for (size_t i = 0; i < space->lanes->len; i++)
+		count_lane(space->lanes->pdata[i], most_slots, choice);
+	return choice;
+}
+
 // Returns whether the load was over what is allowed.
 static bool keep_load_within(struct space *space, double allowed)
 {
 	struct engine *engine = space->engine;
-	g_autoptr(choice_t) choice = choice_new(catalog_id_limit(engine->catalog));
-	for (size_t i = 0; i < space->lanes->len; i++)
-		count_lane(space->lanes->pdata[i], choice);
+	g_autoptr(choice_t) glance = count_lanes(space, GLANCE_SLOTS);
+	if (choice_load(glance) <= allowed)
+		return false;
+	g_autoptr(choice_t) choice = count_lanes(space, CLOSE_LOOK_SLOTS);
 	if (choice_load(choice) <= allowed)
 		return false;
 	bool enough;

@@ -6,7 +6,7 @@
 #include "base/io.h"
 
 enum {
-	STEP_SLOTS = 64
+	STEP_SLOTS = 128
 };
 
 static uint64_t watch_position(const struct ring *ring)
@@ -82,21 +82,34 @@ void watching_start(struct lane *lane)
 	}
 }
 
-void watching_read(struct lane *lane)
+// They are in another CPU's cache, from which memcpy() fetches one line at a time.
+static void copy_slots(struct watch_slot *to, const struct watch_slot *from, size_t count)
+{
+	enum {
+		AHEAD_SLOTS = 32
+	};
+	for (size_t i = 0; i < count; i++) {
+		__builtin_prefetch(from + i + AHEAD_SLOTS);
+		to[i] = from[i];
+	}
+}
+
+bool watching_read(struct lane *lane)
 {
 	const struct ring *ring = lane->ring;
 	if (!lane->started || !ring || !ring->shape.watch_bytes)
-		return;
+		return false;
 	struct engine *engine = lane->space->engine;
 	uint64_t size = ring->shape.watch_bytes, end = watch_position(ring);
 	const char *slots = (char *)ring->header + RING_HEADER_BYTES + ring->shape.data_bytes;
+	bool busy = lane->watch_position + size / 16 < end;
 	if (lane->watch_position < end)
 		update_scale(engine);
 	while (lane->watch_position < end) {
 		struct watch_slot copy[STEP_SLOTS];
 		uint64_t at = lane->watch_position;
 		size_t bytes = MIN(MIN(end - at, sizeof(copy)), size - at % size);
-		memcpy(copy, slots + at % size, bytes);
+		copy_slots(copy, (struct watch_slot *)(slots + at % size), bytes / sizeof(*copy));
 		__atomic_thread_fence(__ATOMIC_ACQUIRE);
 		uint64_t now = watch_position(ring);
 		now = MAX(now, end); // Only a wild write takes it back.
@@ -114,6 +127,7 @@ void watching_read(struct lane *lane)
 		}
 		lane->watch_position += bytes;
 	}
+	return busy;
 }
 
 void watching_end(struct lane *lane)

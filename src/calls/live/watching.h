@@ -5,7 +5,8 @@
 
 // Skips what the ring holds, and reports the watched calls among the lane's frames as in progress.
 void watching_start(struct lane *lane);
-void watching_read(struct lane *lane);
+// Returns whether the ring is filling fast.
+bool watching_read(struct lane *lane);
 // Reads the rest, and says that the lane's calls will not return.
 void watching_end(struct lane *lane);
 

@@ -1,5 +1,6 @@
 #include "cli/serve.h"
 
+#include <malloc.h>
 #include <signal.h>
 #include <sys/signalfd.h>
 
@@ -11,7 +12,8 @@
 #include "view/server.h"
 
 enum {
-	FIRST_PORT = 8080
+	FIRST_PORT = 8080,
+	KEPT_BYTES = 32 << 20,
 };
 
 static void show_progress(struct progress *progress, uint64_t done, uint64_t total)
@@ -84,7 +86,7 @@ static void open_browser(const char *url)
 			  error->message);
 }
 
-static bool serve_site(struct server *server, const struct site *site, bool open, GError **error)
+static bool serve_site(struct server *server, const struct view_site *site, bool open, GError **error)
 {
 	sigset_t stops;
 	sigemptyset(&stops);
@@ -104,6 +106,9 @@ static bool serve_site(struct server *server, const struct site *site, bool open
 	ui_line("Press Ctrl-C to stop serving.");
 	if (open)
 		open_browser(server_url(server));
+	// Each picture takes megabytes for a moment, and fresh pages cost more than drawing it.
+	mallopt(M_MMAP_THRESHOLD, KEPT_BYTES);
+	mallopt(M_TRIM_THRESHOLD, KEPT_BYTES);
 	server_run(server, site, stop_fd);
 	return true;
 }
@@ -125,7 +130,7 @@ bool serve_with(const char *path, const struct serve_options *options, GError **
 
 	g_autofree char *title = g_path_get_basename(g_str_equal(path, "-") ? "stdin" : path);
 	g_autofree char *current_dir = folder_resolve(".", NULL);
-	struct site site = { chart, title, perfetto_dir, current_dir, source_dirs };
+	struct view_site site = { chart, title, perfetto_dir, current_dir, source_dirs };
 	return serve_site(server, &site, !options->no_open, error);
 }
 

@@ -2,60 +2,14 @@
 
 #include "trace/gap.h"
 #include "trace/sample_spans.h"
-#include "view/tracks.h"
-
-struct open_call {
-	uint64_t start_ns;
-	uint32_t tag;
-};
-
-struct call_stack {
-	struct track *track; // It has a row for every depth that was reached.
-	struct open_call *calls;
-	uint32_t depth;
-	uint32_t capacity;
-	uint64_t now_ns; // Rows must be in order even if a damaged file is not.
-};
+#include "view/stacker.h"
 
 struct builder {
 	struct sink sink;
 	struct chart *chart;
 	struct tracks tracks;
-	GArray *stacks; // By thread.
-	enum row_kind framing; // What the stacks hold: calls, and at the finish samples.
+	struct stacker *stacker; // Of calls, and at the finish of samples.
 };
-
-static void stack_deepen(struct builder *builder, struct call_stack *stack, uint32_t thread)
-{
-	if (!stack->track)
-		stack->track =
-			tracks_get(&builder->tracks,
-				   (struct track_key){ builder->framing, thread, NO_CPU, 0 });
-	track_row(stack->track, stack->capacity++);
-	if ((stack->depth & (stack->depth - 1)) == 0) // Full at each power of two.
-		stack->calls =
-			g_renew(struct open_call, stack->calls, MAX((size_t)stack->depth * 2, 1));
-}
-
-static inline void stack_begin(struct builder *builder, struct call_stack *stack,
-			       const struct event *event)
-{
-	if (G_UNLIKELY(stack->depth == stack->capacity))
-		stack_deepen(builder, stack, event->thread);
-	uint32_t tag = event->id;
-	if (G_UNLIKELY(event->flags))
-		tag |= span_begin_bits(event->flags);
-	if (stack->depth && stack->calls[stack->depth - 1].start_ns == stack->now_ns)
-		tag |= SPAN_WITH_CALLER;
-	stack->calls[stack->depth++] = (struct open_call){ stack->now_ns, tag };
-}
-
-static inline void stack_end(struct call_stack *stack, uint8_t flags)
-{
-	const struct open_call *call = &stack->calls[--stack->depth];
-	row_append(&stack->track->rows[stack->depth], call->start_ns, stack->now_ns,
-		   G_UNLIKELY(flags) ? call->tag | span_end_bits(flags) : call->tag);
-}
 
 static void keep_in(GArray **events, const struct event *event)
 {
@@ -129,13 +83,6 @@ static uint64_t keep_event(struct builder *builder, struct event event)
 	return MIN(event.time_ns, CHART_MAX_NS) + MIN(length_ns, CHART_MAX_NS);
 }
 
-static void builder_add_threads(struct builder *builder)
-{
-	uint32_t count = trace_thread_count(builder->chart->trace);
-	g_array_set_size(builder->stacks, count);
-	g_ptr_array_set_size(builder->chart->thread_events, count);
-}
-
 static bool builder_consume(struct sink *sink, const struct event *events, size_t count,
 			    GError **error)
 {
@@ -147,38 +94,20 @@ static bool builder_consume(struct sink *sink, const struct event *events, size_
 			error, ERROR_UNSUPPORTED,
 			"the viewer holds 4 billion calls of 16 million functions at most; "
 			"cut out a part with `rearview export --from --to`");
-	builder_add_threads(builder);
-	struct call_stack *stacks = (struct call_stack *)builder->stacks->data;
-	uint64_t end_ns = chart->end_ns;
-	uint64_t calls = 0;
-	for (const struct event *event = events; event < events + count; event++) {
-		if (G_UNLIKELY(event->kind > EVENT_END)) {
-			uint64_t over_ns = keep_event(builder, *event);
-			end_ns = MAX(end_ns, over_ns);
-			continue;
-		}
-		struct call_stack *stack = &stacks[event->thread];
-		stack->now_ns = MAX(stack->now_ns, event->time_ns);
-		end_ns = MAX(end_ns, event->time_ns);
-		if (event->kind == EVENT_BEGIN) {
-			stack_begin(builder, stack, event);
-			calls++;
-		} else if (stack->depth) {
-			stack_end(stack, event->flags);
+	g_ptr_array_set_size(chart->thread_events, trace_thread_count(chart->trace));
+	for (const struct event *event = events, *end = events + count; event < end;) {
+		if (event->kind <= EVENT_END) {
+			event = stacker_take(builder->stacker, event, end);
+		} else {
+			uint64_t over_ns = keep_event(builder, *event++);
+			chart->end_ns = MAX(chart->end_ns, over_ns);
 		}
 	}
-	chart->end_ns = end_ns;
-	chart->call_count += calls;
-	if (end_ns >= CHART_MAX_NS)
+	if (chart->end_ns >= CHART_MAX_NS)
 		return fail_with(error, ERROR_UNSUPPORTED,
 				 "the trace spans more than the 104 days that the viewer can show; "
 				 "cut out a part with `rearview export --from --to`");
 	return true;
-}
-
-static void stack_clear(void *stack)
-{
-	g_free(((struct call_stack *)stack)->calls);
 }
 
 struct builder *builder_new(struct chart *chart)
@@ -186,10 +115,8 @@ struct builder *builder_new(struct chart *chart)
 	struct builder *builder = g_new0(struct builder, 1);
 	builder->sink.consume = builder_consume;
 	builder->chart = chart;
-	builder->framing = ROW_CALLS;
 	tracks_init(&builder->tracks, chart);
-	builder->stacks = g_array_new(false, true, sizeof(struct call_stack));
-	g_array_set_clear_func(builder->stacks, stack_clear);
+	builder->stacker = stacker_new(&builder->tracks, ROW_CALLS);
 	return builder;
 }
 
@@ -197,8 +124,8 @@ void builder_free(struct builder *builder)
 {
 	if (!builder)
 		return;
+	stacker_free(builder->stacker);
 	tracks_clear(&builder->tracks);
-	g_array_unref(builder->stacks);
 	g_free(builder);
 }
 
@@ -210,26 +137,18 @@ struct sink *builder_sink(struct builder *builder)
 static void on_sample_edge(void *context, const struct event *edge)
 {
 	struct builder *builder = context;
-	struct call_stack *stack = &g_array_index(builder->stacks, struct call_stack, edge->thread);
-	stack->now_ns = MAX(stack->now_ns, edge->time_ns);
-	builder->chart->end_ns = MAX(builder->chart->end_ns, edge->time_ns);
-	if (edge->kind == EVENT_END) {
-		stack_end(stack, 0);
-		return;
-	}
 	static const struct trace_function off_cpu = { "[off CPU]", "", "", "", 0 };
-	struct event begin = { .thread = edge->thread, .id = edge->id };
+	struct event plain = { edge->time_ns, edge->thread, edge->id, .kind = edge->kind };
 	if (edge->id == OFF_CPU_FRAME)
-		begin.id = trace_add_function(builder->chart->trace, &off_cpu);
-	stack_begin(builder, stack, &begin);
+		plain.id = trace_add_function(builder->chart->trace, &off_cpu);
+	stacker_take(builder->stacker, &plain, &plain + 1);
 }
 
 static void builder_frame_samples(struct builder *builder)
 {
 	const struct chart *chart = builder->chart;
-	g_array_set_size(builder->stacks, 0);
-	builder_add_threads(builder);
-	builder->framing = ROW_SAMPLES;
+	g_ptr_array_set_size(chart->thread_events, trace_thread_count(chart->trace));
+	builder->stacker = stacker_new(&builder->tracks, ROW_SAMPLES);
 	struct sample_spans *spans = sample_spans_new(chart->trace, on_sample_edge, builder);
 	for (size_t thread = 0; thread < chart->thread_events->len; thread++) {
 		const GArray *events = chart->thread_events->pdata[thread];
@@ -239,11 +158,14 @@ static void builder_frame_samples(struct builder *builder)
 	}
 	sample_spans_finish(spans);
 	sample_spans_free(spans);
+	stacker_finish(builder->stacker);
 }
 
 void builder_finish(struct builder *builder)
 {
 	struct chart *chart = builder->chart;
+	stacker_finish(builder->stacker);
+	stacker_free(builder->stacker);
 	builder_frame_samples(builder);
 	uint64_t noted_ns =
 		json_integer_value(json_object_get(trace_notes(chart->trace), "duration_ns"));

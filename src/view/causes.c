@@ -14,7 +14,7 @@ static const json_t *hits_of(const struct chart *chart)
 	return json_object_get(trace_notes(chart->trace), "hits");
 }
 
-static const json_t *request_hit(struct request *request)
+static const json_t *request_hit(struct view_request *request)
 {
 	const json_t *hits = hits_of(request->chart);
 	return json_array_get(hits, query_number(request->query, "hit", json_array_size(hits)));
@@ -56,11 +56,11 @@ static struct span_ref call_of_hit(const struct chart *chart, const json_t *hit)
 			continue;
 		struct row_part part = row_part(at.row, &near);
 		for (uint32_t i = part.first; i < part.end; i++) {
-			const struct span *span = &at.row->spans[i];
-			uint64_t off_ns = distance(span->start_ns, timed.from_ns);
+			struct span span = row_span(at.row, i);
+			uint64_t off_ns = distance(span.start_ns, timed.from_ns);
 			if (timed.to_ns > timed.from_ns)
-				off_ns += distance(row_end_ns(at.row, span), timed.to_ns);
-			if (functions[span->tag & SPAN_FUNCTION] && off_ns < best_ns) {
+				off_ns += distance(span.end_ns, timed.to_ns);
+			if (functions[span.tag & SPAN_FUNCTION] && off_ns < best_ns) {
 				best = (struct span_ref){ at, i };
 				best_ns = off_ns;
 			}
@@ -69,7 +69,7 @@ static struct span_ref call_of_hit(const struct chart *chart, const json_t *hit)
 	return best;
 }
 
-bool answer_trigger(struct request *request, struct reply *reply, GError **error)
+bool answer_trigger(struct view_request *request, struct reply *reply, GError **error)
 {
 	const json_t *hit = request_hit(request);
 	if (!query_check(request->query, error))
@@ -86,8 +86,8 @@ static const json_t *hit_of_call(const struct chart *chart, struct span_ref call
 	const json_t *hit;
 	json_array_foreach(hits_of(chart), i, hit) {
 		struct range timed = range_of_hit(hit);
-		if (timed.to_ns == timed.from_ns || timed.to_ns < span_of(call)->start_ns ||
-		    timed.from_ns > row_end_ns(call.at.row, span_of(call)))
+		if (timed.to_ns == timed.from_ns || timed.to_ns < span_of(call).start_ns ||
+		    timed.from_ns > span_of(call).end_ns)
 			continue;
 		struct span_ref fired = call_of_hit(chart, hit);
 		if (fired.at.row == call.at.row && fired.index == call.index)
@@ -109,7 +109,7 @@ static bool chart_feed_run(struct event_feed *feed, const struct range *range, s
 	return playback_run(&playback, sink, error);
 }
 
-static bool reply_explanation(struct request *request, const struct explain_options *options,
+static bool reply_explanation(struct view_request *request, const struct explain_options *options,
 			      struct reply *reply, GError **error)
 {
 	struct chart_feed feed = { { chart_feed_run },
@@ -124,7 +124,7 @@ static bool reply_explanation(struct request *request, const struct explain_opti
 }
 
 // explain() takes the triggers from the slowest down, so a rank names one.
-static bool explain_hit(struct request *request, const json_t *hit, struct reply *reply,
+static bool explain_hit(struct view_request *request, const json_t *hit, struct reply *reply,
 			GError **error)
 {
 	uint64_t own_ns = field_count(hit, "duration_ns");
@@ -141,7 +141,7 @@ static bool explain_hit(struct request *request, const json_t *hit, struct reply
 	return reply_explanation(request, &options, reply, error);
 }
 
-bool answer_explain(struct request *request, struct reply *reply, GError **error)
+bool answer_explain(struct view_request *request, struct reply *reply, GError **error)
 {
 	if (query_has(request->query, "hit")) {
 		const json_t *hit = request_hit(request);
@@ -157,9 +157,9 @@ bool answer_explain(struct request *request, struct reply *reply, GError **error
 	const json_t *hit = hit_of_call(request->chart, ref);
 	if (hit)
 		return explain_hit(request, hit, reply, error);
-	const struct span *span = span_of(ref);
-	struct call_place call = { ref.at.track->key.thread, span->tag & SPAN_FUNCTION,
-				   span->start_ns, row_end_ns(ref.at.row, span) - span->start_ns };
+	struct span span = span_of(ref);
+	struct call_place call = { ref.at.track->key.thread, span.tag & SPAN_FUNCTION,
+				   span.start_ns, span_ns(span) };
 	return reply_explanation(request,
 				 &(struct explain_options){ .range = RANGE_ALL, .call = &call },
 				 reply, error);

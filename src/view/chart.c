@@ -75,7 +75,7 @@ void chart_activity(const struct chart *chart, uint64_t *counts, size_t count)
 	for (uint32_t number = 0; number < chart->row_count; number++) {
 		const struct row *row = chart_row(chart, number).row;
 		for (uint32_t i = 0; i < row->count;) {
-			uint64_t part = row->spans[i].start_ns / part_ns;
+			uint64_t part = row_span(row, i).start_ns / part_ns;
 			uint32_t next = row_find_start(row, (part + 1) * part_ns);
 			counts[part] += next - i;
 			i = next;

@@ -19,13 +19,15 @@ struct distribution {
 static void distribution_add_row(struct distribution *all, const struct row *row, uint32_t function,
 				 uint64_t own_ns)
 {
-	for (const struct span *span = row->spans; span < row->spans + row->count; span++) {
-		if ((span->tag & SPAN_FUNCTION) != function)
+	struct row_reader reader = row_reader_from(row, 0);
+	for (uint32_t i = 0; i < row->count; i++) {
+		struct span span = row_reader_next(&reader);
+		if ((span.tag & SPAN_FUNCTION) != function)
 			continue;
-		uint64_t ns = row_end_ns(row, span) - span->start_ns;
+		uint64_t ns = span_ns(span);
 		histogram_add(&all->histogram, ns);
 		all->least_ns = MIN(all->least_ns, ns);
-		all->resumed += (span->tag & SPAN_RESUMED) != 0;
+		all->resumed += (span.tag & SPAN_RESUMED) != 0;
 		all->shorter += ns < own_ns;
 	}
 }
@@ -61,7 +63,7 @@ static json_t *bins_json(const struct distribution *all)
 	return bins;
 }
 
-bool answer_function(struct request *request, struct reply *reply, GError **error)
+bool answer_function(struct view_request *request, struct reply *reply, GError **error)
 {
 	const struct chart *chart = request->chart;
 	uint32_t function =

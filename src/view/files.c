@@ -31,7 +31,7 @@ static const char *type_of_file(const char *name)
 	return "application/octet-stream";
 }
 
-bool answer_page_file(struct request *request, struct reply *reply, GError **error)
+bool answer_page_file(struct view_request *request, struct reply *reply, GError **error)
 {
 	static const char *const files[][2] = {
 		{ "index.html", web_index_html },
@@ -50,7 +50,7 @@ bool answer_page_file(struct request *request, struct reply *reply, GError **err
 	return fail_with(error, ERROR_GONE, "there is no such page");
 }
 
-bool answer_perfetto_file(struct request *request, struct reply *reply, GError **error)
+bool answer_perfetto_file(struct view_request *request, struct reply *reply, GError **error)
 {
 	const char *folder = request->site->perfetto_dir;
 	if (!folder)
@@ -70,7 +70,7 @@ bool answer_perfetto_file(struct request *request, struct reply *reply, GError *
 
 // A --source-dir may be a checkout in another place than the build's, so there the name is also
 // tried without its leading folders. `*found` names the file that was read.
-static GBytes *source_read(const struct site *site, const char *file, char **found)
+static GBytes *source_read(const struct view_site *site, const char *file, char **found)
 {
 	GBytes *text =
 		site->current_dir ? folder_read(site->current_dir, file, MAX_SOURCE_BYTES) : NULL;
@@ -116,7 +116,7 @@ static json_t *lines_json(GBytes *text, uint64_t first, uint64_t last)
 	return lines;
 }
 
-bool answer_source(struct request *request, struct reply *reply, GError **error)
+bool answer_source(struct view_request *request, struct reply *reply, GError **error)
 {
 	const struct trace *trace = request->chart->trace;
 	uint32_t id = query_number(request->query, "function", trace_function_count(trace));

@@ -25,8 +25,8 @@ static void add_value_range(json_t *json, const struct row *row)
 {
 	float least = 0, most = 0;
 	for (uint32_t i = 0; i < row->count; i++) {
-		least = fminf(least, tag_value(row->spans[i].tag));
-		most = fmaxf(most, tag_value(row->spans[i].tag));
+		least = fminf(least, tag_value(row_span(row, i).tag));
+		most = fmaxf(most, tag_value(row_span(row, i).tag));
 	}
 	json_object_set_new(json, "least", json_real(least));
 	json_object_set_new(json, "most", json_real(most));
@@ -73,7 +73,7 @@ static json_t *activity_json(const struct chart *chart)
 	return activity;
 }
 
-bool answer_trace(struct request *request, struct reply *reply, GError **error)
+bool answer_trace(struct view_request *request, struct reply *reply, GError **error)
 {
 	const struct chart *chart = request->chart;
 	const struct trace *trace = chart->trace;

@@ -1,5 +1,10 @@
 #include "view/playback.h"
 
+static bool check_wanted(const atomic_bool *cancelled, GError **error)
+{
+	return !cancelled || !*cancelled || fail_with(error, ERROR_GONE, "the request was withdrawn");
+}
+
 // A sink that stands before the real one, to notice a cancellation.
 struct guard {
 	struct sink sink;
@@ -11,9 +16,7 @@ static bool guard_consume(struct sink *sink, const struct event *events, size_t 
 			  GError **error)
 {
 	const struct guard *guard = (struct guard *)sink;
-	if (guard->cancelled && *guard->cancelled)
-		return fail_with(error, ERROR_GONE, "the request was withdrawn");
-	return guard->next->consume(guard->next, events, count, error);
+	return check_wanted(guard->cancelled, error) && guard->next->consume(guard->next, events, count, error);
 }
 
 // The kept events of one thread that are still to be merged with its calls.
@@ -40,18 +43,60 @@ static inline void pending_emit(struct pending *pending, uint64_t before_ns, str
 	}
 }
 
-// Of each row, the spans not yet ended. The first is open if its level is above the depth reached.
+// One row of a stack of calls that is being walked.
 struct level {
-	const struct span *next;
-	const struct span *end;
-	uint64_t open_until_ns;
+	struct row_reader reader;
+	uint32_t end; // The index at which the reader stops.
+	struct span next; // It ends at UINT64_MAX if there is none.
+	struct span open; // If the walk is deeper than this level.
+	bool counted, outermost;
 };
 
-static inline bool is_callee(const struct row *row, const struct span *span,
-			     const struct level *caller)
+static inline void level_advance(struct level *level)
 {
-	return row_end_ns(row, span) <= caller->open_until_ns &&
-	       (!(span->tag & SPAN_WITH_CALLER) || span->start_ns == caller->next->start_ns);
+	if (G_LIKELY(level->reader.index < level->end))
+		level->next = row_reader_next(&level->reader);
+	else
+		level->next.end_ns = UINT64_MAX;
+}
+
+// Level 0 has a span that holds all calls, and the last level has none.
+static struct level *levels_new(const struct playback *playback, const struct track *track)
+{
+	struct level *levels = g_new0(struct level, (size_t)track->row_count + 2);
+	levels[0].open.end_ns = UINT64_MAX - 1;
+	for (uint32_t i = 0; i < (playback->outermost_only ? 1 : track->row_count); i++) {
+		struct row_part part = row_part(&track->rows[i], &playback->range);
+		levels[i + 1].reader = row_reader_from(&track->rows[i], part.first);
+		levels[i + 1].end = part.end;
+	}
+	for (uint32_t i = 0; i <= track->row_count; i++)
+		level_advance(&levels[i + 1]);
+	return levels;
+}
+
+static inline bool level_has_callee(const struct level *caller)
+{
+	const struct span *span = &caller[1].next;
+	return (span->end_ns <= caller->open.end_ns) &
+	       (!(span->tag & SPAN_WITH_CALLER) | (span->start_ns == caller->open.start_ns));
+}
+
+// Calls on their way to the playback's counter.
+struct tally {
+	struct recursion recursion;
+	size_t count;
+	struct timed_call calls[EMITTER_BATCH];
+};
+
+static void tally_flush(struct tally *tally, const struct playback *playback, struct emitter *out)
+{
+	if (!tally->count)
+		return;
+	playback->counter->take(playback->counter, tally->calls, tally->count,
+				trace_function_count(playback->chart->trace));
+	tally->count = 0;
+	check_wanted(playback->cancelled, out->error ? NULL : &out->error);
 }
 
 // emit(), but filled in place: an event that is put together and then copied stalls the CPU.
@@ -69,35 +114,46 @@ static inline void emit_edge(struct emitter *out, const struct event *blank, enu
 		emitter_flush(out, NULL);
 }
 
-static void playback_calls(const struct playback *playback, const struct track *track,
-			   struct pending *pending, struct emitter *out)
+// A call that an edge of the range may cut is left to the sink, and so are its callers.
+static inline bool is_counted(const struct playback *playback, struct span span)
 {
-	g_autofree struct level *levels = g_new0(struct level, (size_t)track->row_count + 1);
-	for (uint32_t i = 0; i < (playback->outermost_only ? 1 : track->row_count); i++) {
-		const struct row *row = &track->rows[i];
-		if (row->count) {
-			struct row_part part = row_part(row, &playback->range);
-			levels[i].next = row->spans + part.first;
-			levels[i].end = row->spans + part.end;
-		}
-	}
+	return playback->counter && span.start_ns > playback->range.from_ns &&
+	       span.end_ns < playback->range.to_ns;
+}
+
+static void playback_calls(const struct playback *playback, const struct track *track,
+			   struct pending *pending, struct tally *tally, struct emitter *out)
+{
+	g_autofree struct level *levels = levels_new(playback, track);
 	const struct event blank = { .thread = track->key.thread };
-	for (uint32_t depth = 0;;) {
-		struct level *level = &levels[depth];
-		const struct span *span = level->next;
-		const struct row *row = &track->rows[depth];
-		if (span < level->end && !out->error &&
-		    (!depth || is_callee(row, span, level - 1))) {
-			level->open_until_ns = row_end_ns(row, span);
-			depth++;
-			pending_emit(pending, span->start_ns + 1, out);
-			emit_edge(out, &blank, EVENT_BEGIN, span->start_ns, span->tag);
-		} else if (depth) {
-			level--, depth--;
-			pending_emit(pending, level->open_until_ns, out);
-			emit_edge(out, &blank, EVENT_END, level->open_until_ns, level->next++->tag);
+	for (struct level *level = levels; level > levels || (level_has_callee(level) && !out->error);) {
+		if (!level_has_callee(level) || G_UNLIKELY(out->error)) {
+			if (level->outermost)
+				recursion_leave(&tally->recursion, level->open.tag & SPAN_FUNCTION);
+			if (!level->counted) {
+				pending_emit(pending, level->open.end_ns, out);
+				emit_edge(out, &blank, EVENT_END, level->open.end_ns, level->open.tag);
+			}
+			level--;
+			continue;
+		}
+		uint32_t caller = level > levels ? (level->open.tag & SPAN_FUNCTION) + 1 : 0;
+		level++;
+		struct span span = level->open = level->next;
+		level_advance(level);
+		uint32_t function = span.tag & SPAN_FUNCTION;
+		level->outermost = recursion_enter(&tally->recursion, function, 0, UINT64_MAX);
+		level->counted = is_counted(playback, span);
+		if (level->counted) {
+			struct timed_call *call = &tally->calls[tally->count++];
+			*call = (struct timed_call){ span_ns(span), function, caller, level->outermost, 0 };
+			if (G_UNLIKELY(span.tag & ~(SPAN_FUNCTION | SPAN_WITH_CALLER)))
+				call->flags = span_begin_flags(span.tag) | (span_end_flags(span.tag) & ~EVENT_CONTINUED);
+			if (G_UNLIKELY(tally->count == G_N_ELEMENTS(tally->calls)))
+				tally_flush(tally, playback, out);
 		} else {
-			return;
+			pending_emit(pending, span.start_ns + 1, out);
+			emit_edge(out, &blank, EVENT_BEGIN, span.start_ns, span.tag);
 		}
 	}
 }
@@ -124,14 +180,17 @@ bool playback_run(const struct playback *playback, struct sink *sink, GError **e
 	g_autofree struct pending *pending = g_new(struct pending, thread_count);
 	for (size_t i = 0; i < thread_count; i++)
 		pending[i] = pending_of(chart->thread_events->pdata[i]);
+	struct tally tally = { 0 };
 	for (size_t i = 0; i < chart->tracks->len; i++) {
 		const struct track *track = chart->tracks->pdata[i];
 		uint32_t thread = track->key.thread;
 		if (track->events)
 			playback_track_events(track, out);
 		else if (track->key.kind == ROW_CALLS && range_has_thread(&playback->range, thread))
-			playback_calls(playback, track, &pending[thread], out);
+			playback_calls(playback, track, &pending[thread], &tally, out);
 	}
+	tally_flush(&tally, playback, out);
+	g_free(tally.recursion.until_ns);
 	for (size_t i = 0; i < thread_count; i++)
 		pending_emit(&pending[i], UINT64_MAX, out);
 	return emitter_flush(out, error);

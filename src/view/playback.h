@@ -5,6 +5,7 @@
 #include <stdatomic.h>
 
 #include "trace/range.h"
+#include "trace/timed_call.h"
 #include "view/chart.h"
 
 // Calls are given only if they touch the range, and then whole. Other events are all given. The
@@ -14,6 +15,8 @@ struct playback {
 	struct range range;
 	bool outermost_only; // For a sink that needs no more of the calls than where they end.
 	const atomic_bool *cancelled; // Once it is set, playing fails with ERROR_GONE. May be NULL.
+	// If not NULL, it gets the calls that lie well inside the range, instead of the sink.
+	struct call_counter *counter;
 };
 
 bool playback_run(const struct playback *playback, struct sink *sink, GError **error);

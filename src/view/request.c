@@ -4,24 +4,24 @@ enum {
 	STATUS_OK = 200
 };
 
-void request_init(struct request *request, const struct site *site, const char *path,
+void request_init(struct view_request *request, const struct view_site *site, const char *path,
 		  const char *query)
 {
 	char *decoded = g_uri_unescape_string(path, NULL);
-	*request = (struct request){ .site = site,
+	*request = (struct view_request){ .site = site,
 				     .chart = site->chart,
 				     .path = decoded ? decoded : g_strdup(path),
 				     .query = query_new(query) };
 }
 
-void request_clear(struct request *request)
+void request_clear(struct view_request *request)
 {
 	g_free(request->path);
 	query_free(request->query);
 	g_free(request->threads);
 }
 
-struct range request_range(struct request *request)
+struct range request_range(struct view_request *request)
 {
 	struct query *query = request->query;
 	struct range range = RANGE_ALL;
@@ -40,13 +40,13 @@ struct range request_range(struct request *request)
 	return range;
 }
 
-struct playback request_playback(struct request *request)
+struct playback request_playback(struct view_request *request)
 {
 	return (struct playback){ request->chart, request_range(request),
 				  .cancelled = &request->cancelled };
 }
 
-bool request_span(struct request *request, struct span_ref *span, GError **error)
+bool request_span(struct view_request *request, struct span_ref *span, GError **error)
 {
 	uint32_t number = query_number(request->query, "row", request->chart->row_count);
 	if (!query_check(request->query, error))

@@ -5,7 +5,7 @@
 #include "view/query.h"
 
 // All that is served.
-struct site {
+struct view_site {
 	const struct chart *chart;
 	const char *title;
 	// Each from folder_resolve(). Source lines are read from under the last two only.
@@ -14,8 +14,8 @@ struct site {
 	char *const *source_dirs; // NULL-terminated, or NULL.
 };
 
-struct request {
-	const struct site *site;
+struct view_request {
+	const struct view_site *site;
 	const struct chart *chart;
 	char *path; // Below the token, decoded. "" for the page.
 	struct query *query;
@@ -23,16 +23,16 @@ struct request {
 	bool *threads; // For request_range().
 };
 
-void request_init(struct request *request, const struct site *site, const char *path,
+void request_init(struct view_request *request, const struct view_site *site, const char *path,
 		  const char *query);
-void request_clear(struct request *request);
+void request_clear(struct view_request *request);
 
 // These read parameters, so query_check() must follow.
 
 // `from`, `to` and `threads`, each of which may be absent. It lasts as long as the request.
-struct range request_range(struct request *request);
+struct range request_range(struct view_request *request);
 // That range, to be played until the request is cancelled.
-struct playback request_playback(struct request *request);
+struct playback request_playback(struct view_request *request);
 
 // A span, and the row that it lies in.
 struct span_ref {
@@ -40,13 +40,13 @@ struct span_ref {
 	uint32_t index;
 };
 
-static inline const struct span *span_of(struct span_ref ref)
+static inline struct span span_of(struct span_ref ref)
 {
-	return &ref.at.row->spans[ref.index];
+	return row_span(ref.at.row, ref.index);
 }
 
 // `row` and `index`. It includes the query_check().
-bool request_span(struct request *request, struct span_ref *span, GError **error);
+bool request_span(struct view_request *request, struct span_ref *span, GError **error);
 
 struct reply {
 	int status;
@@ -62,4 +62,4 @@ struct reply reply_bytes(const char *type, GBytes *body);
 struct reply reply_json(json_t *json);
 
 // A route fails with ERROR_USAGE for wrong parameters and ERROR_GONE for what is not there.
-typedef bool route_handler(struct request *request, struct reply *reply, GError **error);
+typedef bool route_handler(struct view_request *request, struct reply *reply, GError **error);

@@ -40,7 +40,7 @@ bool route_is_slow(const struct route *route)
 	return route->slow;
 }
 
-struct reply route_answer(const struct route *route, struct request *request)
+struct reply route_answer(const struct route *route, struct view_request *request)
 {
 	g_autoptr(GError) error = NULL;
 	struct reply reply = { 0 };

@@ -10,4 +10,4 @@ const struct route *route_find(const char *path);
 // Whether its work grows with the trace, so that it must keep off the server's thread.
 bool route_is_slow(const struct route *route);
 // A failure is a reply too.
-struct reply route_answer(const struct route *route, struct request *request);
+struct reply route_answer(const struct route *route, struct view_request *request);

@@ -1,8 +1,8 @@
-// One line of the timeline: spans in time order that do not overlap, and a tree of summaries
-// over them, so that drawing any stretch costs in proportion to its pixels.
+// One line of the timeline: spans in time order that do not overlap.
 //
-// A span takes 16 bytes and the summaries under 3 more. A row is filled, sealed, and from then
-// on only read, by any number of threads.
+// They are kept in packs of 16, each with just the bytes for a start, a length and a tag that its
+// spans need: about 6 in all. A row is filled, sealed, and from then on only read, by any number
+// of threads.
 #pragma once
 
 #include <glib.h>
@@ -11,12 +11,12 @@
 #include <string.h>
 
 #define ROW_MAX_SPANS (UINT32_MAX - 1)
-#define SPAN_IS_LONG (UINT32_C(1) << 31)
 #define STATE_CPU_SHIFT 8
+#define PACK_SPANS 16
 
 struct span {
 	uint64_t start_ns;
-	uint32_t length; // Nanoseconds, or SPAN_IS_LONG and an index into the row's `long_ends`.
+	uint64_t end_ns;
 	uint32_t tag; // What the span is: see enum row_kind.
 };
 
@@ -31,16 +31,26 @@ enum row_kind {
 	ROW_GAPS, // An enum gap_kind.
 };
 
-struct row_tree;
+struct pack {
+	uint64_t start_ns; // Of its first span. The others count from it.
+	uint32_t place; // In the row's `bytes`, divided by PACK_SPANS.
+	uint8_t start_bytes, length_bytes, tag_bytes;
+	uint8_t span_bytes; // Their sum.
+};
+
+struct pile {
+	void *data; // From base/pages.h.
+	size_t size;
+};
 
 // All zeroes but `kind` is an empty row.
 struct row {
-	struct span *spans;
-	uint32_t count;
-	uint32_t capacity;
-	GArray *long_ends;
-	struct row_tree *tree;
+	// Until it is sealed: the newest spans, which are not yet packed, and room for more.
+	struct span *loose, *next, *loose_end;
+	uint32_t count; // Of the packed ones.
 	enum row_kind kind;
+	struct pile packs, bytes;
+	struct pile summaries; // See drawing.h.
 };
 
 void row_clear(struct row *row);
@@ -56,53 +66,95 @@ static inline bool row_has_values(const struct row *row)
 }
 
 // For row_append() alone.
-void row_grow(struct row *row);
-uint32_t row_add_long_end(struct row *row, uint64_t end_ns);
+void row_make_room(struct row *row);
 
 // The span starts no earlier than the last one ends, and the row has under ROW_MAX_SPANS.
 static inline void row_append(struct row *row, uint64_t start_ns, uint64_t end_ns, uint32_t tag)
 {
-	if (G_UNLIKELY(row->count == row->capacity))
-		row_grow(row);
-	uint64_t length = end_ns - start_ns;
-	if (G_UNLIKELY(length >= SPAN_IS_LONG))
-		length = row_add_long_end(row, end_ns);
-	row->spans[row->count++] = (struct span){ start_ns, length, tag };
+	if (G_UNLIKELY(row->next == row->loose_end))
+		row_make_room(row);
+	*row->next++ = (struct span){ start_ns, end_ns, tag };
 }
 
-// Builds the summaries, after the last span.
+// The same for a span that may overlap the last one, and then loses that part.
+void row_append_cut(struct row *row, uint64_t start_ns, uint64_t end_ns, uint32_t tag);
+
+// After the last span. What follows is for sealed rows.
 void row_seal(struct row *row);
 
-static inline uint64_t row_end_ns(const struct row *row, const struct span *span)
+// Reads the spans of one pack, faster than row_span() for each.
+struct unpacking {
+	const uint8_t *at;
+	struct pack pack;
+	uint64_t start_mask, length_mask, tag_mask;
+};
+
+static inline struct unpacking unpacking_from(const struct row *row, uint32_t index)
 {
-	if (G_UNLIKELY(span->length & SPAN_IS_LONG))
-		return g_array_index(row->long_ends, uint64_t, span->length & ~SPAN_IS_LONG);
-	return span->start_ns + span->length;
+	static const uint64_t masks[] = { 0,	      0xff,	    0xffff,	    0xffffff,
+					  0xffffffff, 0xffffffffff, 0xffffffffffff, 0xffffffffffffff,
+					  UINT64_MAX };
+	struct pack pack = ((const struct pack *)row->packs.data)[index / PACK_SPANS];
+	size_t offset = (size_t)pack.place * PACK_SPANS + (size_t)index % PACK_SPANS * pack.span_bytes;
+	return (struct unpacking){ (const uint8_t *)row->bytes.data + offset, pack,
+				   masks[pack.start_bytes], masks[pack.length_bytes],
+				   masks[pack.tag_bytes] };
+}
+
+static inline uint64_t packed_word(const uint8_t *at)
+{
+	uint64_t word;
+	memcpy(&word, at, sizeof(word));
+	return word;
+}
+
+static inline struct span unpacking_next(struct unpacking *from)
+{
+	const uint8_t *length = from->at + from->pack.start_bytes;
+	uint64_t start_ns = from->pack.start_ns + (packed_word(from->at) & from->start_mask);
+	uint32_t tag = packed_word(length + from->pack.length_bytes) & from->tag_mask;
+	from->at += from->pack.span_bytes;
+	return (struct span){ start_ns, start_ns + (packed_word(length) & from->length_mask), tag };
+}
+
+static inline struct span row_span(const struct row *row, uint32_t index)
+{
+	struct unpacking unpacking = unpacking_from(row, index);
+	return unpacking_next(&unpacking);
+}
+
+// Reads a row onwards from some span, as far as it has more.
+struct row_reader {
+	const struct row *row;
+	uint32_t index;
+	struct unpacking unpacking;
+};
+
+static inline struct row_reader row_reader_from(const struct row *row, uint32_t index)
+{
+	struct row_reader reader = { .row = row, .index = index };
+	if (index < row->count)
+		reader.unpacking = unpacking_from(row, index);
+	return reader;
+}
+
+static inline struct span row_reader_next(struct row_reader *reader)
+{
+	struct span span = unpacking_next(&reader->unpacking);
+	if (G_UNLIKELY(++reader->index % PACK_SPANS == 0) && reader->index < reader->row->count)
+		reader->unpacking = unpacking_from(reader->row, reader->index);
+	return span;
+}
+
+static inline uint64_t span_ns(struct span span)
+{
+	return span.end_ns - span.start_ns;
 }
 
 // The index of the first span that ends at or after the time, or the row's count.
 uint32_t row_find(const struct row *row, uint64_t time_ns);
 // The same for the first that starts at or after it.
 uint32_t row_find_start(const struct row *row, uint64_t time_ns);
-
-// The span that row_draw() would show for this stretch: of those that touch it the longest, or
-// in a row of values the highest. NULL if there is none.
-const struct span *row_pick(const struct row *row, uint64_t from_ns, uint64_t to_ns);
-
-// One rectangle: a span at least a pixel wide, or the shorter ones that begin in one pixel.
-// The page reads these as they are.
-struct mark {
-	float left; // In pixels from the start of the stretch, and cut a pixel outside it.
-	float right;
-	uint32_t tag; // Of the span that row_pick() would choose.
-	float busy; // Of merged spans, the pixels they cover in sum. MARK_WHOLE for a single one.
-};
-
-#define MARK_WHOLE (-1.0F)
-
-// Appends at most 2 * pixels + 8 marks, for pixels that are 2^shift nanoseconds wide.
-void row_draw(const struct row *row, uint64_t from_ns, unsigned shift, uint32_t pixels,
-	      GArray *marks);
 
 static inline uint32_t value_tag(float value)
 {

@@ -39,7 +39,7 @@ static void keep_last(struct candidate *best, struct place place)
 }
 
 struct search {
-	const struct request *request;
+	const struct view_request *request;
 	struct range range;
 	const bool *functions; // Which match.
 	const bool *names;
@@ -66,11 +66,12 @@ static void survey_row(struct survey *survey, const struct search *search, uint3
 	const bool *wanted = framed ? search->functions : search->names;
 	uint32_t mask = framed ? SPAN_FUNCTION : UINT32_MAX;
 	struct row_part part = row_part(row, &search->range);
+	struct row_reader reader = row_reader_from(row, part.first);
 	for (uint32_t i = part.first; i < part.end; i++) {
-		const struct span *span = &row->spans[i];
-		if (!wanted[span->tag & mask])
+		struct span span = row_reader_next(&reader);
+		if (!wanted[span.tag & mask])
 			continue;
-		struct place place = { span->start_ns, number, i };
+		struct place place = { span.start_ns, number, i };
 		survey->count++;
 		keep_first(&survey->first, place);
 		keep_last(&survey->last, place);
@@ -81,7 +82,7 @@ static void survey_row(struct survey *survey, const struct search *search, uint3
 			survey->count_after++;
 			keep_first(&survey->next, place);
 		}
-		uint64_t length_ns = row_end_ns(row, span) - span->start_ns;
+		uint64_t length_ns = span_ns(span);
 		if (!survey->slowest.found || length_ns > survey->slowest_ns) {
 			survey->slowest = (struct candidate){ place, true };
 			survey->slowest_ns = length_ns;
@@ -121,7 +122,7 @@ static bool name_matches(const char *name, const char *folded_text)
 	return strstr(folded, folded_text) != NULL;
 }
 
-bool answer_search(struct request *request, struct reply *reply, GError **error)
+bool answer_search(struct view_request *request, struct reply *reply, GError **error)
 {
 	static const char *const goals[] = { "next", "previous", "slowest", NULL };
 	const struct trace *trace = request->chart->trace;
@@ -145,7 +146,7 @@ bool answer_search(struct request *request, struct reply *reply, GError **error)
 		struct span_ref ref;
 		if (!request_span(request, &ref, error))
 			return false;
-		from = (struct place){ span_of(ref)->start_ns,
+		from = (struct place){ span_of(ref).start_ns,
 				       ref.at.track->first_row + ref.at.depth, ref.index };
 	} else if (query_has(query, "time")) {
 		from.start_ns = query_number(query, "time", CHART_MAX_NS);

@@ -34,13 +34,13 @@ struct server {
 	GAsyncQueue *finished;
 	GThreadPool *workers;
 	GHashTable *working; // The jobs that are with the workers.
-	const struct site *site;
+	const struct view_site *site;
 };
 
 struct job {
 	struct evhttp_request *http;
 	const struct route *route;
-	struct request request;
+	struct view_request request;
 	struct reply reply;
 };
 
@@ -256,7 +256,7 @@ static void on_stop(int fd, short what, void *base)
 	event_base_loopbreak(base);
 }
 
-void server_run(struct server *server, const struct site *site, int stop_fd)
+void server_run(struct server *server, const struct view_site *site, int stop_fd)
 {
 	server->site = site;
 	server->workers = g_thread_pool_new(job_work, server, WORKERS, true, NULL);

@@ -17,4 +17,4 @@ const char *server_url(const struct server *server);
 bool server_is_loopback(const struct server *server);
 
 // Answers until `stop_fd` is readable. SIGPIPE must be ignored.
-void server_run(struct server *server, const struct site *site, int stop_fd);
+void server_run(struct server *server, const struct view_site *site, int stop_fd);

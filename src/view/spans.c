@@ -1,4 +1,5 @@
 // The routes about one span: which lies under the pointer, and what is known of it.
+#include "view/drawing.h"
 #include "view/handlers.h"
 
 enum {
@@ -28,27 +29,27 @@ static void add_event(json_t *json, const struct event *event)
 json_t *span_json(struct span_ref ref)
 {
 	const struct track *track = ref.at.track;
-	const struct span *span = span_of(ref);
+	struct span span = span_of(ref);
 	json_t *json = json_pack(
 		"{sI sI sI sI sI}", "row", (json_int_t)track->first_row + ref.at.depth, "index",
-		(json_int_t)ref.index, "start_ns", (json_int_t)span->start_ns, "end_ns",
-		(json_int_t)row_end_ns(ref.at.row, span), "tag", (json_int_t)span->tag);
+		(json_int_t)ref.index, "start_ns", (json_int_t)span.start_ns, "end_ns",
+		(json_int_t)span.end_ns, "tag", (json_int_t)span.tag);
 	if (track->events)
 		add_event(json, &g_array_index(track->events, struct event, ref.index));
 	else if (track->key.kind == ROW_QUEUE)
-		json_object_set_new(json, "value", json_real(tag_value(span->tag)));
+		json_object_set_new(json, "value", json_real(tag_value(span.tag)));
 	return json;
 }
 
-bool answer_pick(struct request *request, struct reply *reply, GError **error)
+bool answer_pick(struct view_request *request, struct reply *reply, GError **error)
 {
 	uint32_t number = query_number(request->query, "row", request->chart->row_count);
 	struct range range = request_range(request);
 	if (!query_check(request->query, error))
 		return false;
 	struct row_ref at = chart_row(request->chart, number);
-	const struct span *span = row_pick(at.row, range.from_ns, range.to_ns);
-	*reply = reply_json(span ? span_json((struct span_ref){ at, span - at.row->spans }) :
+	uint32_t index = row_pick(at.row, range.from_ns, range.to_ns);
+	*reply = reply_json(index < at.row->count ? span_json((struct span_ref){ at, index }) :
 				   json_null());
 	return true;
 }
@@ -57,11 +58,11 @@ static bool step_to_caller(struct span_ref *ref)
 {
 	if (!ref->at.depth)
 		return false;
-	const struct span *span = span_of(*ref);
+	struct span span = span_of(*ref);
 	const struct row *above = ref->at.row - 1;
-	uint32_t index = row_find(above, row_end_ns(ref->at.row, span));
-	if (span->tag & SPAN_WITH_CALLER)
-		index = MAX(index, row_find_start(above, span->start_ns));
+	uint32_t index = row_find(above, span.end_ns);
+	if (span.tag & SPAN_WITH_CALLER)
+		index = MAX(index, row_find_start(above, span.start_ns));
 	if (index == above->count)
 		return false;
 	*ref = (struct span_ref){ { ref->at.track, above, ref->at.depth - 1 }, index };
@@ -72,17 +73,17 @@ static bool step_to_callee(struct span_ref *ref)
 {
 	if (ref->at.depth + 1 == ref->at.track->row_count)
 		return false;
-	const struct span *span = span_of(*ref);
+	struct span span = span_of(*ref);
 	const struct row *below = ref->at.row + 1;
-	uint32_t index = row_find_start(below, span->start_ns);
+	uint32_t index = row_find_start(below, span.start_ns);
 	if (index == below->count ||
-	    row_end_ns(below, &below->spans[index]) > row_end_ns(ref->at.row, span))
+	    row_span(below, index).end_ns > span.end_ns)
 		return false;
 	*ref = (struct span_ref){ { ref->at.track, below, ref->at.depth + 1 }, index };
 	return true;
 }
 
-bool answer_span(struct request *request, struct reply *reply, GError **error)
+bool answer_span(struct view_request *request, struct reply *reply, GError **error)
 {
 	enum {
 		STAY,
@@ -106,18 +107,21 @@ bool answer_span(struct request *request, struct reply *reply, GError **error)
 
 static uint64_t self_ns(struct span_ref ref)
 {
-	uint64_t end_ns = row_end_ns(ref.at.row, span_of(ref));
-	uint64_t ns = end_ns - span_of(ref)->start_ns;
+	struct span call = span_of(ref);
+	uint64_t ns = span_ns(call);
 	if (!step_to_callee(&ref))
 		return ns;
-	const struct row *row = ref.at.row;
-	for (const struct span *span = span_of(ref);
-	     span < row->spans + row->count && row_end_ns(row, span) <= end_ns; span++)
-		ns -= row_end_ns(row, span) - span->start_ns;
+	struct row_reader reader = row_reader_from(ref.at.row, ref.index);
+	for (uint32_t i = ref.index; i < ref.at.row->count; i++) {
+		struct span callee = row_reader_next(&reader);
+		if (callee.end_ns > call.end_ns)
+			break;
+		ns -= span_ns(callee);
+	}
 	return ns;
 }
 
-bool answer_call(struct request *request, struct reply *reply, GError **error)
+bool answer_call(struct view_request *request, struct reply *reply, GError **error)
 {
 	struct span_ref ref;
 	if (!request_span(request, &ref, error))
@@ -125,7 +129,7 @@ bool answer_call(struct request *request, struct reply *reply, GError **error)
 	if (!row_has_frames(ref.at.row))
 		return fail_with(error, ERROR_USAGE, "that row holds no calls");
 	const struct trace_function *function =
-		trace_function(request->chart->trace, span_of(ref)->tag & SPAN_FUNCTION);
+		trace_function(request->chart->trace, span_of(ref).tag & SPAN_FUNCTION);
 	json_t *callers = json_array();
 	for (struct span_ref up = ref;
 	     json_array_size(callers) < MAX_CALLERS && step_to_caller(&up);)

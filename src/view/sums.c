@@ -14,10 +14,11 @@ enum {
 	MAX_HANDED_CALLS = 5000000, // What Perfetto can hold.
 };
 
-bool answer_functions(struct request *request, struct reply *reply, GError **error)
+bool answer_functions(struct view_request *request, struct reply *reply, GError **error)
 {
 	struct playback playback = request_playback(request);
 	g_autoptr(function_stats_t) stats = function_stats_new(request->chart->trace);
+	playback.counter = function_stats_counter(stats);
 	if (!query_check(request->query, error) ||
 	    !playback_run_cut(&playback, function_stats_sink(stats), error))
 		return false;
@@ -61,7 +62,7 @@ static json_t *flame_json(const struct call_tree *tree)
 	return frames;
 }
 
-bool answer_flame(struct request *request, struct reply *reply, GError **error)
+bool answer_flame(struct view_request *request, struct reply *reply, GError **error)
 {
 	struct playback playback = request_playback(request);
 	g_autoptr(call_tree_t) tree = call_tree_new(request->chart->trace);
@@ -78,7 +79,7 @@ static bool wants_thread(uint32_t thread, void *range)
 	return range_has_thread(range, thread);
 }
 
-bool answer_threads(struct request *request, struct reply *reply, GError **error)
+bool answer_threads(struct view_request *request, struct reply *reply, GError **error)
 {
 	struct range range = request_range(request);
 	struct sched_report_options options = { range.from_ns, range.to_ns, 0,
@@ -87,7 +88,7 @@ bool answer_threads(struct request *request, struct reply *reply, GError **error
 		options.antagonists_tid = query_number(request->query, "antagonists", INT32_MAX);
 	if (!query_check(request->query, error))
 		return false;
-	struct playback playback = { request->chart, RANGE_ALL, true, &request->cancelled };
+	struct playback playback = { request->chart, RANGE_ALL, true, .cancelled = &request->cancelled };
 	g_autoptr(sched_report_t) report = sched_report_new(request->chart->trace, &options);
 	json_t *json = playback_run(&playback, sched_report_sink(report), error) ?
 			       sched_report_finish(report, error) :
@@ -124,7 +125,7 @@ static bool write_fxt(const struct playback *playback, int fd, GError **error)
 }
 
 // Written from the chart, so the file that was loaded may be gone or of any format.
-bool answer_fxt(struct request *request, struct reply *reply, GError **error)
+bool answer_fxt(struct view_request *request, struct reply *reply, GError **error)
 {
 	struct playback playback = request_playback(request);
 	if (!query_check(request->query, error))

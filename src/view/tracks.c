@@ -4,6 +4,12 @@
 #include <math.h>
 
 #include "analysis/states.h"
+#include "base/parallel.h"
+#include "view/drawing.h"
+
+enum {
+CALLS_PER_HELPER = 100000
+};
 
 static unsigned key_hash(const void *data)
 {
@@ -47,14 +53,6 @@ struct row *track_row(struct track *track, uint32_t depth)
 		track->rows[track->row_count++] = (struct row){ .kind = track->key.kind };
 	}
 	return &track->rows[depth];
-}
-
-// row_append() for spans that may overlap the last one, and then lose that part.
-static void row_append_cut(struct row *row, uint64_t start_ns, uint64_t end_ns, uint32_t tag)
-{
-	if (row->count)
-		start_ns = MAX(start_ns, row_end_ns(row, &row->spans[row->count - 1]));
-	row_append(row, start_ns, MAX(start_ns, end_ns), tag);
 }
 
 struct queue_change {
@@ -157,6 +155,13 @@ static void derive_from_events(const struct chart *chart, struct track *track)
 	}
 }
 
+static void finish_row(void *chart, size_t number)
+{
+	struct row *row = (struct row *)chart_row(chart, number).row;
+	row_seal(row);
+	row_summarise(row);
+}
+
 void tracks_finish(struct tracks *tracks)
 {
 	struct chart *chart = tracks->chart;
@@ -174,7 +179,6 @@ void tracks_finish(struct tracks *tracks)
 		struct track *track = chart->tracks->pdata[i];
 		track->first_row = chart->row_count;
 		chart->row_count += track->row_count;
-		for (uint32_t depth = 0; depth < track->row_count; depth++)
-			row_seal(&track->rows[depth]);
 	}
+	parallel_run(chart->row_count, chart->call_count / CALLS_PER_HELPER, finish_row, chart);
 }

@@ -1,16 +1,51 @@
 // The routes that the page asks as it pans and zooms. Their work is bounded by the pixels.
+#include "base/parallel.h"
+#include "view/drawing.h"
 #include "view/handlers.h"
 
 enum {
 	MAX_SHIFT = 45,
 	MAX_PIXELS = 1 << 14,
 	MAX_CELLS = 1 << 21, // Rows times pixels.
+	CELLS_PER_HELPER = 1 << 15,
+	MOST_HELPERS = 3,
 	MAX_ARROWS = 400,
 	MAX_SCANNED = 200000,
 };
 
-// For each row one `struct mark` of room, whose `tag` says how many marks follow.
-bool answer_marks(struct request *request, struct reply *reply, GError **error)
+// Before the marks of each row, and as large as one. The rows come in any order.
+struct row_head {
+	uint32_t row, mark_count, unused[2];
+};
+
+struct picture {
+	const struct chart *chart;
+	GArray *rows;
+	uint64_t from_ns;
+	unsigned shift;
+	uint32_t pixels;
+	uint8_t *bytes;
+	_Atomic size_t next_row, size;
+};
+
+static void draw_rows(void *context, size_t painter)
+{
+	struct picture *picture = context;
+	g_autoptr(easel_t) easel = NULL;
+	for (size_t i; (i = picture->next_row++) < picture->rows->len;) {
+		if (!easel)
+			easel = easel_new(picture->from_ns, picture->shift, picture->pixels);
+		struct row_head head = { .row = g_array_index(picture->rows, uint32_t, i) };
+		const struct row_mark *marks =
+			row_draw(chart_row(picture->chart, head.row).row, easel, &head.mark_count);
+		size_t size = head.mark_count * sizeof(*marks);
+		uint8_t *at = picture->bytes + atomic_fetch_add(&picture->size, sizeof(head) + size);
+		memcpy(at, &head, sizeof(head));
+		memcpy(at + sizeof(head), marks, size);
+	}
+}
+
+bool answer_marks(struct view_request *request, struct reply *reply, GError **error)
 {
 	struct query *query = request->query;
 	g_autoptr(GArray) rows = query_numbers(query, "rows", request->chart->row_count);
@@ -24,18 +59,11 @@ bool answer_marks(struct request *request, struct reply *reply, GError **error)
 		return fail_with(error, ERROR_USAGE,
 				 "too many pixels: ask for fewer rows at a time");
 
-	GArray *marks = g_array_sized_new(false, false, sizeof(struct mark), cells);
-	for (size_t i = 0; i < rows->len; i++) {
-		size_t head = marks->len;
-		g_array_set_size(marks, head + 1);
-		row_draw(chart_row(request->chart, g_array_index(rows, uint32_t, i)).row, from_ns,
-			 shift, pixels, marks);
-		g_array_index(marks, struct mark, head) =
-			(struct mark){ .tag = marks->len - head - 1 };
-	}
-	size_t size = marks->len * sizeof(struct mark);
-	*reply = reply_bytes("application/octet-stream",
-			     g_bytes_new_take(g_array_free(marks, false), size));
+	struct picture picture = { request->chart, rows, from_ns, shift, pixels,
+		.bytes = g_malloc(rows->len * (sizeof(struct row_head) + MOST_MARKS(pixels) * sizeof(struct row_mark))) };
+	size_t helpers = MIN(cells / CELLS_PER_HELPER, MOST_HELPERS);
+	parallel_run(helpers + 1, helpers, draw_rows, &picture);
+	*reply = reply_bytes("application/octet-stream", g_bytes_new_take(picture.bytes, picture.size));
 	return true;
 }
 
@@ -76,7 +104,7 @@ static json_t *wakeups_json(const GArray *events, const struct range *range)
 	return g_steal_pointer(&arrows);
 }
 
-bool answer_wakeups(struct request *request, struct reply *reply, GError **error)
+bool answer_wakeups(struct view_request *request, struct reply *reply, GError **error)
 {
 	struct range range = request_range(request);
 	if (!query_check(request->query, error))

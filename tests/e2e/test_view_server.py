@@ -198,8 +198,8 @@ def test_marks_are_a_few_for_each_pixel(rv):
     calls = [(1, b"tick", 10 * i, 5) for i in range(50_000)] + [(1, b"long", 600_000, 400_000)]
     viewer = Viewer(rv, write_trace(rv.dir / "trace.fxt", {1: b"one"}, calls))
     body = viewer.fetch("api/marks?rows=0&from=0&shift=10&pixels=1000")[1]
-    head, *marks = struct.iter_unpack("<ffIf", body)
-    assert head[2] == len(marks) <= 500
+    marks = list(struct.iter_unpack("<ffIf", body[16:]))
+    assert struct.unpack_from("<II", body) == (0, len(marks)) and len(marks) <= 500
     assert sum(mark[3] for mark in marks[:-1]) * 1024 == pytest.approx(250_000)
     assert marks[-1] == (600_000 / 1024, 1_000_000 / 1024, 1, -1)
 

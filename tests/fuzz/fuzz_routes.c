@@ -45,7 +45,7 @@ static struct chart *make_chart(void)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	static struct site site = { .title = "trace" };
+	static struct view_site site = { .title = "trace" };
 	if (!site.chart)
 		site.chart = make_chart();
 	g_autofree char *path = g_strndup(size ? (const char *)data : "", size);
@@ -53,7 +53,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	char *query = strchr(path, '?');
 	if (query)
 		*query++ = 0;
-	struct request request;
+	struct view_request request;
 	request_init(&request, &site, path, query);
 	g_bytes_unref(route_answer(route_find(path), &request).body);
 	request_clear(&request);

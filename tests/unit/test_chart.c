@@ -1,6 +1,8 @@
 #include "support.h"
 
+#include "analysis/function_stats.h"
 #include "view/builder.h"
+#include "view/drawing.h"
 #include "view/playback.h"
 
 enum {
@@ -105,6 +107,14 @@ static GArray *calls_of(const GArray *events)
 	return calls;
 }
 
+static json_t *function_table(const struct chart *chart, const struct range *range, bool counted)
+{
+	g_autoptr(function_stats_t) stats = function_stats_new(chart->trace);
+	struct playback playback = { chart, *range, .counter = counted ? function_stats_counter(stats) : NULL };
+	assert_true(playback_run_cut(&playback, function_stats_sink(stats), NULL));
+	return function_stats_rows(stats);
+}
+
 static void test_playback_equals_the_range_filter(void **state)
 {
 	g_autoptr(GRand) random = g_rand_new_with_seed(1);
@@ -132,42 +142,45 @@ static void test_playback_equals_the_range_filter(void **state)
 		assert_int_equal(got_calls->len, wanted_calls->len);
 		assert_memory_equal(got_calls->data, wanted_calls->data,
 				    got_calls->len * sizeof(struct call));
+		g_autoptr(json_t) by_events = function_table(chart, &range, false);
+		g_autoptr(json_t) by_counter = function_table(chart, &range, true);
+		assert_true(json_equal(by_events, by_counter));
 	}
 }
 
 static void check_drawing(const struct row *row, uint64_t from_ns, unsigned shift, uint32_t pixels)
 {
-	g_autoptr(GArray) marks = g_array_new(false, false, sizeof(struct mark));
-	row_draw(row, from_ns, shift, pixels, marks);
-	assert_true(marks->len <= 2 * pixels + 8);
-	const struct mark *mark = (struct mark *)marks->data, *end = mark + marks->len;
+	g_autoptr(easel_t) easel = easel_new(from_ns, shift, pixels);
+	uint32_t count;
+	const struct row_mark *mark = row_draw(row, easel, &count), *end = mark + count;
+	assert_true(count <= MOST_MARKS(pixels));
 	double pixel_ns = (double)(UINT64_C(1) << shift);
 	uint64_t to_ns = from_ns + ((uint64_t)pixels << shift), longest_ns = 0;
 	bool any = false;
 	for (uint32_t i = 0; i < row->count; i++) {
-		const struct span *span = &row->spans[i];
-		uint64_t end_ns = row_end_ns(row, span);
-		if (end_ns < from_ns || span->start_ns > to_ns)
+		struct span span = row_span(row, i);
+		uint64_t end_ns = span.end_ns;
+		if (end_ns < from_ns || span.start_ns > to_ns)
 			continue;
 		any = true;
-		longest_ns = MAX(longest_ns, end_ns - span->start_ns);
+		longest_ns = MAX(longest_ns, end_ns - span.start_ns);
 		// Every span lies in a mark: its own if it is wide, else one of under two pixels.
-		float left = MAX(((double)span->start_ns - (double)from_ns) / pixel_ns, -1);
+		float left = MAX(((double)span.start_ns - (double)from_ns) / pixel_ns, -1);
 		float right = MIN(((double)end_ns - (double)from_ns) / pixel_ns, pixels + 1);
-		bool wide = (end_ns - span->start_ns) >> shift;
+		bool wide = (end_ns - span.start_ns) >> shift;
 		while (mark < end && mark->right < right)
 			mark++;
 		assert_true(mark < end && mark->left <= left);
 		if (wide)
-			assert_true(mark->busy == MARK_WHOLE && mark->tag == span->tag &&
+			assert_true(mark->busy == MARK_WHOLE && mark->tag == span.tag &&
 				    mark->left == left);
 		else if (mark->busy != MARK_WHOLE)
 			assert_true(mark->right - mark->left <= 2);
 	}
-	const struct span *picked = row_pick(row, from_ns, to_ns);
-	assert_int_equal(picked != NULL, any);
-	if (picked)
-		assert_true((float)(row_end_ns(row, picked) - picked->start_ns) ==
+	uint32_t picked = row_pick(row, from_ns, to_ns);
+	assert_int_equal(picked < row->count, any);
+	if (any)
+		assert_true((float)span_ns(row_span(row, picked)) ==
 			    (float)longest_ns);
 }
 
@@ -179,7 +192,7 @@ static void test_drawing_misses_nothing_at_any_zoom(void **state)
 	for (int round = 0; round < 1000; round++) {
 		const struct row *row =
 			chart_row(chart, g_rand_int_range(random, 0, chart->row_count)).row;
-		uint64_t from_ns = row->spans[g_rand_int_range(random, 0, row->count)].start_ns;
+		uint64_t from_ns = row_span(row, g_rand_int_range(random, 0, row->count)).start_ns;
 		check_drawing(row, from_ns + round % 3, round % 34,
 			      g_rand_int_range(random, 1, 500));
 	}
@@ -196,9 +209,35 @@ static void test_a_row_survives_growing_into_a_mapping(void **state)
 	for (uint64_t i = 0; i < 100000; i++)
 		row_append(&row, 2 * i, 2 * i + 1, value_tag(i == 777 ? 9 : -1));
 	row_seal(&row);
-	assert_ptr_equal(row_pick(&row, 0, UINT64_MAX), &row.spans[777]);
+	row_summarise(&row);
+	assert_int_equal(row_pick(&row, 0, UINT64_MAX), 777);
 	assert_int_equal(row_find(&row, 199999), 99999);
 	assert_int_equal(row_find_start(&row, 199999), 100000);
+	row_clear(&row);
+}
+
+static void test_packing_keeps_fields_of_every_width(void **state)
+{
+	g_autoptr(GRand) random = g_rand_new_with_seed(3);
+	struct span spans[53 * PACK_SPANS + 5];
+	struct row row = { .kind = ROW_CALLS };
+	uint64_t now_ns = 0;
+	for (size_t i = 0; i < G_N_ELEMENTS(spans); i++) {
+		unsigned bits = i / PACK_SPANS;
+		uint64_t most = (UINT64_C(1) << bits) - 1;
+		spans[i].start_ns = now_ns += (uint64_t)(g_rand_double(random) * (double)most);
+		spans[i].end_ns = now_ns += i % 3 ? 0 : most;
+		spans[i].tag = g_rand_int(random) & most;
+		row_append(&row, spans[i].start_ns, spans[i].end_ns, spans[i].tag);
+	}
+	row_seal(&row);
+	struct row_reader reader = row_reader_from(&row, 0);
+	for (size_t i = 0; i < G_N_ELEMENTS(spans); i++) {
+		struct span span = row_reader_next(&reader);
+		assert_int_equal(span.start_ns, spans[i].start_ns);
+		assert_int_equal(span.end_ns, spans[i].end_ns);
+		assert_int_equal(span.tag, spans[i].tag);
+	}
 	row_clear(&row);
 }
 
@@ -214,9 +253,9 @@ static void assert_span(const struct row *row, uint32_t index, uint64_t start_ns
 			uint32_t tag)
 {
 	assert_true(index < row->count);
-	assert_int_equal(row->spans[index].start_ns, start_ns);
-	assert_int_equal(row_end_ns(row, &row->spans[index]), end_ns);
-	assert_int_equal(row->spans[index].tag, tag);
+	assert_int_equal(row_span(row, index).start_ns, start_ns);
+	assert_int_equal(row_span(row, index).end_ns, end_ns);
+	assert_int_equal(row_span(row, index).tag, tag);
 }
 
 static void test_other_events_get_rows_and_play_back_once(void **state)
@@ -281,6 +320,7 @@ int main(void)
 		cmocka_unit_test(test_playback_equals_the_range_filter),
 		cmocka_unit_test(test_drawing_misses_nothing_at_any_zoom),
 		cmocka_unit_test(test_a_row_survives_growing_into_a_mapping),
+		cmocka_unit_test(test_packing_keeps_fields_of_every_width),
 		cmocka_unit_test(test_other_events_get_rows_and_play_back_once),
 		cmocka_unit_test(test_disorder_is_straightened_and_excess_refused),
 	};

@@ -3,7 +3,7 @@
 import { OneAtATime, request } from "./api";
 import { type Stretch, traceEnd } from "./state";
 
-/** Words in a `struct mark`: left, right, tag and busy. */
+/** Words in a `struct row_mark`: left, right, tag and busy. */
 export const MARK_WORDS = 4;
 
 export interface Strip extends Stretch {
@@ -69,10 +69,10 @@ async function load(wanted: number[], view: Stretch, width: number): Promise<voi
 	const buffer = await response.arrayBuffer();
 	const words = new Uint32Array(buffer);
 	const floats = new Float32Array(buffer);
-	let at = 0;
-	for (const row of rows) {
+	for (let at = 0; at < words.length; ) {
+		const row = words[at];
 		const first = at + MARK_WORDS;
-		at = first + words[at + 2] * MARK_WORDS;
+		at = first + words[at + 1] * MARK_WORDS;
 		const marks = { floats: floats.subarray(first, at), words: words.subarray(first, at) };
 		store(row, { from, to: from + pixels * pixelNs, pixelNs, ...marks });
 	}

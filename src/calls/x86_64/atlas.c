@@ -1,9 +1,10 @@
 #include "calls/x86_64/atlas.h"
 
+#include "base/parallel.h"
+
 enum {
 	BATCH_BYTES = 64 << 10,
 	BYTES_PER_THREAD = 256 << 10,
-	MAX_THREADS = 16,
 };
 
 void bit_set_range(bitmap *bits, uint32_t start, uint32_t end)
@@ -110,35 +111,10 @@ void atlas_free(struct atlas *atlas)
 	g_free(atlas);
 }
 
-struct job {
-	void (*work)(void *context, size_t index);
-	void *context;
-	size_t count;
-	_Atomic size_t next;
-};
-
-static void *run_job(void *data)
-{
-	struct job *job = data;
-	for (size_t index; (index = job->next++) < job->count;)
-		job->work(job->context, index);
-	return NULL;
-}
-
 void atlas_parallel(const struct atlas *atlas, size_t count,
 		    void (*work)(void *context, size_t index), void *context)
 {
-	struct job job = { .work = work, .context = context, .count = count };
-	size_t helpers = MIN(g_get_num_processors() - 1, atlas->text->size / BYTES_PER_THREAD);
-	GThread *threads[MAX_THREADS];
-	helpers = MIN(helpers, MAX_THREADS);
-	for (size_t i = 0; i < helpers; i++)
-		threads[i] = g_thread_try_new("plan", run_job, &job, NULL);
-	run_job(&job);
-	for (size_t i = 0; i < helpers; i++) {
-		if (threads[i])
-			g_thread_join(threads[i]);
-	}
+	parallel_run(count, atlas->text->size / BYTES_PER_THREAD, work, context);
 }
 
 uint32_t atlas_piece_at(const struct atlas *atlas, int64_t offset)

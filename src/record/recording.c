@@ -187,7 +187,10 @@ const char *recording_keep(struct recording *recording)
 	// back.
 	recording->keep = manifest && !recording->stream_origin_ns &&
 			  (workdir_save(workdir, manifest, NULL) || workdir_is_ours(workdir->path));
-	return recording->keep ? workdir->path : NULL;
+	if (!recording->keep)
+		return NULL;
+	workdir_keep(workdir);
+	return workdir->path;
 }
 
 static void dismiss_keeper(struct recording *recording)

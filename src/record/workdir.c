@@ -1,13 +1,20 @@
 #include "record/workdir.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <ftw.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include "base/io.h"
 
 #define MANIFEST "rearview.json"
+#define TEMPORARY_PREFIX "rearview-"
 #define FOLDER_PREFIX "recording-"
+#define CLAIM "disposable.lock"
 
 enum {
 	LAYOUT_VERSION = 1,
@@ -25,10 +32,56 @@ static void remove_tree(const char *path)
 	nftw(path, remove_entry, 16, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
 }
 
+// The lock lasts until the last process of the recording ends, in whatever way. The file gets
+// its name only once it is locked. Without locks there is no claim, and the folder is never swept.
+static int claim(const char *folder)
+{
+	g_autofree char *draft = g_build_filename(folder, CLAIM ".new", NULL);
+	g_autofree char *path = g_build_filename(folder, CLAIM, NULL);
+	int fd = open(draft, O_CREAT | O_EXCL | O_RDWR | O_CLOEXEC, 0600);
+	if (fd >= 0 && (flock(fd, LOCK_EX | LOCK_NB) < 0 || rename(draft, path) < 0)) {
+		unlink(draft);
+		fd_close(&fd);
+	}
+	return fd;
+}
+
+static bool is_abandoned(const char *folder)
+{
+	struct stat status;
+	if (lstat(folder, &status) < 0 || !S_ISDIR(status.st_mode) || status.st_uid != geteuid() ||
+	    status.st_mode & (S_IWGRP | S_IWOTH))
+		return false;
+	g_autofree char *path = g_build_filename(folder, CLAIM, NULL);
+	g_auto(scoped_fd) fd = open(path, O_RDWR | O_CLOEXEC | O_NOFOLLOW);
+	// Its owner may have given up the claim, and ended, since the file was opened.
+	return fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) == 0 && access(path, F_OK) == 0;
+}
+
+// Removes what recordings left behind whose processes were all killed.
+static void sweep(const char *parent, const char *prefix)
+{
+	g_autoptr(GDir) listing = g_dir_open(parent, 0, NULL);
+	for (const char *name; listing && (name = g_dir_read_name(listing));) {
+		if (!g_str_has_prefix(name, prefix))
+			continue;
+		g_autofree char *folder = g_build_filename(parent, name, NULL);
+		if (is_abandoned(folder))
+			remove_tree(folder);
+	}
+}
+
+static const char *disposable_folder(const struct workdir *workdir)
+{
+	return workdir->temporary ? workdir->path : workdir->data;
+}
+
 bool workdir_create(struct workdir *workdir, const char *path, GError **error)
 {
+	sweep(path ?: g_get_tmp_dir(), path ? FOLDER_PREFIX : TEMPORARY_PREFIX);
 	g_autofree char *top =
-		path ? g_strdup(path) : g_build_filename(g_get_tmp_dir(), "rearview-XXXXXX", NULL);
+		path ? g_strdup(path) :
+		       g_build_filename(g_get_tmp_dir(), TEMPORARY_PREFIX "XXXXXX", NULL);
 	if (path ? g_mkdir_with_parents(top, 0777) < 0 : !g_mkdtemp(top))
 		return path ? fail_errno(error, "cannot make the working directory %s", path) :
 			      fail_with(
@@ -43,8 +96,16 @@ bool workdir_create(struct workdir *workdir, const char *path, GError **error)
 			remove_tree(top);
 		return false;
 	}
-	*workdir = (struct workdir){ g_steal_pointer(&top), g_steal_pointer(&data), !path };
+	*workdir = (struct workdir){ g_steal_pointer(&top), g_steal_pointer(&data),
+				     .temporary = !path };
+	workdir->claim_fd = claim(disposable_folder(workdir));
 	return true;
+}
+
+void workdir_keep(const struct workdir *workdir)
+{
+	g_autofree char *path = g_build_filename(disposable_folder(workdir), CLAIM, NULL);
+	unlink(path);
 }
 
 // The folder of the recording that the manifest describes, or NULL.
@@ -61,11 +122,13 @@ void workdir_tidy(const struct workdir *workdir)
 		return;
 	g_autofree char *saved = workdir->temporary ? NULL : saved_folder(workdir->path);
 	if (g_strcmp0(saved, workdir->data) != 0)
-		remove_tree(workdir->temporary ? workdir->path : workdir->data);
+		remove_tree(disposable_folder(workdir));
 }
 
 void workdir_clear(struct workdir *workdir)
 {
+	if (workdir->path)
+		fd_close(&workdir->claim_fd);
 	g_clear_pointer(&workdir->path, g_free);
 	g_clear_pointer(&workdir->data, g_free);
 }
@@ -88,6 +151,8 @@ bool workdir_save(const struct workdir *workdir, json_t *manifest, GError **erro
 	g_autofree char *previous = saved_folder(workdir->path);
 	g_autofree char *draft = g_build_filename(workdir->data, MANIFEST, NULL);
 	g_autofree char *path = g_build_filename(workdir->path, MANIFEST, NULL);
+	if (!workdir->temporary)
+		workdir_keep(workdir);
 	if (json_dump_file(manifest, draft, JSON_INDENT(1)) < 0 || rename(draft, path) < 0)
 		return fail_errno(error, "cannot write %s", path);
 	if (previous && strcmp(previous, workdir->data) != 0)
@@ -135,6 +200,7 @@ json_t *workdir_load(struct workdir *workdir, const char *path, GError **error)
 	}
 	if (!check_layout(manifest, file, error))
 		return NULL;
+	workdir->claim_fd = -1;
 	workdir->path = g_strdup(path);
 	workdir->data = g_build_filename(
 		path, json_string_value(json_object_get(manifest, "folder")), NULL);

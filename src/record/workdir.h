@@ -5,6 +5,9 @@
 //	    snapshot-N/
 //
 // A directory that is used again keeps its old recording until the new one has a manifest.
+//
+// What is not to be kept, a temporary directory or a folder without a manifest yet, holds a locked
+// file. If every process of the recording is killed, the next one finds it unlocked and cleans up.
 #pragma once
 
 #include <stdint.h>
@@ -16,10 +19,13 @@ typedef struct workdir {
 	char *path;
 	char *data; // The path of the recording's folder.
 	bool temporary;
+	int claim_fd; // Holds the lock, in forked processes too. Only with `path`.
 } workdir_t;
 
 // Makes the directory if it is missing, and the folder in it. NULL means a temporary one.
 bool workdir_create(struct workdir *workdir, const char *path, GError **error);
+// From now on no later recording removes it as abandoned.
+void workdir_keep(const struct workdir *workdir);
 // Removes a temporary directory whole, and from another a folder that no manifest names.
 void workdir_tidy(const struct workdir *workdir);
 void workdir_clear(struct workdir *workdir);

@@ -31,14 +31,17 @@ class Workspace:
         self._identity: dict[str, Any] = {}
         self.dir = self._top / "work"
         self.dir.mkdir()
+        self.tmp = self._top / "tmp"  # So that what killed commands leave goes with the rest.
+        self.tmp.mkdir()
         self.binary = BINARY
-        self.env = {**os.environ, "XDG_CACHE_HOME": str(cache or self._top / "cache")}
+        self.env = {**os.environ, "XDG_CACHE_HOME": str(cache or self._top / "cache"),
+                    "TMPDIR": str(self.tmp)}
         self.env.pop("DEBUGINFOD_URLS", None)
         if unprivileged and os.geteuid() == 0:
             self._identity = {"user": NOBODY, "group": NOBODY, "extra_groups": []}
             self.env.update(HOME=str(self._top), PATH=os.defpath)
             self.binary = Path(shutil.copy(BINARY, self._top))
-            for folder in self._top, self.dir:
+            for folder in self._top, self.dir, self.tmp:
                 os.chown(folder, NOBODY, NOBODY)
 
     def __enter__(self) -> "Workspace":

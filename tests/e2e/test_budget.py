@@ -2,6 +2,8 @@
 import re
 from pathlib import Path
 
+import pytest
+
 from harness import THOROUGH, compile_program
 from harness.programs import sqlite_program
 
@@ -25,6 +27,7 @@ def dropped(trace):
     return [mark.args["name"] for mark in trace.instants if mark.name == "function dropped"]
 
 
+@pytest.mark.alone
 def test_attach_drops_only_the_hot_short_function(rv):
     result = attach_a_while(rv, "--snapshot-size", "1M")
     assert "Dropped 1 function to keep within the budget: tiny." in result.stderr
@@ -48,6 +51,7 @@ def test_a_watched_function_is_never_dropped(rv):
     assert "tiny" not in dropped(rv.trace())
 
 
+@pytest.mark.alone
 def test_run_keeps_a_budget_when_asked(rv):
     process = rv.start("run", "--budget", "5%", "--", compile_program("hot_and_cold.c"))
     process.wait_stdout("^served", 4)

@@ -17,25 +17,18 @@ def explain(rv, *words):
     return result
 
 
-def first_cause(result, expected):
-    """On a loaded machine, waiting for a CPU can rightly come before what was planted."""
-    return next(cause for cause in result["causes"]
-                if cause["kind"] != "preempted" or expected.kind == "preempted")
-
-
 def assert_found(attempt):
-    """On a loaded machine another call can rightly be slower than the planted one, so one run of
-    six will do. A thorough test, for an idle machine, asks for 19 of 20."""
-    misses = []
-    for _ in range(20 if THOROUGH else 6):
+    """Even an idle machine now and then holds up another call for longer than the planted one, so
+    one run may miss: of 5, or in a thorough test of 20."""
+    hits, misses = 0, []
+    while hits < (19 if THOROUGH else 4):
         hit, result = attempt()
-        if not hit:
-            misses.append(result)
-        elif not THOROUGH:
-            return
-    assert len(misses) <= 1, misses
+        hits += bool(hit)
+        misses += [] if hit else [result]
+        assert len(misses) <= 1, misses
 
 
+@pytest.mark.alone
 @pytest.mark.parametrize("name", CAUSES)
 def test_the_planted_cause_comes_first(rv, name):
     if name == "fsync" and "tmpfs" in rv.command("stat", "-f", "-c", "%T", ".").stdout:
@@ -45,12 +38,12 @@ def test_the_planted_cause_comes_first(rv, name):
         record(rv, name)
         result = explain(rv, "--function", "handle_request")
         has_wakers = rv.report()["notes"]["states"] == "ftrace"
-        expected = CAUSES[name]
-        return expected.matches(first_cause(result, expected), has_wakers), result
+        return result["causes"] and CAUSES[name].matches(result["causes"][0], has_wakers), result
 
     assert_found(attempt)
 
 
+@pytest.mark.alone
 def test_it_picks_the_call_by_itself(rv):
     def attempt():
         record(rv, "sleep")
@@ -60,6 +53,7 @@ def test_it_picks_the_call_by_itself(rv):
     assert_found(attempt)
 
 
+@pytest.mark.alone
 def test_with_nothing_planted_no_code_is_blamed(rv):
     def attempt():
         record(rv, "nothing")
@@ -71,6 +65,7 @@ def test_with_nothing_planted_no_code_is_blamed(rv):
     assert_found(attempt)
 
 
+@pytest.mark.alone
 def test_a_trigger_is_explained_at_once(rv):
     need_root("seeing wakers")
 
@@ -82,6 +77,7 @@ def test_a_trigger_is_explained_at_once(rv):
     assert_found(attempt)
 
 
+@pytest.mark.alone
 def test_an_interval_is_explained(rv):
     def attempt():
         rv("run", "--trigger", "respond..parse>35ms", "--", compile_program("planted.c"), "sleep")
@@ -112,6 +108,7 @@ def test_a_crash_shows_the_stack_and_last_calls(rv):
     assert rv("explain").stdout.startswith("Where each thread was when the program was killed")
 
 
+@pytest.mark.alone
 def test_an_ordinary_user_hears_how_to_see_wakers(rv_user):
     record(rv_user, "mutex")
     if rv_user.report()["notes"]["states"] != "perf":
@@ -127,7 +124,7 @@ def test_an_ordinary_user_hears_how_to_see_wakers(rv_user):
     said = rv_user("explain", "--function", "lookup").stdout
     assert "probably woken by" in said and "as root" in said
     record(rv_user, "sleep")
-    assert first_cause(explain(rv_user, "--function", "usleep"), CAUSES["sleep"])["by"] is None
+    assert explain(rv_user, "--function", "usleep")["causes"][0]["by"] is None
 
 
 def test_without_states_the_kind_is_unknown(rv):
@@ -137,6 +134,7 @@ def test_without_states_the_kind_is_unknown(rv):
     assert "no thread states" in result["notes"][0]
 
 
+@pytest.mark.alone
 def test_a_short_ring_is_owned_up_to(rv):
     def attempt():
         rv("run", "--trigger", "handle_request>20ms", "--snapshot-size", "64k", "--",
@@ -148,6 +146,7 @@ def test_a_short_ring_is_owned_up_to(rv):
     assert_found(attempt)
 
 
+@pytest.mark.alone
 def test_a_sampled_trace_is_explained(rv):
     record(rv, "work", "--source", "sample")
     for words in [], ["--function", "handle_request"]:
@@ -185,6 +184,7 @@ def test_ranks_and_lone_calls(rv):
     assert "did you mean serve?" in rv("explain", "--function", "sevre", status=1).stderr
 
 
+@pytest.mark.alone
 def test_redis_with_one_slow_command(rv):
     port = free_port()
     server = rv.start_command(need_tool("redis-server"), "--port", port, "--bind", "127.0.0.1",

@@ -56,6 +56,7 @@ def perf_is_allowed(request):
         pytest.skip("perf events are forbidden")
 
 
+@pytest.mark.alone
 @both_samplers
 @pytest.mark.parametrize("flags", ["-O2 -fPIE -pie", "-O2 -static"])
 def test_known_split_is_measured_within_two_points(rv_user, sampler, flags):
@@ -114,6 +115,7 @@ def test_frame_pointer_mode(rv, sampler):
     assert stacks.share("main", "in_family", "in_child", "burn") > 20
 
 
+@pytest.mark.alone
 @both_samplers
 @pytest.mark.parametrize("options, parts", [
     ([], ["in_thread", "in_child"]),
@@ -128,6 +130,7 @@ def test_threads_and_children(rv, sampled, sampler, options, parts):
         assert stacks.share(part, "burn") == pytest.approx(expected, abs=8 if expected else 0)
 
 
+@pytest.mark.alone
 @both_samplers
 def test_programs_of_a_script(rv, sampled, sampler):
     script = f"{sampled} signal 100; exec {sampled} library 100"
@@ -147,6 +150,7 @@ def test_running_process_with_a_deleted_binary(rv, sampled, sampler):
     assert target.alive() and "TracerPid:\t0" in Path(f"/proc/{target.pid}/status").read_text()
 
 
+@pytest.mark.alone
 @both_samplers
 def test_library_loaded_where_another_was(rv, sampled, sampler):
     plugins = [compile_program("sampled_plugin.c", name=f"{name}.so",
@@ -157,6 +161,7 @@ def test_library_loaded_where_another_was(rv, sampled, sampler):
         assert stacks.share("main", "plugin_entry", name) == pytest.approx(50, abs=10)
 
 
+@pytest.mark.alone
 @both_samplers
 @pytest.mark.parametrize("flags", ["-O2", "-O0"])
 def test_wall_time(rv, sampler, flags):
@@ -285,6 +290,7 @@ def test_stacks_of_real_programs_reach_main(rv, sampler, name):
     assert profile(rv, "--sampler", sampler, *command)[0].share("_start", main) >= 99
 
 
+@pytest.mark.alone
 @pytest.mark.parametrize("name", ["python", "sqlite"])
 def test_top_functions_agree_with_perf_report(rv, name):
     perf = need_tool("perf")
@@ -313,6 +319,7 @@ def test_pprof_reads_the_totals(rv, sampled):
     assert re.search(r"flat%.*\n.*\bburn$", top, re.M)
 
 
+@pytest.mark.alone
 def test_trace_has_the_samples_as_a_timeline(rv, sampled):
     rv("profile", "-o", "trace.fxt", sampled, "stages", 100)
     trace = rv.trace()
@@ -347,6 +354,7 @@ def test_streams_and_status(rv):
     rv("profile", "no-such-program", status=127)
 
 
+@pytest.mark.alone
 @pytest.mark.parametrize("words", [["-p0.002"], ["-p", "2ms"], ["--period=2e-3"], ["-F", "500"]])
 def test_ways_to_give_the_period(rv, sampled, words):
     result = rv("profile", *words, sampled, "library", 100)
@@ -379,6 +387,7 @@ def test_program_too_short_for_a_sample(rv, sampler):
     assert result.stdout == "" and "no samples: the program was too short" in result.stderr
 
 
+@pytest.mark.alone
 @pytest.mark.parametrize("moves", [False, True])
 def test_perf_counts_lost_samples(rv, sampled, moves):
     cpus = sorted(os.sched_getaffinity(0))

@@ -5,6 +5,8 @@ import pytest
 
 from harness import compile_program
 
+pytestmark = pytest.mark.alone
+
 
 @pytest.fixture
 def sampled():

@@ -56,6 +56,7 @@ def start(rv, *words):
     return recorder
 
 
+@pytest.mark.alone
 def test_counts_equal_those_of_a_second_instance(rv, program, witness):
     result = rv("sched", "--out", "a folder/deeper", "--", program, "volley", 2000)
     (witness / "tracing_on").write_text("0")
@@ -81,6 +82,7 @@ def test_counts_equal_those_of_a_second_instance(rv, program, witness):
     assert ours == theirs
 
 
+@pytest.mark.alone
 def test_any_tracepoint_and_true_wakers(rv, program, tracefs):
     result = rv("sched", "--events", "sched:sched_w*,sched_switch", "--events=task", "--",
                 program, "volley", 200)
@@ -93,6 +95,7 @@ def test_any_tracepoint_and_true_wakers(rv, program, tracefs):
     assert rv.perfetto_check()["sched"] > 200
 
 
+@pytest.mark.alone
 def test_antagonists_and_a_name_cut_in_a_character(rv, program, tracefs):
     threads = accounts(rv("sched", "-o", "t.tgz", "--", program, "rivals", 100).stdout)
     report = rv.report("t.tgz", "--antagonists", threads["first"].tid)
@@ -151,6 +154,7 @@ def test_the_top_level_and_the_mounts_are_left_alone(rv, tracefs):
     assert 50 * MS <= rv.report()["duration_ns"]
 
 
+@pytest.mark.alone
 def test_overflow_is_counted_and_becomes_unknown_time(rv, program, tracefs):
     recorder = start(rv, "--buffer_size", 16, "-o", "t.tar.gz")
     recorder.signal(signal.SIGSTOP)
@@ -166,6 +170,7 @@ def test_overflow_is_counted_and_becomes_unknown_time(rv, program, tracefs):
     assert by_tid(rv.report()) == by_tid(report)
 
 
+@pytest.mark.alone
 def test_keep_last_keeps_the_end(rv, program, tracefs):
     result = rv("sched", "--keep-last", "--buffer_size", "256k", "--", "sh", "-c",
                 f"{program} volley 8000 && exec {program} spin 1")

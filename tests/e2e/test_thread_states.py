@@ -11,6 +11,8 @@ import pytest
 from harness import THOROUGH, compile_program, need_root, need_tool, wait_for
 from scheduling import MS, TIMES, accounts, assert_run_time_agrees, by_tid, wakeups_between
 
+pytestmark = pytest.mark.alone
+
 
 def subject(workspace):
     return workspace.copy(compile_program("scheduled.c", flags="-O2 -pthread"), "scheduled")

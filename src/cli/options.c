@@ -23,14 +23,19 @@ struct bound_option {
 	void *field;
 };
 
-// Settings point into these for as long as the process lives.
+static GPtrArray *kept; // What settings point into.
+
 static void *keep(void *memory)
 {
-	static GPtrArray *kept;
 	if (!kept)
-		kept = g_ptr_array_new();
+		kept = g_ptr_array_new_with_free_func(g_free);
 	g_ptr_array_add(kept, memory);
 	return memory;
+}
+
+void options_forget(void)
+{
+	g_clear_pointer(&kept, g_ptr_array_unref);
 }
 
 // A copy of an array with room for two more elements, zeroed.
@@ -110,7 +115,9 @@ static bool store(const struct bound_option *option, char *text, GError **error)
 	case OPTION_DURATION:
 		return duration_parse(text, option->field, error);
 	case OPTION_SIZE:
-		return size_parse(text, option->field, error);
+		return size_parse(text, option->field, error) &&
+		       (*(uint64_t *)option->field ||
+			fail_with(error, ERROR_USAGE, "the size must be above 0"));
 	case OPTION_PIDS:
 		return pid_list_add(option->field, text, error);
 	case OPTION_CUSTOM:

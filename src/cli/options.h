@@ -18,7 +18,7 @@ enum option_type {
 	OPTION_LIST, // char **, NULL-terminated; the option may repeat.
 	OPTION_NUMBER, // int64_t, from `least` to `most` (with a `most` of 0, to INT32_MAX).
 	OPTION_DURATION, // uint64_t nanoseconds
-	OPTION_SIZE, // uint64_t bytes
+	OPTION_SIZE, // uint64_t bytes, above 0
 	OPTION_PIDS, // struct pid_list, from a list with commas; the option may repeat.
 	OPTION_CUSTOM, // Whatever `parse` fills.
 };
@@ -73,9 +73,10 @@ struct parsed_line {
 };
 
 // Fills `settings`, which holds the defaults, from the NULL-terminated `words` that follow the
-// command's name. What the results point to lasts as long as the process. Fails with ERROR_USAGE.
+// command's name. What the results point to lasts until options_forget(). Fails with ERROR_USAGE.
 bool options_parse(const struct command *command, char **words, void *settings,
 		   struct parsed_line *line, GError **error);
+void options_forget(void);
 
 // Adds what OPTION_PIDS would.
 bool pid_list_add(struct pid_list *list, const char *text, GError **error);

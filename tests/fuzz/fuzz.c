@@ -1,8 +1,13 @@
 #include "fuzz.h"
 
+#include <fcntl.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/mman.h>
 #include <unistd.h>
+
+#include "base/io.h"
+#include "record/workdir.h"
 
 const char *fuzz_file(const uint8_t *data, size_t size)
 {
@@ -14,6 +19,32 @@ const char *fuzz_file(const uint8_t *data, size_t size)
 	}
 	g_assert_true(ftruncate(fd, size) == 0 && pwrite(fd, data, size, 0) == (ssize_t)size);
 	return path;
+}
+
+static struct workdir scratch;
+
+static void remove_scratch(void)
+{
+	workdir_tidy(&scratch);
+}
+
+const char *fuzz_folder(void)
+{
+	if (!scratch.path) {
+		g_assert_true(workdir_create(&scratch, NULL, NULL));
+		atexit(remove_scratch);
+	}
+	return scratch.data;
+}
+
+void fuzz_save(const char *name, const uint8_t *data, size_t size)
+{
+	g_autofree char *path = g_build_filename(fuzz_folder(), name, NULL);
+	g_autofree char *parent = g_path_get_dirname(path);
+	g_mkdir_with_parents(parent, 0700);
+	// Truncating to nothing would make ext4 write the file out.
+	g_auto(scoped_fd) fd = open(path, O_CREAT | O_WRONLY, 0600);
+	g_assert_true(fd_write(fd, data, size, path, NULL) && ftruncate(fd, size) == 0);
 }
 
 struct checker {

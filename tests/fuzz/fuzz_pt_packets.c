@@ -32,7 +32,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	struct stream *stream = stream_new(-1, 1, buffers, G_N_ELEMENTS(buffers));
 	g_autoptr(trace_t) trace = trace_new();
 	g_autoptr(binaries_t) binaries = binaries_new(NULL, NULL, NULL);
-	g_autoptr(code_t) code = code_new(binaries);
+	g_autoptr(pt_code_t) code = code_new(binaries);
 	g_autoptr(stack_builder_t) builder = stack_builder_new(trace, (struct stack_options){ 0 });
 	struct pt_job job = {
 		.streams = &stream,

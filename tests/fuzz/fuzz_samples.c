@@ -1,8 +1,6 @@
 // The file of samples in a snapshot, and the records of the perf sampler.
 #include "fuzz.h"
 
-#include <glib/gstdio.h>
-
 #include "sample/layout.h"
 #include "sample/perf_event.h"
 #include "sample/sample_decode.h"
@@ -22,9 +20,8 @@ static void parse_records(const uint8_t *data, size_t size)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	parse_records(data, size);
-	g_autofree char *folder = g_dir_make_tmp("rearview-XXXXXX", NULL);
-	g_autofree char *path = g_build_filename(folder, LAYOUT_FILE, NULL);
-	g_file_set_contents_full(path, (const char *)data, (gssize)size, 0, 0600, NULL);
+	fuzz_save(LAYOUT_FILE, data, size);
+	const char *folder = fuzz_folder();
 	g_autoptr(trace_t) trace = trace_new();
 	g_autoptr(emitter_t) out = emitter_new(trace, fuzz_sink(trace));
 	// Without this the input could name any file of the machine as a module.
@@ -32,7 +29,5 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	struct snapshot snapshot = { folder, .to_ns = INT64_MAX / 4 };
 	sample_decode(&(struct decode_job){ folder, &snapshot, 1, -1, .extra = extra, .out = out },
 		      NULL);
-	g_remove(path);
-	g_rmdir(folder);
 	return 0;
 }

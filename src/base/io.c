@@ -67,3 +67,15 @@ char *file_text(const char *path_format, ...)
 	} while (count == sizeof(chunk));
 	return g_strchomp(g_string_free(g_steal_pointer(&text), false));
 }
+
+int scratch_file(GError **error)
+{
+	g_autofree char *path = g_build_filename(g_get_tmp_dir(), "rearview-XXXXXX", NULL);
+	int fd = g_mkstemp_full(path, O_RDWR | O_CLOEXEC, 0600);
+	if (fd < 0)
+		error_set_errno(error, "cannot make a temporary file in %s (TMPDIR)",
+				g_get_tmp_dir());
+	else
+		unlink(path);
+	return fd;
+}

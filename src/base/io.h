@@ -18,3 +18,6 @@ ssize_t fd_read(int fd, void *data, size_t size, const char *name, GError **erro
 // The text of a small file, such as one in /proc or /sys, without trailing white space.
 // NULL, with errno set, if it cannot be read.
 char *file_text(const char *path_format, ...) G_GNUC_PRINTF(1, 2);
+
+// A new file in TMPDIR that has no name, and so vanishes with its descriptor; or -1.
+int scratch_file(GError **error);

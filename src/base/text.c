@@ -39,6 +39,11 @@ json_t *text_json(const char *text)
 	return json_string(valid);
 }
 
+size_t text_mark_length(const char *text, size_t size)
+{
+	return size >= 3 && memcmp(text, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
+}
+
 // Edits that turn `a` into `b`, ignoring case. Both are at most LONGEST_COMPARED long.
 static size_t edit_distance(const char *a, const char *b)
 {

@@ -13,6 +13,9 @@ char *text_printable(const char *text);
 // A JSON string of text_valid(). NULL gives "".
 json_t *text_json(const char *text);
 
+// The length of the byte order mark with which some editors begin a file: 3, or 0 without one.
+size_t text_mark_length(const char *text, size_t size);
+
 // Up to `most` of the NULL-terminated `names` that are close to `wanted`, best first and joined
 // by commas, for "did you mean". NULL if none is close.
 char *text_suggest(const char *wanted, const char *const *names, size_t most);

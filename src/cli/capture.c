@@ -15,7 +15,6 @@
 #include "record/triggers.h"
 
 #define ATTACH_BUDGET 0.05
-#define NOT_GIVEN UINT64_MAX
 
 struct settings {
 	struct pid_list pids;
@@ -37,12 +36,6 @@ static bool parse_budget(const char *text, void *field, GError **error)
 	return none || (percent > 0 && isfinite(percent) && !end[*end == '%']) ||
 	       fail_with(error, ERROR_USAGE,
 			 "'%s' is neither a percentage above 0, as in 5%%, nor none", text);
-}
-
-static bool parse_memory(const char *text, void *field, GError **error)
-{
-	return size_parse(text, field, error) &&
-	       (*(uint64_t *)field || fail_with(error, ERROR_USAGE, "the size must be above 0"));
 }
 
 #define FIELD(name) offsetof(struct settings, name)
@@ -88,10 +81,10 @@ static const struct option_group cost_group = {
 	(const struct option_spec[]){
 		{ "full-execution", 0, OPTION_FLAG, FIELD(recording.full_execution),
 		  .help = "Every call, not only the last moments. The program waits if it must" },
-		{ "snapshot-size", 0, OPTION_CUSTOM, FIELD(recording.sources.ring_bytes), "SIZE",
-		  .parse = parse_memory, .help = "History for each thread (16M)" },
-		{ "max-memory", 0, OPTION_CUSTOM, FIELD(recording.sources.max_memory), "SIZE",
-		  .parse = parse_memory,
+		{ "snapshot-size", 0, OPTION_SIZE, FIELD(recording.sources.ring_bytes), "SIZE",
+		  .help = "History for each thread (16M)" },
+		{ "max-memory", 0, OPTION_SIZE, FIELD(recording.sources.max_memory), "SIZE",
+
 		  .help = "History for all threads (1G, or what the cgroup can spare)" },
 		{ "budget", 0, OPTION_CUSTOM, FIELD(recording.sources.budget), "PERCENT|none",
 		  .parse = parse_budget,
@@ -124,7 +117,7 @@ static bool settle(struct settings *settings, GError **error)
 		return false;
 	sources->search = &settings->search;
 	sources->stacks_only = options->duration_ns == 0;
-	if (options->duration_ns == NOT_GIVEN)
+	if (options->duration_ns == DURATION_NOT_GIVEN)
 		options->duration_ns = 0;
 	if (sources->budget < 0)
 		sources->budget = options->program || options->full_execution ? 0 : ATTACH_BUDGET;
@@ -211,7 +204,7 @@ static int capture(struct settings *settings, struct result *result)
 int capture_main(const struct command *command, char **words)
 {
 	struct settings settings = {
-		.recording = { .duration_ns = NOT_GIVEN, .sources.budget = -1 },
+		.recording = { .duration_ns = DURATION_NOT_GIVEN, .sources.budget = -1 },
 		.triggers.slower_than_ns = NO_DURATION,
 		.result = result_defaults,
 	};

@@ -1,9 +1,9 @@
 #include "cli/command.h"
 #include "cli/hardware_options.h"
+#include "cli/reading.h"
 #include "cli/recorder.h"
 #include "cli/result.h"
 #include "cli/ui.h"
-#include "formats/input.h"
 #include "record/filter.h"
 #include "record/replay.h"
 #include "symbols/module.h"
@@ -87,17 +87,12 @@ static bool produce_input(void *input, struct trace *trace, struct sink *sink, G
 	return input_read(input, trace, sink, error);
 }
 
-static void show_progress(struct progress *progress, uint64_t done, uint64_t total)
-{
-	ui_progress("Decoding", done, total);
-}
-
 static bool decode_other(const char *path, const struct settings *settings, const json_t *extra,
 			 struct result *result, GError **error)
 {
-	struct progress progress = { show_progress };
+	struct progress_bar bar = progress_bar("Decoding");
 	struct input_options options = { extra, &settings->search, settings->result.filter,
-					 &progress };
+					 &bar.progress };
 	g_autoptr(input_t) input = input_open(path, &options, error);
 	return input && filter_run(settings->result.filter, produce_input, input, result->trace,
 				   &result->sink, error);

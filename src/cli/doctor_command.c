@@ -1,17 +1,9 @@
 #include <signal.h>
 
-#include "base/text.h"
 #include "cli/command.h"
+#include "cli/json_output.h"
 #include "cli/ui.h"
 #include "record/checkup.h"
-
-static const struct option_group own = {
-	"Options",
-	(const struct option_spec[]){
-		{ "json", 0, OPTION_FLAG, 0, .help = "Print the results as JSON" },
-		{ 0 },
-	},
-};
 
 static int run(char **words)
 {
@@ -36,10 +28,8 @@ static int run(char **words)
 		if (detail)
 			ui_print(stdout, UI_PLAIN, "       %s\n", detail);
 	}
-	if (as_json) {
-		json_dumpf(results, stdout, JSON_INDENT(2));
-		putchar('\n');
-	}
+	if (as_json)
+		print_json(results);
 	return 0;
 }
 
@@ -49,6 +39,6 @@ const struct command doctor_command = {
 	.summary = "show what this machine allows, and how to allow more",
 	.description =
 		"Tries each thing that rearview can use, as this user, and gives the command that enables each one that does not work. It changes nothing.",
-	.options = (const struct option_use[]){ { &own, 0 }, { 0 } },
+	.options = (const struct option_use[]){ { &json_options, 0 }, { 0 } },
 	.run = run,
 };

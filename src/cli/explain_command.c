@@ -2,6 +2,7 @@
 
 #include "cli/command.h"
 #include "cli/explanation.h"
+#include "cli/json_output.h"
 #include "cli/ui.h"
 
 enum {
@@ -23,8 +24,6 @@ static const struct option_group own_options = {
 		{ "rank", .type = OPTION_NUMBER, .offset = offsetof(struct settings, rank),
 		  .value = "N", .least = 1, .most = MOST_RANK,
 		  .help = "Take the Nth slowest or most unusual instead of the first" },
-		{ "json", .type = OPTION_FLAG, .offset = offsetof(struct settings, json),
-		  .help = "Print JSON, with times in nanoseconds" },
 		{ 0 } }
 };
 
@@ -68,6 +67,7 @@ const struct command explain_command = {
 		    "rearview explain --snapshot 3 --json",
 	.options =
 		(const struct option_use[]){ { &own_options, 0 },
+					     { &json_options, offsetof(struct settings, json) },
 					     { &range_options, offsetof(struct settings, range) },
 					     { 0 } },
 	.most_operands = 1,

@@ -23,12 +23,14 @@ json_t *explain_reading(struct reading *reading, const struct explain_options *o
 	return explain(reading->trace, &feed.feed, &in_range, error);
 }
 
-static bool has_timed_hit(const struct trace *trace)
+static bool has_slow_hit(const struct trace *trace)
 {
+	static const char *const kinds[] = { "slow", "stuck", "interval", NULL };
 	size_t i;
 	json_t *hit;
 	json_array_foreach(json_object_get(trace_notes(trace), "hits"), i, hit) {
-		if (field_count(hit, "duration_ns"))
+		if (field_count(hit, "duration_ns") &&
+		    g_strv_contains(kinds, field_text(hit, "kind")))
 			return true;
 	}
 	return false;
@@ -36,7 +38,7 @@ static bool has_timed_hit(const struct trace *trace)
 
 void explain_after_trigger(const struct trace *trace, const char *path)
 {
-	if (ui_is_quiet() || !has_timed_hit(trace))
+	if (ui_is_quiet() || !has_slow_hit(trace))
 		return;
 	g_autoptr(GError) error = NULL;
 	g_autoptr(reading_t) reading = reading_open(path, &RANGE_CHOICE_ALL, true, &error);

@@ -4,11 +4,12 @@
 #include "base/units.h"
 #include "calls/plan.h"
 #include "cli/command.h"
-#include "cli/reading.h"
+#include "cli/json_output.h"
 #include "cli/recorder.h"
 #include "cli/table.h"
 #include "record/survey.h"
 #include "symbols/pattern.h"
+#include "trace/json_fields.h"
 
 struct settings {
 	struct pid_list pids;
@@ -21,8 +22,6 @@ static const struct option_group own_options = {
 	(const struct option_spec[]){
 		{ "all", .type = OPTION_FLAG, .offset = offsetof(struct settings, all),
 		  .help = "Also list cold parts and linkage stubs, which are no functions" },
-		{ "json", .type = OPTION_FLAG, .offset = offsetof(struct settings, json),
-		  .help = "Print JSON" },
 		{ 0 } },
 };
 
@@ -109,22 +108,17 @@ static void list_module(struct listing *listing, struct module *module,
 	add_module(listing, module, plan, counts);
 }
 
-static size_t count_of(const json_t *module, const char *key)
-{
-	return json_integer_value(json_object_get(module, key));
-}
-
 static void print_summary(const json_t *module)
 {
-	const char *name = json_string_value(json_object_get(module, "name"));
-	size_t selected = count_of(module, "functions"), traced = count_of(module, "traced");
+	const char *name = field_text(module, "name");
+	size_t selected = field_count(module, "functions"), traced = field_count(module, "traced");
 	if (json_is_true(json_object_get(module, "uses_gs")))
 		ui_warn("%s uses the GS register, so a process that loads it is not patched", name);
 	if (!selected)
 		return;
 	g_autoptr(GString) rest = g_string_new(NULL);
 	for (enum plan_state state = PLAN_ENTRY_ONLY; state < PLAN_PART; state++) {
-		size_t count = count_of(module, states[state].key);
+		size_t count = field_count(module, states[state].key);
 		if (count)
 			g_string_append_printf(rest, ", %s %s", count_text(count).text,
 					       states[state].name);
@@ -229,6 +223,7 @@ const struct command functions_command = {
 		    "rearview functions --pid 4711 @libssl --json",
 	.options =
 		(const struct option_use[]){ { &own_options, 0 },
+					     { &json_options, offsetof(struct settings, json) },
 					     { &pid_options, offsetof(struct settings, pids) },
 					     { &search_options, offsetof(struct settings, search) },
 					     { 0 } },

@@ -72,20 +72,12 @@ static int run(char **words)
 			       .no_sched = true,
 			       .full_execution = true,
 			       .live = true,
-			       .duration_ns = UINT64_MAX },
+			       .duration_ns = DURATION_NOT_GIVEN },
 	};
 	char **program = command_parse(&log_command, words, &settings);
-	struct recording_options *options = &settings.recording;
-	if (!*program == !settings.pids.count)
-		return ui_usage("name %s PROGRAM to run, or a process with --pid%s",
-				*program ? "either a" : "a", *program ? ", not both" : "");
-	if (!options->duration_ns)
-		return ui_usage(
-			"--duration 0 leaves no time for a call; `rearview attach --duration 0` shows the stacks of one moment");
-	options->duration_ns = options->duration_ns == UINT64_MAX ? 0 : options->duration_ns;
-	options->program = *program ? program : NULL;
-	options->pids = settings.pids.pids;
-	options->pid_count = settings.pids.count;
+	g_autoptr(GError) error = NULL;
+	if (!recorder_choose(&settings.recording, program, &settings.pids, "a call", &error))
+		return ui_fail(error);
 	return write_log(&settings);
 }
 

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "cli/command.h"
+#include "cli/exhaustion.h"
 #include "cli/ui.h"
 
 // With no dash, one or two.
@@ -56,6 +57,7 @@ static void occupy_standard_descriptors(void)
 int main(int argc, char **argv)
 {
 	occupy_standard_descriptors();
+	exhaustion_guard();
 	int status = dispatch(argv + (argc > 0));
 	ui_progress_end();
 	// Results that never arrived are a failure, unless the reader had heard enough.

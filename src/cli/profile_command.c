@@ -128,20 +128,7 @@ static bool settle_subject(struct settings *settings, char **program, GError **e
 			return false;
 		}
 	}
-	if (!*program == !settings->pids.count)
-		return fail_with(error, ERROR_USAGE,
-				 "name %s PROGRAM to run, or a process with --pid%s",
-				 *program ? "either a" : "a", *program ? ", not both" : "");
-	if (!settings->recording.duration_ns)
-		return fail_with(
-			error, ERROR_USAGE,
-			"--duration 0 leaves no time for a sample; `rearview attach --duration 0` shows the stacks of one moment");
-	if (settings->recording.duration_ns == UINT64_MAX)
-		settings->recording.duration_ns = 0;
-	settings->recording.program = *program ? program : NULL;
-	settings->recording.pids = settings->pids.pids;
-	settings->recording.pid_count = settings->pids.count;
-	return true;
+	return recorder_choose(&settings->recording, program, &settings->pids, "a sample", error);
 }
 
 static const char *choose_format(const struct settings *settings)
@@ -226,7 +213,7 @@ static int run(char **words)
 		.recording = { .source = "sample",
 			       .no_sched = true,
 			       .full_execution = true,
-			       .duration_ns = UINT64_MAX },
+			       .duration_ns = DURATION_NOT_GIVEN },
 		.period_ns = NS_PER_MS,
 		.output = "-",
 		.top = 30,

@@ -4,8 +4,6 @@
 #include "cli/ui.h"
 #include "trace/json_fields.h"
 
-#define DEFAULT_TRACE "trace.fxt"
-
 const struct option_group range_options = {
 	"Part of the trace",
 	(const struct option_spec[]){
@@ -24,25 +22,37 @@ const struct option_group range_options = {
 
 static void show_progress(struct progress *progress, uint64_t done, uint64_t total)
 {
-	ui_progress("Reading", done, total);
+	ui_progress(((struct progress_bar *)progress)->label, done, total);
+}
+
+struct progress_bar progress_bar(const char *label)
+{
+	return (struct progress_bar){ { show_progress }, label };
+}
+
+const char *reading_path(const char *path, GError **error)
+{
+	if (path || g_file_test(DEFAULT_TRACE, G_FILE_TEST_EXISTS))
+		return path ?: DEFAULT_TRACE;
+	g_set_error(error, REARVIEW_ERROR, ERROR_GONE,
+		    "there is no " DEFAULT_TRACE
+		    " here; name a trace, or record one with `rearview run PROGRAM`");
+	return NULL;
 }
 
 struct reading *reading_open(const char *path, const struct range_choice *choice, bool repeat,
 			     GError **error)
 {
-	if (!path && !g_file_test(DEFAULT_TRACE, G_FILE_TEST_EXISTS)) {
-		g_set_error(error, REARVIEW_ERROR, ERROR_GONE,
-			    "there is no " DEFAULT_TRACE
-			    " here; name a trace, or record one with `rearview run PROGRAM`");
+	path = reading_path(path, error);
+	if (!path)
 		return NULL;
-	}
 	g_autoptr(reading_t) reading = g_new0(struct reading, 1);
-	reading->progress.update = show_progress;
+	reading->bar = progress_bar("Reading");
 	reading->trace = trace_new();
 	bool look_ahead = range_choice_needs_tables(choice);
 	struct input_options options = { .repeat = repeat || look_ahead,
-					 .progress = &reading->progress };
-	reading->input = input_open(path ? path : DEFAULT_TRACE, &options, error);
+					 .progress = &reading->bar.progress };
+	reading->input = input_open(path, &options, error);
 	if (!reading->input || (look_ahead && !reading_run(reading, NULL, error)) ||
 	    !range_choice_resolve(choice, reading->trace, &reading->range, error))
 		return NULL;
@@ -73,32 +83,4 @@ void reading_warn(const struct reading *reading)
 	if (end_ns && reading->range.from_ns >= end_ns)
 		ui_warn("--from is %s, but the trace ends at %s",
 			duration_text(reading->range.from_ns).text, duration_text(end_ns).text);
-}
-
-// ASCII, so that no name can reach a terminal as a control sequence.
-static void print_value(const json_t *value)
-{
-	g_autofree char *text = json_dumps(value, JSON_ENCODE_ANY | JSON_ENSURE_ASCII);
-	fputs(text ? text : "null", stdout);
-}
-
-void print_json(const json_t *object)
-{
-	const char *key, *separator = "";
-	json_t *value, *entry;
-	size_t i;
-	putchar('{');
-	json_object_foreach((json_t *)object, key, value) {
-		printf("%s\n  \"%s\": ", separator, key);
-		separator = ",";
-		if (!json_array_size(value))
-			print_value(value);
-		json_array_foreach(value, i, entry) {
-			printf("%c\n    ", i ? ',' : '[');
-			print_value(entry);
-		}
-		if (json_array_size(value))
-			printf("\n  ]");
-	}
-	puts("\n}");
 }

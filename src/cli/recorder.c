@@ -1,5 +1,6 @@
 #include "cli/recorder.h"
 
+#include "cli/exhaustion.h"
 #include "cli/ui.h"
 #include "record/program.h"
 #include "symbols/module.h"
@@ -44,6 +45,26 @@ const struct option_group search_options = {
 	},
 };
 
+bool recorder_choose(struct recording_options *options, char **program, const struct pid_list *pids,
+		     const char *event, GError **error)
+{
+	if (!*program == !pids->count)
+		return fail_with(error, ERROR_USAGE,
+				 "name %s PROGRAM to run, or a process with --pid%s",
+				 *program ? "either a" : "a", *program ? ", not both" : "");
+	if (!options->duration_ns)
+		return fail_with(
+			error, ERROR_USAGE,
+			"--duration 0 leaves no time for %s; `rearview attach --duration 0` shows the stacks of one moment",
+			event);
+	if (options->duration_ns == DURATION_NOT_GIVEN)
+		options->duration_ns = 0;
+	options->program = *program ? program : NULL;
+	options->pids = pids->pids;
+	options->pid_count = pids->count;
+	return true;
+}
+
 static void print_notices(enum report_kind kind, const char *text)
 {
 	if (kind == REPORT_NOTICE)
@@ -83,6 +104,8 @@ int recorder_fail(const struct recording_options *options, const GError *error)
 
 struct recording *recorder_start(const struct recording_options *options, bool steps, int *status)
 {
+	if (options->program)
+		exhaustion_set_status(EXIT_OWN_FAILURE);
 	g_autoptr(GError) error = NULL;
 	struct recording *recording =
 		recording_start(options, steps ? print_steps : print_notices, &error);

@@ -18,6 +18,14 @@ extern const struct option_group selection_options; // struct source_options: --
 extern const struct option_group thread_options; // The same: --main-thread, --no-children
 extern const struct option_group search_options; // struct module_search: --debug-dir
 
+// The default of `duration_ns`, which tells an absent --duration from one of 0.
+#define DURATION_NOT_GIVEN UINT64_MAX
+
+// For a command that takes either a PROGRAM or --pid: puts the one that was given into `options`,
+// and settles the duration. `event` is what --duration 0 would leave no time for: "a call".
+bool recorder_choose(struct recording_options *options, char **program, const struct pid_list *pids,
+		     const char *event, GError **error);
+
 // recording_start(), printing what it reports; with `steps`, the lines in brackets too. On failure
 // it prints the error and sets `status`. Open the output first, close-on-exec.
 struct recording *recorder_start(const struct recording_options *options, bool steps, int *status);

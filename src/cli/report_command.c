@@ -1,6 +1,7 @@
 #include "analysis/report.h"
 #include "analysis/rows.h"
 #include "cli/command.h"
+#include "cli/json_output.h"
 #include "cli/reading.h"
 #include "cli/report_tables.h"
 #include "cli/sched_tables.h"
@@ -39,8 +40,6 @@ static const struct option_group own_options = {
 		  .help = "Show who had the CPU while this thread waited for it" },
 		{ "diff", .type = OPTION_TEXT, .offset = offsetof(struct settings, other),
 		  .value = "FILE", .help = "Show how each function changed from that trace" },
-		{ "json", .type = OPTION_FLAG, .offset = offsetof(struct settings, json),
-		  .help = "Print JSON, with times in nanoseconds" },
 		{ 0 } }
 };
 
@@ -150,6 +149,7 @@ const struct command report_command = {
 		    "rearview report --diff trace.fxt.old",
 	.options =
 		(const struct option_use[]){ { &own_options, 0 },
+					     { &json_options, offsetof(struct settings, json) },
 					     { &range_options, offsetof(struct settings, range) },
 					     { 0 } },
 	.most_operands = 1,

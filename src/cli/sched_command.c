@@ -183,7 +183,6 @@ static bool begin(struct session *session, GError **error)
 	if (session->words && !program_fork(&session->program, &options, error))
 		return false;
 	signal(SIGPIPE, SIG_IGN);
-	signal(SIGXFSZ, SIG_IGN);
 	session->signals = signalfd(-1, &handled, SFD_CLOEXEC);
 	if (session->signals < 0)
 		return fail_errno(error, "cannot watch for signals");

@@ -5,8 +5,8 @@
 #include <sys/signalfd.h>
 
 #include "base/io.h"
+#include "cli/reading.h"
 #include "cli/ui.h"
-#include "formats/input.h"
 #include "view/builder.h"
 #include "view/folder.h"
 #include "view/server.h"
@@ -16,16 +16,11 @@ enum {
 	KEPT_BYTES = 32 << 20,
 };
 
-static void show_progress(struct progress *progress, uint64_t done, uint64_t total)
-{
-	ui_progress("Loading", done, total);
-}
-
 static struct chart *chart_load(const char *path, GError **error)
 {
-	struct progress progress = { show_progress };
+	struct progress_bar bar = progress_bar("Loading");
 	g_autoptr(input_t) input =
-		input_open(path, &(struct input_options){ .progress = &progress }, error);
+		input_open(path, &(struct input_options){ .progress = &bar.progress }, error);
 	g_autoptr(chart_t) chart = chart_new();
 	g_autoptr(builder_t) builder = builder_new(chart);
 	if (!input || !input_read(input, chart->trace, builder_sink(builder), error))

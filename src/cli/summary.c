@@ -98,15 +98,6 @@ static void print_hits(const json_t *hits)
 			size_text(field_count(neediest, "ring_bytes_needed")).text);
 }
 
-static bool has_slow_hit(const json_t *hits)
-{
-	static const char *const kinds[] = { "slow", "stuck", "interval", NULL };
-	for (size_t i = 0; i < json_array_size(hits); i++)
-		if (g_strv_contains(kinds, field_text(json_array_get(hits, i), "kind")))
-			return true;
-	return false;
-}
-
 void summary_print(const struct trace *trace, const char *path, uint64_t events, bool readable)
 {
 	const json_t *notes = trace_notes(trace);
@@ -126,11 +117,10 @@ void summary_print(const struct trace *trace, const char *path, uint64_t events,
 	print_hits(json_object_get(notes, "hits"));
 	if (!readable)
 		return;
-	if (has_slow_hit(json_object_get(notes, "hits")))
-		explain_after_trigger(trace, path);
+	explain_after_trigger(trace, path);
 	g_autofree char *quoted = g_shell_quote(path);
 	g_autofree char *file =
-		strcmp(path, "trace.fxt") == 0 ? g_strdup("") : g_strconcat(" ", quoted, NULL);
+		strcmp(path, DEFAULT_TRACE) == 0 ? g_strdup("") : g_strconcat(" ", quoted, NULL);
 	ui_line("Next: rearview view%s, rearview report%s or rearview explain%s; or open it in ui.perfetto.dev.",
 		file, file, file);
 }

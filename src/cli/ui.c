@@ -1,6 +1,5 @@
 #include "cli/ui.h"
 
-#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -38,18 +37,10 @@ static bool is_capable_terminal(FILE *file)
 	return g_strcmp0(g_getenv("TERM"), "dumb") != 0 && isatty(fileno(file));
 }
 
-bool ui_has_colour(FILE *file)
+static bool has_colour(FILE *file)
 {
 	const char *refusal = g_getenv("NO_COLOR");
 	return !(refusal && *refusal) && is_capable_terminal(file);
-}
-
-size_t ui_columns(FILE *file)
-{
-	struct winsize size;
-	if (ioctl(fileno(file), TIOCGWINSZ, &size) < 0)
-		return 0;
-	return size.ws_col ? size.ws_col : 80;
 }
 
 static void append_styled(GString *out, FILE *file, enum ui_style style, const char *text)
@@ -58,7 +49,7 @@ static void append_styled(GString *out, FILE *file, enum ui_style style, const c
 		[UI_BOLD] = "1",   [UI_DIM] = "2",     [UI_RED] = "1;31",
 		[UI_GREEN] = "32", [UI_YELLOW] = "33", [UI_CYAN] = "36",
 	};
-	bool colour = style != UI_PLAIN && *text && ui_has_colour(file);
+	bool colour = style != UI_PLAIN && *text && has_colour(file);
 	if (colour)
 		g_string_append_printf(out, "\033[%sm", codes[style]);
 	g_auto(GStrv) lines = g_strsplit(text, "\n", -1);

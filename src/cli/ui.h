@@ -14,8 +14,6 @@ enum exit_status {
 	EXIT_USAGE = 2,
 	EXIT_NEVER_FIRED = 3,
 	EXIT_OWN_FAILURE = 125, // In place of EXIT_FAILED, where the status is the program's.
-	EXIT_CANNOT_RUN = 126,
-	EXIT_NOT_FOUND = 127,
 };
 
 void ui_set_quiet(bool quiet);
@@ -50,9 +48,5 @@ enum ui_style {
 	UI_CYAN,
 };
 
-// Whether `file` is a terminal, and the user wants colour.
-bool ui_has_colour(FILE *file);
-// The width of the terminal, or 0 if `file` is none.
-size_t ui_columns(FILE *file);
 // fprintf() for results: printable, and in `style` where there is colour.
 void ui_print(FILE *file, enum ui_style style, const char *format, ...) G_GNUC_PRINTF(3, 4);

@@ -1,4 +1,5 @@
 #include "cli/command.h"
+#include "cli/reading.h"
 #include "cli/serve.h"
 #include "cli/ui.h"
 
@@ -26,9 +27,8 @@ static int run(char **words)
 	struct serve_options settings = { .port = SERVE_DEFAULT_PORT };
 	char **operands = command_parse(&view_command, words, &settings);
 	g_autoptr(GError) error = NULL;
-	return serve_with(operands[0] ? operands[0] : "trace.fxt", &settings, &error) ?
-		       0 :
-		       ui_fail(error);
+	const char *path = reading_path(operands[0], &error);
+	return path && serve_with(path, &settings, &error) ? 0 : ui_fail(error);
 }
 
 const struct command view_command = {

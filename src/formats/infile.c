@@ -29,7 +29,6 @@ struct infile {
 	size_t at, end; // The part of `buffer` that is still to be read.
 	uint64_t offset;
 
-	char *plain_path;
 	void *map;
 	uint8_t packed_buffer[PACKED_BYTES];
 	uint8_t buffer[BUFFER_BYTES];
@@ -97,12 +96,9 @@ static bool infile_start(struct infile *file, GError **error)
 // Replaces the stored file by a temporary one that holds the unpacked content.
 static bool infile_spool(struct infile *file, GError **error)
 {
-	g_autofree char *path = g_build_filename(g_get_tmp_dir(), "rearview-XXXXXX", NULL);
-	g_auto(scoped_fd) fd = mkostemp(path, O_CLOEXEC);
+	g_auto(scoped_fd) fd = scratch_file(error);
 	if (fd < 0)
-		return fail_errno(error, "cannot make a temporary file in %s (TMPDIR)",
-				  g_get_tmp_dir());
-	unlink(path);
+		return false;
 	g_autoptr(outfile_t) copy =
 		outfile_over(fd, "a temporary file in TMPDIR", COMPRESSION_NONE, error);
 	if (!copy)
@@ -157,7 +153,6 @@ void infile_free(struct infile *file)
 		munmap(file->map, file->stored_size);
 	fd_close(&file->fd);
 	unpacker_free(file->unpacker);
-	g_free(file->plain_path);
 	g_free(file);
 }
 
@@ -192,24 +187,6 @@ void infile_skip(struct infile *file, size_t size)
 	file->offset += size;
 }
 
-ssize_t infile_read(struct infile *file, void *data, size_t size, GError **error)
-{
-	size_t done = 0;
-	while (done < size) {
-		size_t ready;
-		const uint8_t *bytes = infile_peek(file, 1, &ready, error);
-		if (!bytes)
-			return -1;
-		if (!ready)
-			break;
-		ready = MIN(ready, size - done);
-		memcpy((uint8_t *)data + done, bytes, ready);
-		infile_skip(file, ready);
-		done += ready;
-	}
-	return done;
-}
-
 uint64_t infile_offset(const struct infile *file)
 {
 	return file->offset;
@@ -242,15 +219,6 @@ int infile_fd(struct infile *file, GError **error)
 		return -1;
 	lseek(file->fd, 0, SEEK_SET);
 	return file->fd;
-}
-
-const char *infile_plain_path(struct infile *file, GError **error)
-{
-	if (infile_fd(file, error) < 0)
-		return NULL;
-	if (!file->plain_path)
-		file->plain_path = g_strdup_printf("/proc/%d/fd/%d", getpid(), file->fd);
-	return file->plain_path;
 }
 
 const uint8_t *infile_map(struct infile *file, size_t *size, GError **error)

@@ -28,9 +28,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(infile_t, infile_free)
 const uint8_t *infile_peek(struct infile *file, size_t wanted, size_t *size, GError **error);
 // Steps over bytes that the last infile_peek() gave.
 void infile_skip(struct infile *file, size_t size);
-// Copies `size` bytes, or fewer at the end. Returns how many, or -1.
-ssize_t infile_read(struct infile *file, void *data, size_t size, GError **error);
-// How many unpacked bytes have been stepped over or copied.
+// How many unpacked bytes have been stepped over.
 uint64_t infile_offset(const struct infile *file);
 // Fails for a pipe that has been read from and was not opened with `repeat`.
 bool infile_rewind(struct infile *file, GError **error);
@@ -45,5 +43,4 @@ void infile_report(const struct infile *file, uint64_t done, uint64_t total);
 // pipe or a compressed file is first unpacked to a nameless temporary file. The results belong
 // to `file`.
 int infile_fd(struct infile *file, GError **error); // Seekable; -1 on failure.
-const char *infile_plain_path(struct infile *file, GError **error); // Children can open it too.
 const uint8_t *infile_map(struct infile *file, size_t *size, GError **error);

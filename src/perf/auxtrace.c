@@ -134,7 +134,7 @@ static struct queue *need_queue(struct auxtrace *aux, int32_t cpu, int32_t tid)
 	return queue;
 }
 
-static void add_buffer(struct auxtrace *aux, struct perf_record *record)
+static void add_buffer(struct auxtrace *aux, struct perf_file_record *record)
 {
 	struct cursor *c = &record->body;
 	struct buffer buffer = { .data = record->payload, .size = record->payload_size };
@@ -152,7 +152,7 @@ static void add_buffer(struct auxtrace *aux, struct perf_record *record)
 }
 
 static void add_progress(struct auxtrace *aux, const struct perf_file *file,
-			 struct perf_record *record)
+			 struct perf_file_record *record)
 {
 	struct perf_fields trailer = perf_fields_of_other(file, record);
 	struct loss loss = { trailer.cpu, trailer.tid, cursor_u64(&record->body) };
@@ -162,7 +162,8 @@ static void add_progress(struct auxtrace *aux, const struct perf_file *file,
 		g_array_append_val(aux->losses, loss);
 }
 
-void auxtrace_add(struct auxtrace *aux, const struct perf_file *file, struct perf_record *record)
+void auxtrace_add(struct auxtrace *aux, const struct perf_file *file,
+		  struct perf_file_record *record)
 {
 	if (record->type == RECORD_AUXTRACE_INFO)
 		add_info(aux, file, &record->body);

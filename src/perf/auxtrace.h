@@ -22,7 +22,8 @@ void auxtrace_init(struct auxtrace *aux);
 void auxtrace_clear(struct auxtrace *aux);
 
 // Passes over records of other kinds. Sets `refusal` for a trace that cannot be decoded.
-void auxtrace_add(struct auxtrace *aux, const struct perf_file *file, struct perf_record *record);
+void auxtrace_add(struct auxtrace *aux, const struct perf_file *file,
+		  struct perf_file_record *record);
 
 // An array of struct stream. With `ranges`, of only the buffers that perf read in one of them,
 // and of the earlier ones that those continue.

@@ -1,11 +1,16 @@
 // magic-trace's working directory: perf.data, or one for each snapshot, and hits.sexp.
 #include <string.h>
+#include <sys/stat.h>
 
 #include "formats/input.h"
 #include "perf/hits.h"
 #include "perf/perf_data.h"
 
 #define PERF_DATA "perf.data"
+
+enum {
+	MOST_HITS_BYTES = 64 << 20
+};
 
 // perf names the files that it has closed by their time. The plain one is the latest.
 static int compare_age(const void *left, const void *right)
@@ -36,8 +41,14 @@ static void add_hits(const char *folder, struct findings *findings, struct trace
 	g_autofree char *path = g_build_filename(folder, "hits.sexp", NULL);
 	g_autofree char *text = NULL;
 	g_autoptr(GError) error = NULL;
-	if (g_file_test(path, G_FILE_TEST_IS_REGULAR) &&
-	    !(g_file_get_contents(path, &text, NULL, &error) && hits_parse(text, findings, &error)))
+	struct stat status;
+	if (stat(path, &status) < 0 || !S_ISREG(status.st_mode))
+		return;
+	if (status.st_size > MOST_HITS_BYTES)
+		trace_warn(trace, "the trigger's hits are left out: %s is over the limit of 64M",
+			   path);
+	else if (!g_file_get_contents(path, &text, NULL, &error) ||
+		 !hits_parse(text, findings, &error))
 		trace_warn(trace, "the trigger's hits are left out: %s: %s", path, error->message);
 }
 

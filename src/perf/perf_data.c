@@ -72,7 +72,7 @@ struct binaries *perf_data_binaries(struct perf_data *data)
 	return data->binaries;
 }
 
-static void survey_record(struct perf_file *file, struct perf_record *record, void *context)
+static void survey_record(struct perf_file *file, struct perf_file_record *record, void *context)
 {
 	struct perf_data *data = context;
 	auxtrace_add(&data->aux, file, record);
@@ -239,7 +239,7 @@ static void report_progress(void *context, uint64_t done, uint64_t total)
 		infile_report(data->progress, done, total);
 }
 
-static void decode_packets(struct perf_data *data, struct code *code)
+static void decode_packets(struct perf_data *data, struct pt_code *code)
 {
 	g_autoptr(GPtrArray) streams = auxtrace_streams(&data->aux, data->kept_tsc);
 	for (size_t i = 0; i < streams->len; i++) {
@@ -288,7 +288,7 @@ static bool is_kept(const struct sampling *sampling, const struct perf_fields *s
 	       (!earlier_ns || sample->time_ns > GPOINTER_TO_SIZE(earlier_ns));
 }
 
-static void add_sample(struct perf_file *file, struct perf_record *record, void *context)
+static void add_sample(struct perf_file *file, struct perf_file_record *record, void *context)
 {
 	struct sampling *sampling = context;
 	struct perf_data *data = sampling->data;
@@ -330,7 +330,7 @@ static void copy_entry(void *key, void *value, void *table)
 	g_hash_table_insert(table, key, value);
 }
 
-static void decode_samples(struct perf_data *data, struct code *code)
+static void decode_samples(struct perf_data *data, struct pt_code *code)
 {
 	g_autoptr(sample_stacks_t) stacks =
 		sample_stacks_new(data->trace, data->sideband.history, data->binaries, code);
@@ -360,7 +360,7 @@ bool perf_data_decode(struct perf_data *data, const struct infile *progress, GEr
 		return false;
 	data->progress = progress;
 	pt_history_seal(data->sideband.history, data->aux.whole_cpus);
-	g_autoptr(code_t) code = code_new(data->binaries);
+	g_autoptr(pt_code_t) code = code_new(data->binaries);
 	decode_packets(data, code);
 	decode_samples(data, code);
 	sideband_name_threads(&data->sideband, data->trace);

@@ -72,7 +72,7 @@ static void read_stacks(struct cursor *c, const struct perf_event_attr *attr,
 	sample->stack = cursor_slice(&stack, MIN(filled, stack.size));
 }
 
-bool perf_fields_of_sample(const struct perf_file *file, const struct perf_record *record,
+bool perf_fields_of_sample(const struct perf_file *file, const struct perf_file_record *record,
 			   struct perf_fields *sample)
 {
 	struct cursor c = record->body;
@@ -102,7 +102,7 @@ bool perf_fields_of_sample(const struct perf_file *file, const struct perf_recor
 }
 
 struct perf_fields perf_fields_of_other(const struct perf_file *file,
-					const struct perf_record *record)
+					const struct perf_file_record *record)
 {
 	struct cursor c = record->body;
 	struct perf_fields sample = { .event = perf_file_event(file, 0) };

@@ -16,8 +16,8 @@ struct perf_fields {
 };
 
 // False if the record is too short for its fields.
-bool perf_fields_of_sample(const struct perf_file *file, const struct perf_record *record,
+bool perf_fields_of_sample(const struct perf_file *file, const struct perf_file_record *record,
 			   struct perf_fields *sample);
 // What the kernel appends to its other records.
 struct perf_fields perf_fields_of_other(const struct perf_file *file,
-					const struct perf_record *record);
+					const struct perf_file_record *record);

@@ -101,10 +101,10 @@ static const char *counted_string(struct cursor *c)
 	return cursor_string(&text);
 }
 
-static bool next_record(struct cursor *c, struct perf_record *record)
+static bool next_record(struct cursor *c, struct perf_file_record *record)
 {
 	struct cursor ahead = *c;
-	*record = (struct perf_record){ .type = cursor_u32(&ahead) };
+	*record = (struct perf_file_record){ .type = cursor_u32(&ahead) };
 	record->misc = cursor_u16(&ahead);
 	size_t size = cursor_u16(&ahead);
 	if (size < RECORD_HEADER_SIZE || size - RECORD_HEADER_SIZE > cursor_left(&ahead))
@@ -114,7 +114,7 @@ static bool next_record(struct cursor *c, struct perf_record *record)
 	return true;
 }
 
-static void add_build_id(struct perf_file *file, struct perf_record *record)
+static void add_build_id(struct perf_file *file, struct perf_file_record *record)
 {
 	cursor_u32(&record->body); // The pid of a guest machine.
 	const uint8_t *id = cursor_bytes(&record->body, BUILD_ID_SIZE + 4);
@@ -141,7 +141,7 @@ static void read_feature(struct opening *opening, uint64_t feature, struct curso
 {
 	struct perf_file *file = opening->file;
 	if (feature == FEATURE_BUILD_ID) {
-		for (struct perf_record record; next_record(c, &record);)
+		for (struct perf_file_record record; next_record(c, &record);)
 			add_build_id(file, &record);
 	} else if (feature == FEATURE_OS_RELEASE && !file->os_release) {
 		file->os_release = g_strdup(counted_string(c));
@@ -155,7 +155,7 @@ static void read_feature(struct opening *opening, uint64_t feature, struct curso
 }
 
 // A pipe has as records what a file has in its header.
-static void read_pipe_record(struct perf_file *file, struct perf_record *record, void *context)
+static void read_pipe_record(struct perf_file *file, struct perf_file_record *record, void *context)
 {
 	struct opening *opening = context;
 	struct cursor *c = &record->body;
@@ -294,7 +294,7 @@ struct unpacker {
 };
 
 static bool visit_packed(struct perf_file *file, struct unpacker *unpacker,
-			 struct perf_record *packed, perf_visitor *visit, void *context)
+			 struct perf_file_record *packed, perf_visitor *visit, void *context)
 {
 	if (!unpacker->stream)
 		*unpacker = (struct unpacker){ ZSTD_createDStream(),
@@ -309,7 +309,7 @@ static bool visit_packed(struct perf_file *file, struct unpacker *unpacker,
 			return false;
 		full = out->pos == out->size;
 		struct cursor c = cursor_over(out->dst, out->pos, "a compressed perf record");
-		for (struct perf_record record; next_record(&c, &record);)
+		for (struct perf_file_record record; next_record(&c, &record);)
 			visit(file, &record, context);
 		out->pos -= c.at;
 		memmove(out->dst, c.data + c.at, out->pos);
@@ -320,7 +320,7 @@ static bool visit_packed(struct perf_file *file, struct unpacker *unpacker,
 static bool visit_part(struct perf_file *file, struct cursor c, struct unpacker *unpacker,
 		       perf_visitor *visit, void *context)
 {
-	for (struct perf_record record; next_record(&c, &record);) {
+	for (struct perf_file_record record; next_record(&c, &record);) {
 		if (record.type == RECORD_COMPRESSED || record.type == RECORD_COMPRESSED2) {
 			if (!visit_packed(file, unpacker, &record, visit, context))
 				return false;

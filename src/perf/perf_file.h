@@ -42,7 +42,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(perf_file_t, perf_file_free)
 // Adds a file of bare records, as `perf record --threads` writes beside the first.
 void perf_file_add_part(struct perf_file *file, const uint8_t *data, size_t size);
 
-struct perf_record {
+struct perf_file_record {
 	uint32_t type;
 	uint16_t misc;
 	struct cursor body; // Lasts for the visit only.
@@ -51,7 +51,7 @@ struct perf_record {
 	size_t payload_size;
 };
 
-typedef void perf_visitor(struct perf_file *file, struct perf_record *record, void *context);
+typedef void perf_visitor(struct perf_file *file, struct perf_file_record *record, void *context);
 
 // Visits every record, with compression undone. False if some part broke off or was damaged.
 bool perf_file_visit(struct perf_file *file, perf_visitor *visit, void *context);

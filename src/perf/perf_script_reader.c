@@ -8,8 +8,6 @@
 #include "pt/binaries.h"
 #include "symbols/demangle.h"
 
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
-
 enum {
 	MAX_LINE = 1 << 16,
 	MAX_FRAMES = 4096,
@@ -236,7 +234,7 @@ static enum line_kind parse_bytes(const uint8_t *bytes, size_t size, GString *co
 				  struct script_line *line)
 {
 	g_string_append_len(g_string_truncate(copy, 0), (const char *)bytes, size);
-	size_t mark = g_str_has_prefix(copy->str, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0;
+	size_t mark = text_mark_length(copy->str, size);
 	if (strlen(copy->str) != size)
 		return LINE_UNKNOWN;
 	return script_line_parse(g_strchomp(copy->str + mark), line);

@@ -23,7 +23,7 @@ struct sample_stacks {
 	struct trace *trace;
 	const struct pt_history *history;
 	struct binaries *binaries;
-	struct code *code;
+	struct pt_code *code;
 	struct unwinder *unwinder;
 	GHashTable *named;
 	const struct perf_fields *sample;
@@ -57,7 +57,7 @@ static struct module *module_at(struct unwind_target *target, uint64_t pc, uint6
 }
 
 struct sample_stacks *sample_stacks_new(struct trace *trace, const struct pt_history *history,
-					struct binaries *binaries, struct code *code)
+					struct binaries *binaries, struct pt_code *code)
 {
 	struct sample_stacks *stacks = g_new0(struct sample_stacks, 1);
 	stacks->target.module_at = module_at;

@@ -7,7 +7,7 @@
 typedef struct sample_stacks sample_stacks_t;
 
 struct sample_stacks *sample_stacks_new(struct trace *trace, const struct pt_history *history,
-					struct binaries *binaries, struct code *code);
+					struct binaries *binaries, struct pt_code *code);
 void sample_stacks_free(struct sample_stacks *stacks);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(sample_stacks_t, sample_stacks_free)
 

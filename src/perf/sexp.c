@@ -3,7 +3,6 @@
 #include <string.h>
 
 #define BLANKS " \t\r\n"
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 enum {
 	MAX_NESTING = 32
@@ -62,8 +61,7 @@ static json_t *parse_expression(const char **at, int nesting)
 
 json_t *sexp_parse(const char *text, GError **error)
 {
-	const char *at =
-		text + (g_str_has_prefix(text, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0);
+	const char *at = text + text_mark_length(text, strlen(text));
 	g_autoptr(json_t) expression = parse_expression(&at, 0);
 	skip_blanks(&at);
 	if (expression && !*at)

@@ -35,7 +35,8 @@ void sideband_clear(struct sideband *sideband)
 	g_string_chunk_free(sideband->names);
 }
 
-static void add_mapping(struct sideband *sideband, struct perf_record *record, uint64_t time_ns)
+static void add_mapping(struct sideband *sideband, struct perf_file_record *record,
+			uint64_t time_ns)
 {
 	struct cursor *c = &record->body;
 	struct region region = { .time_ns = time_ns, .pid = cursor_u32(c) };
@@ -63,7 +64,7 @@ static void add_mapping(struct sideband *sideband, struct perf_record *record, u
 	pt_history_add_region(sideband->history, &region);
 }
 
-static void add_name(struct sideband *sideband, struct perf_record *record, uint64_t time_ns)
+static void add_name(struct sideband *sideband, struct perf_file_record *record, uint64_t time_ns)
 {
 	int32_t pid = cursor_u32(&record->body);
 	struct naming naming = { .time_ns = time_ns, .tid = cursor_u32(&record->body) };
@@ -88,7 +89,7 @@ static void add_fork(struct sideband *sideband, struct cursor *c, uint64_t time_
 		pt_history_add_fork(sideband->history, time_ns, pid, parent);
 }
 
-static void add_switch(struct sideband *sideband, struct perf_record *record,
+static void add_switch(struct sideband *sideband, struct perf_file_record *record,
 		       struct perf_fields trailer)
 {
 	bool starts_trace = record->type == PERF_RECORD_ITRACE_START;
@@ -106,7 +107,7 @@ static void add_switch(struct sideband *sideband, struct perf_record *record,
 }
 
 void sideband_add(struct sideband *sideband, const struct perf_file *file,
-		  struct perf_record *record)
+		  struct perf_file_record *record)
 {
 	if (record->type == PERF_RECORD_SAMPLE || record->type >= RECORD_ATTR)
 		return;

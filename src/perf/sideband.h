@@ -19,7 +19,7 @@ void sideband_clear(struct sideband *sideband);
 
 // Passes over records of other kinds.
 void sideband_add(struct sideband *sideband, const struct perf_file *file,
-		  struct perf_record *record);
+		  struct perf_file_record *record);
 // The kernel's code, from the copy of /proc/kcore that `perf record --kcore` makes. The bytes
 // must outlive the history.
 bool sideband_add_kcore(struct sideband *sideband, const uint8_t *data, size_t size,

@@ -8,16 +8,16 @@ enum {
 
 static unsigned block_hash(const void *block)
 {
-	return ((const struct block *)block)->address;
+	return ((const struct code_block *)block)->address;
 }
 
 static int block_equal(const void *left, const void *right)
 {
-	const struct block *a = left, *b = right;
+	const struct code_block *a = left, *b = right;
 	return a->address == b->address && a->region == b->region;
 }
 
-struct blocks *blocks_new(const struct pt_history *history, struct code *code)
+struct blocks *blocks_new(const struct pt_history *history, struct pt_code *code)
 {
 	struct blocks *blocks = g_new0(struct blocks, 1);
 	blocks->history = history;
@@ -82,7 +82,7 @@ static bool classify(const ZydisDecodedInstruction *instruction, uint8_t *kind)
 	}
 }
 
-static void decode_block(struct block *block, const struct code_span *span)
+static void decode_block(struct code_block *block, const struct code_span *span)
 {
 	ZydisDecoder decoder;
 	ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
@@ -109,10 +109,11 @@ static void decode_block(struct block *block, const struct code_span *span)
 	block->kind = BLOCK_JUMP;
 }
 
-static struct block *block_in(struct blocks *blocks, const struct region *region, uint64_t address)
+static struct code_block *block_in(struct blocks *blocks, const struct region *region,
+				   uint64_t address)
 {
-	struct block key = { .address = address, .region = region };
-	struct block *block = g_hash_table_lookup(blocks->all, &key);
+	struct code_block key = { .address = address, .region = region };
+	struct code_block *block = g_hash_table_lookup(blocks->all, &key);
 	struct code_span span;
 	if (block || !code_at(blocks->code, region, address, &span))
 		return block;
@@ -123,20 +124,20 @@ static struct block *block_in(struct blocks *blocks, const struct region *region
 	return block;
 }
 
-struct block *blocks_seek(struct blocks *blocks, uint64_t address)
+struct code_block *blocks_seek(struct blocks *blocks, uint64_t address)
 {
 	return block_in(blocks,
 			pt_history_region(blocks->history, blocks->pid, blocks->time_ns, address),
 			address);
 }
 
-struct block *blocks_link(struct blocks *blocks, struct block *block, bool taken)
+struct code_block *blocks_link(struct blocks *blocks, struct code_block *block, bool taken)
 {
 	uint64_t address = taken ? block->target : block->end;
 	// What lies outside the region may change while this block stays.
 	if (address < block->region->start || address >= block->region->end)
 		return blocks_at(blocks, address);
-	struct block *next = block->next[taken] = block_in(blocks, block->region, address);
+	struct code_block *next = block->next[taken] = block_in(blocks, block->region, address);
 	if (next && block->kind == BLOCK_CONDITIONAL && next->place == block->place)
 		block->inner[taken] = next;
 	return next;

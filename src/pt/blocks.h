@@ -19,9 +19,10 @@ enum block_kind {
 	BLOCK_INVALID,
 };
 
-struct block {
-	struct block *inner[2]; // As `next`, but only after a condition and in the same function.
-	struct block *next[2]; // At `end` and at `target`; NULL until they are linked.
+struct code_block {
+	struct code_block
+		*inner[2]; // As `next`, but only after a condition and in the same function.
+	struct code_block *next[2]; // At `end` and at `target`; NULL until they are linked.
 	struct place *place;
 	uint8_t kind;
 	uint64_t address, end;
@@ -35,7 +36,7 @@ enum {
 
 struct blocks {
 	const struct pt_history *history;
-	struct code *code;
+	struct pt_code *code;
 	// Whose addresses these are, and when.
 	int32_t pid;
 	uint64_t time_ns;
@@ -43,21 +44,21 @@ struct blocks {
 	GHashTable *all;
 	struct recent_block {
 		uint64_t address, view;
-		struct block *block;
+		struct code_block *block;
 	} recent[RECENT_BLOCKS];
 };
 
-struct blocks *blocks_new(const struct pt_history *history, struct code *code);
+struct blocks *blocks_new(const struct pt_history *history, struct pt_code *code);
 void blocks_free(struct blocks *blocks);
 
 // From now on addresses are those of this process at this time, until `view.end_ns`.
 void blocks_enter(struct blocks *blocks, int32_t pid, uint64_t time_ns);
 
-struct block *blocks_seek(struct blocks *blocks, uint64_t address);
-struct block *blocks_link(struct blocks *blocks, struct block *block, bool taken);
+struct code_block *blocks_seek(struct blocks *blocks, uint64_t address);
+struct code_block *blocks_link(struct blocks *blocks, struct code_block *block, bool taken);
 
 // These two give NULL if the code is missing.
-static inline struct block *blocks_at(struct blocks *blocks, uint64_t address)
+static inline struct code_block *blocks_at(struct blocks *blocks, uint64_t address)
 {
 	struct recent_block *recent = &blocks->recent[(address ^ address >> 12) % RECENT_BLOCKS];
 	if (G_UNLIKELY(recent->address != address || recent->view != blocks->view.id))
@@ -66,7 +67,8 @@ static inline struct block *blocks_at(struct blocks *blocks, uint64_t address)
 	return recent->block;
 }
 
-static inline struct block *blocks_next(struct blocks *blocks, struct block *block, bool taken)
+static inline struct code_block *blocks_next(struct blocks *blocks, struct code_block *block,
+					     bool taken)
 {
 	return G_LIKELY(block->next[taken]) ? block->next[taken] :
 					      blocks_link(blocks, block, taken);

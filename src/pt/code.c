@@ -11,7 +11,7 @@ struct opened {
 	GHashTable *places; // By entry.
 };
 
-struct code {
+struct pt_code {
 	GMutex lock;
 	struct binaries *binaries;
 	GHashTable *opened; // By region.
@@ -32,9 +32,9 @@ static void opened_free(void *data)
 	g_free(opened);
 }
 
-struct code *code_new(struct binaries *binaries)
+struct pt_code *code_new(struct binaries *binaries)
 {
-	struct code *code = g_new0(struct code, 1);
+	struct pt_code *code = g_new0(struct pt_code, 1);
 	g_mutex_init(&code->lock);
 	code->binaries = binaries;
 	code->opened = g_hash_table_new_full(NULL, NULL, NULL, opened_free);
@@ -42,7 +42,7 @@ struct code *code_new(struct binaries *binaries)
 	return code;
 }
 
-void code_free(struct code *code)
+void code_free(struct pt_code *code)
 {
 	if (!code)
 		return;
@@ -62,7 +62,7 @@ static bool maps_file(const struct region *region)
 	return *path == '/' || g_str_equal(path, "[vdso]");
 }
 
-static struct opened *open_region(struct code *code, const struct region *region)
+static struct opened *open_region(struct pt_code *code, const struct region *region)
 {
 	struct opened *opened = g_hash_table_lookup(code->opened, region);
 	if (opened)
@@ -83,7 +83,7 @@ static struct opened *open_region(struct code *code, const struct region *region
 	return opened;
 }
 
-struct module *code_module(struct code *code, const struct region *region, uint64_t *bias)
+struct module *code_module(struct pt_code *code, const struct region *region, uint64_t *bias)
 {
 	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&code->lock);
 	const struct opened *opened = open_region(code, region);
@@ -180,7 +180,7 @@ static bool file_span(struct opened *opened, uint64_t address, struct code_span 
 	return true;
 }
 
-static void image_span(struct code *code, const struct region *region, struct opened *opened,
+static void image_span(struct pt_code *code, const struct region *region, struct opened *opened,
 		       uint64_t address, struct code_span *span)
 {
 	const struct address_name *name = binaries_name_at(code->binaries, region->pid, address);
@@ -201,7 +201,7 @@ static void image_span(struct code *code, const struct region *region, struct op
 					 "", name ? name->module : region->path, "", 0 };
 }
 
-bool code_at(struct code *code, const struct region *region, uint64_t address,
+bool code_at(struct pt_code *code, const struct region *region, uint64_t address,
 	     struct code_span *span)
 {
 	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&code->lock);

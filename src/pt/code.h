@@ -5,15 +5,15 @@
 #include "pt/place.h"
 #include "pt/pt_history.h"
 
-typedef struct code code_t;
+typedef struct pt_code pt_code_t;
 
 // `binaries` must outlive it, and is not to be used meanwhile by another thread.
-struct code *code_new(struct binaries *binaries);
-void code_free(struct code *code);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(code_t, code_free)
+struct pt_code *code_new(struct binaries *binaries);
+void code_free(struct pt_code *code);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(pt_code_t, code_free)
 
 // The file that a region maps, with its load bias. NULL if it has none, or none is found.
-struct module *code_module(struct code *code, const struct region *region, uint64_t *bias);
+struct module *code_module(struct pt_code *code, const struct region *region, uint64_t *bias);
 
 struct code_span {
 	const uint8_t *bytes; // From the address asked for.
@@ -23,5 +23,5 @@ struct code_span {
 };
 
 // `region` may be NULL. False if the instructions are not to be had; binaries_warn() says why.
-bool code_at(struct code *code, const struct region *region, uint64_t address,
+bool code_at(struct pt_code *code, const struct region *region, uint64_t address,
 	     struct code_span *span);

@@ -11,7 +11,7 @@ struct pt_job {
 	size_t stream_count;
 	struct timing_settings timing;
 	const struct pt_history *history;
-	struct code *code;
+	struct pt_code *code;
 	// Both may be NULL. They are called on the caller's thread.
 	bool (*wants)(void *context, int32_t pid, uint64_t time_ns);
 	void (*progress)(void *context, uint64_t done, uint64_t total);

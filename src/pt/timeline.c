@@ -1,6 +1,5 @@
 #include "pt/timeline.h"
 
-#include <glib/gstdio.h>
 #include <unistd.h>
 
 #include "base/io.h"
@@ -12,7 +11,7 @@ enum {
 };
 
 struct page {
-	struct step *steps; // NULL if they are in the spool's file.
+	struct timeline_step *steps; // NULL if they are in the spool's file.
 	uint64_t offset;
 	size_t count;
 };
@@ -41,13 +40,10 @@ void timeline_clear(struct timeline *timeline)
 
 static bool spool_write(struct spool *spool, const void *data, size_t size, GError **error)
 {
-	if (spool->fd < 0) {
-		g_autofree char *path = NULL;
-		spool->fd = g_file_open_tmp("rearview-spans-XXXXXX", &path, error);
-		if (spool->fd < 0)
-			return false;
-		g_unlink(path);
-	}
+	if (spool->fd < 0)
+		spool->fd = scratch_file(error);
+	if (spool->fd < 0)
+		return false;
 	spool->file_size += size;
 	return fd_write(spool->fd, data, size, "a temporary file (set TMPDIR to move it)", error);
 }
@@ -56,12 +52,12 @@ __attribute__((noinline)) static void put_aside(struct timeline *timeline)
 {
 	struct spool *spool = timeline->spool;
 	struct page page = { .offset = spool->file_size, .count = timeline->count };
-	size_t size = page.count * sizeof(struct step);
+	size_t size = page.count * sizeof(struct timeline_step);
 	if (size <= spool->memory_left) {
 		spool->memory_left -= size;
 		page.steps = timeline->steps;
 		timeline->capacity = PAGE_STEPS;
-		timeline->steps = g_new(struct step, timeline->capacity);
+		timeline->steps = g_new(struct timeline_step, timeline->capacity);
 	} else if (!spool->error) {
 		spool_write(spool, timeline->steps, size, &spool->error);
 	}
@@ -75,7 +71,7 @@ void timeline_settle(struct timeline *timeline, uint64_t time_ns)
 	uint64_t window_ns = MIN(MIN(time_ns - now_ns, timeline->window_ns), UINT32_MAX);
 	uint64_t share = (window_ns << 10) / (timeline->moments + 1); // In 1/1024 ns.
 	for (size_t i = timeline->batch, count = timeline->count; i < count; i++) {
-		struct step *step = &timeline->steps[i];
+		struct timeline_step *step = &timeline->steps[i];
 		step->flags |= step->time_ns ? EVENT_ESTIMATED : 0;
 		step->time_ns = now_ns + (step->time_ns * share >> 10);
 	}
@@ -95,7 +91,7 @@ void timeline_grow(struct timeline *timeline)
 		return;
 	}
 	timeline->capacity = MAX(2 * timeline->capacity, 64);
-	timeline->steps = g_renew(struct step, timeline->steps, timeline->capacity);
+	timeline->steps = g_renew(struct timeline_step, timeline->steps, timeline->capacity);
 }
 
 uint32_t timeline_add_birth(struct timeline *timeline)
@@ -130,7 +126,7 @@ static void end_gap(struct replay *replay, uint64_t time_ns)
 	emit(replay->out, replay->gap);
 }
 
-static void emit_roots(struct replay *replay, const struct step *birth, struct event event)
+static void emit_roots(struct replay *replay, const struct timeline_step *birth, struct event event)
 {
 	const struct root *roots = (const struct root *)replay->roots->data;
 	size_t end = birth->id;
@@ -144,7 +140,7 @@ static void emit_roots(struct replay *replay, const struct step *birth, struct e
 	}
 }
 
-static void emit_rare(struct replay *replay, const struct step *step, uint64_t time_ns)
+static void emit_rare(struct replay *replay, const struct timeline_step *step, uint64_t time_ns)
 {
 	struct event event = { .time_ns = time_ns, .thread = replay->thread, .id = step->id };
 	if (step->kind == STEP_BIRTH) {
@@ -167,10 +163,10 @@ static void emit_rare(struct replay *replay, const struct step *step, uint64_t t
 	emit(replay->out, event);
 }
 
-static void emit_steps(struct replay *replay, const struct step *steps, size_t count)
+static void emit_steps(struct replay *replay, const struct timeline_step *steps, size_t count)
 {
 	for (size_t i = 0; i < count; i++) {
-		const struct step *step = &steps[i];
+		const struct timeline_step *step = &steps[i];
 		uint64_t time_ns = trace_time_of(&replay->scale, step->time_ns);
 		if (G_UNLIKELY(step->kind > STEP_END)) {
 			emit_rare(replay, step, time_ns);
@@ -200,9 +196,9 @@ bool timeline_emit(struct timeline *timeline, uint32_t thread, const uint32_t *f
 	struct replay replay = { timeline->roots, functions, thread, *scale, out, .in_gap = false };
 	for (size_t i = 0; i < timeline->pages->len && !out->error; i++) {
 		const struct page *page = &g_array_index(timeline->pages, struct page, i);
-		g_autofree struct step *read_back = NULL;
+		g_autofree struct timeline_step *read_back = NULL;
 		if (!page->steps) {
-			ssize_t size = page->count * sizeof(struct step);
+			ssize_t size = page->count * sizeof(struct timeline_step);
 			read_back = g_malloc(size);
 			if (pread(timeline->spool->fd, read_back, size, page->offset) != size)
 				return fail_errno(error, "cannot read a temporary file");

@@ -25,7 +25,7 @@ enum step_kind {
 	STEP_FREQUENCY,
 };
 
-struct step {
+struct timeline_step {
 	uint64_t time_ns; // Until its batch is settled: its moment, 0 if that was timed.
 	uint32_t id;
 	uint8_t kind;
@@ -42,7 +42,7 @@ struct timeline {
 	struct spool *spool;
 	GArray *pages; // Steps that have been put aside.
 	GArray *roots; // For each birth in turn, innermost first, up to a NO_CALLEE.
-	struct step *steps;
+	struct timeline_step *steps;
 	size_t count, capacity;
 	// The steps from `batch` on share the reading `now_ns`, and happened in `moments` untimed
 	// moments, before the next reading at most `window_ns` later.
@@ -77,7 +77,8 @@ static inline void timeline_add(struct timeline *timeline, enum step_kind kind, 
 	// Without a jump, which could not be predicted: the count is the lower if it is needed.
 	timeline->moments += timeline->moment == UINT32_MAX;
 	timeline->moment = MIN(timeline->moment, timeline->moments);
-	timeline->steps[timeline->count++] = (struct step){ timeline->moment, id, kind, flags };
+	timeline->steps[timeline->count++] =
+		(struct timeline_step){ timeline->moment, id, kind, flags };
 }
 
 // Starts a stack. Returns the index in `roots` that its innermost root will have.

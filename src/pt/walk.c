@@ -53,7 +53,7 @@ RARE static void arrive(struct walk *walk, enum branch_kind kind, uint64_t addre
 	if ((may_switch && walk->time_ns >= walk->stint.end_ns) ||
 	    walk->time_ns >= walk->blocks->view.end_ns)
 		begin_run(walk, may_switch);
-	struct block *to = blocks_at(walk->blocks, address);
+	struct code_block *to = blocks_at(walk->blocks, address);
 	if (to) {
 		walk->state = FOLLOWING;
 		move(walk, kind, to, 0);
@@ -70,14 +70,14 @@ RARE static void arrive(struct walk *walk, enum branch_kind kind, uint64_t addre
 
 static inline void use_bit(struct walk *walk)
 {
-	struct block *at = walk->at;
+	struct code_block *at = walk->at;
 	bool taken = walk->bits >> --walk->bit_count & 1;
 	if (at->kind == BLOCK_CONDITIONAL) {
 		jump(walk, BRANCH_JUMP, blocks_next(walk->blocks, at, taken));
 	} else if (G_UNLIKELY(!taken)) {
 		fail(walk, MISMATCH);
 	} else {
-		struct block *caller = pop_call(walk);
+		struct code_block *caller = pop_call(walk);
 		if (G_LIKELY(caller))
 			move(walk, BRANCH_RETURN, blocks_next(walk->blocks, caller, false), 0);
 		else
@@ -89,9 +89,9 @@ static inline void use_bit(struct walk *walk)
 // Uses up the conditions that only lead from one to the next within a function, as most do.
 static inline void pass_conditions(struct walk *walk)
 {
-	struct block *at = walk->at;
+	struct code_block *at = walk->at;
 	unsigned count = walk->bit_count;
-	for (struct block *next; count && (next = at->inner[walk->bits >> (count - 1) & 1]);
+	for (struct code_block *next; count && (next = at->inner[walk->bits >> (count - 1) & 1]);
 	     count--)
 		at = next;
 	walk->timed &= count == walk->bit_count;
@@ -116,7 +116,7 @@ static inline void use_bits(struct walk *walk)
 
 RARE static void enter_kernel(struct walk *walk, uint64_t address, uint64_t back, bool is_syscall)
 {
-	struct block *to = blocks_at(walk->blocks, address);
+	struct code_block *to = blocks_at(walk->blocks, address);
 	if (to || !address_in_kernel(address)) {
 		move(walk, BRANCH_ENTER_KERNEL, to, back);
 		return;
@@ -153,7 +153,7 @@ static inline void follow_tip(struct walk *walk, uint64_t address)
 	read_clock(walk);
 	if (G_UNLIKELY(walk->time_ns >= MIN(walk->stint.end_ns, walk->blocks->view.end_ns)))
 		catch_up_with_history(walk);
-	struct block *at = walk->at;
+	struct code_block *at = walk->at;
 	if (G_UNLIKELY(walk->interrupted_at)) {
 		if (walk->fup == FUP_ABORT)
 			move(walk, BRANCH_ABORT, blocks_at(walk->blocks, address), 0);

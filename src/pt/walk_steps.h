@@ -32,7 +32,7 @@ enum fup_meaning {
 };
 
 struct walk {
-	struct block *at; // Unless FOLLOWING, NULL.
+	struct code_block *at; // Unless FOLLOWING, NULL.
 	struct blocks *blocks;
 	struct branch_list *list;
 	uint64_t bits; // Conditions not yet used, the next one highest of the `bit_count`.
@@ -51,7 +51,7 @@ struct walk {
 	uint64_t interrupted_at; // From a FUP that waits for its TIP.
 	struct stint stint;
 	unsigned return_top, return_count;
-	struct block *calls[RETURN_STACK];
+	struct code_block *calls[RETURN_STACK];
 };
 
 RARE static void grow(struct branch_list *list)
@@ -86,7 +86,7 @@ RARE static void fail(struct walk *walk, const char *reason)
 	give_up(walk, STOPPED, BRANCH_ERROR, reason);
 }
 
-static inline void move(struct walk *walk, enum branch_kind kind, struct block *to,
+static inline void move(struct walk *walk, enum branch_kind kind, struct code_block *to,
 			uint64_t return_address)
 {
 	if (G_UNLIKELY(!to)) {
@@ -100,7 +100,7 @@ static inline void move(struct walk *walk, enum branch_kind kind, struct block *
 	walk->at = to;
 }
 
-static inline void jump(struct walk *walk, enum branch_kind kind, struct block *to)
+static inline void jump(struct walk *walk, enum branch_kind kind, struct code_block *to)
 {
 	if (G_LIKELY(to && to->place == walk->at->place))
 		walk->at = to;
@@ -108,14 +108,14 @@ static inline void jump(struct walk *walk, enum branch_kind kind, struct block *
 		move(walk, kind, to, 0);
 }
 
-static inline void call(struct walk *walk, struct block *to)
+static inline void call(struct walk *walk, struct code_block *to)
 {
 	walk->calls[walk->return_top++ % RETURN_STACK] = walk->at;
 	walk->return_count += walk->return_count < RETURN_STACK;
 	move(walk, BRANCH_CALL, to, walk->at->end);
 }
 
-static inline struct block *pop_call(struct walk *walk)
+static inline struct code_block *pop_call(struct walk *walk)
 {
 	if (!walk->return_count)
 		return NULL;
@@ -125,7 +125,7 @@ static inline struct block *pop_call(struct walk *walk)
 
 static inline void take_direct(struct walk *walk)
 {
-	struct block *to = blocks_next(walk->blocks, walk->at, true);
+	struct code_block *to = blocks_next(walk->blocks, walk->at, true);
 	if (walk->at->kind == BLOCK_CALL)
 		call(walk, to);
 	else

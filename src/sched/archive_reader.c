@@ -76,7 +76,7 @@ static bool take_text(struct unpacking *unpacking, const char *path, struct path
 		unpacking->walk, is_notes ? MOST_NOTES_BYTES : MOST_TEXT_BYTES, error);
 	if (!text || tar_walk_is_cut(unpacking->walk))
 		return text;
-	const char *plain = text->str + (g_str_has_prefix(text->str, "\xef\xbb\xbf") ? 3 : 0);
+	const char *plain = text->str + text_mark_length(text->str, text->len);
 	if (is_header)
 		return page_layout_parse(&unpacking->capture->layout, text->str, text->len, error);
 	if (is_notes) {

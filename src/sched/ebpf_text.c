@@ -45,7 +45,7 @@ static const char *read_fields(const char *line, size_t count, struct row *row)
 
 static void take_line(struct parsing *parsing, char *line)
 {
-	line = g_strchomp(line + strspn(line, "\xef\xbb\xbf \t"));
+	line = g_strstrip(line + text_mark_length(line, strlen(line)));
 	struct row row = { .kind = *line };
 	if (!*line || !strchr("PSWM", *line) || line[1] != ':')
 		return;

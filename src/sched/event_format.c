@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "base/text.h"
+
 enum {
 	MOST_FIELDS = 512,
 	MOST_FIELD_OFFSET = 1 << 24,
@@ -65,9 +67,7 @@ struct event_format *event_format_parse(const char *text, size_t size, GError **
 	*format = (struct event_format){
 		.name = "", .id = -1, .print_line = "", .text = g_strndup(size ? text : "", size)
 	};
-	char *rest = format->text;
-	if (g_str_has_prefix(rest, "\xef\xbb\xbf"))
-		rest += 3;
+	char *rest = format->text + text_mark_length(text, size);
 	for (char *line; (line = strsep(&rest, "\n"));) {
 		line = g_strchomp(line + strspn(line, " \t"));
 		if (g_str_has_prefix(line, "name:")) {

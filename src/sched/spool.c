@@ -1,9 +1,8 @@
 #include "sched/spool.h"
 
-#include <fcntl.h>
-#include <stdlib.h>
 #include <sys/resource.h>
-#include <unistd.h>
+
+#include "base/io.h"
 
 int spool_open(GError **error)
 {
@@ -11,12 +10,5 @@ int spool_open(GError **error)
 	struct rlimit files;
 	if (getrlimit(RLIMIT_NOFILE, &files) == 0 && files.rlim_cur < files.rlim_max)
 		setrlimit(RLIMIT_NOFILE, &(struct rlimit){ files.rlim_max, files.rlim_max });
-	g_autofree char *path = g_build_filename(g_get_tmp_dir(), "rearview-XXXXXX", NULL);
-	int fd = mkostemp(path, O_CLOEXEC);
-	if (fd < 0)
-		error_set_errno(error, "cannot make a temporary file in %s (TMPDIR)",
-				g_get_tmp_dir());
-	else
-		unlink(path);
-	return fd;
+	return scratch_file(error);
 }

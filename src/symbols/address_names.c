@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "base/io.h"
+#include "base/text.h"
 #include "symbols/address_table.h"
 
 enum {
@@ -69,7 +70,7 @@ static struct address_names *parse_lines(const char *text, size_t size,
 	memcpy(names->text, text, size);
 	char *end = names->text + size;
 	*end = '\0';
-	char *line = names->text + (g_str_has_prefix(names->text, "\xef\xbb\xbf") ? 3 : 0);
+	char *line = names->text + text_mark_length(text, size);
 	for (size_t number = 1; line < end; number++) {
 		char *newline = memchr(line, '\n', end - line);
 		if (newline)
@@ -129,7 +130,8 @@ static struct address_names *load(const char *path,
 	}
 	g_autoptr(GString) text = g_string_new(NULL);
 	for (;;) {
-		if (!S_ISREG(status.st_mode) || text->len > MOST_FILE_BYTES) {
+		if (!S_ISREG(status.st_mode) ||
+		    MAX((size_t)status.st_size, text->len) > MOST_FILE_BYTES) {
 			g_set_error(error, REARVIEW_ERROR, ERROR_UNSUPPORTED,
 				    "%s is not a regular file of at most 1G", path);
 			return NULL;

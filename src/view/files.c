@@ -102,8 +102,9 @@ static json_t *lines_json(GBytes *text, uint64_t first, uint64_t last)
 	size_t size;
 	const char *at = g_bytes_get_data(text, &size);
 	json_t *lines = json_array();
-	if (size >= 3 && memcmp(at, "\xef\xbb\xbf", 3) == 0)
-		at += 3, size -= 3;
+	size_t mark = text_mark_length(at, size);
+	if (mark)
+		at += mark, size -= mark;
 	for (uint64_t number = 1; size && number <= last; number++) {
 		const char *newline = memchr(at, '\n', size);
 		size_t length = newline ? (size_t)(newline - at) + 1 : size;

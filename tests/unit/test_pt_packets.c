@@ -53,7 +53,7 @@ static GMappedFile *map_shared(const char *name)
 	return g_mapped_file_new(path, false, NULL);
 }
 
-static void add_record(struct perf_file *file, struct perf_record *record, void *aux)
+static void add_record(struct perf_file *file, struct perf_file_record *record, void *aux)
 {
 	auxtrace_add(aux, file, record);
 }

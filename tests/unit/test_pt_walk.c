@@ -89,7 +89,7 @@ static char *walk(void (*describe)(GString *text, const struct branch *branch))
 	pt_history_add_region(history, &region);
 	pt_history_seal(history, false);
 	g_autoptr(binaries_t) binaries = binaries_new(NULL, NULL, NULL);
-	g_autoptr(code_t) code = code_new(binaries);
+	g_autoptr(pt_code_t) code = code_new(binaries);
 	struct blocks *blocks = blocks_new(history, code);
 	struct stream *stream = stream_new(
 		-1, 1, &(struct buffer){ .data = guarded_copy(bytes, size), .size = size }, 1);

@@ -106,8 +106,8 @@ static struct culprit *follow(const struct pursuit *pursuit, uint32_t victim,
 		culprit->guessed = pursuit->guess && part->kind == TIME_BLOCKED;
 		stretches_append_within(own, activity_of_thread(pursuit->activity, thread), part);
 		path_timer_add(pursuit->timer,
-			       &(struct window){ thread, part->from_ns, part->to_ns, NO_FUNCTION,
-						 .into = &culprit->times });
+			       &(struct path_window){ thread, part->from_ns, part->to_ns,
+						      NO_FUNCTION, .into = &culprit->times });
 	}
 	culprit->kind = keep_main_kind(own);
 	if (links_left > 1 && (culprit->kind == TIME_BLOCKED || culprit->kind == TIME_PREEMPTED))

@@ -92,9 +92,9 @@ static void add_call_window(struct inquiry *inquiry, const struct call *call,
 			    struct path_times *into)
 {
 	path_timer_add(inquiry->timer,
-		       &(struct window){ call->thread, call->start_ns,
-					 call->start_ns + call->duration_ns, call->function,
-					 call->sampled ? 0 : call->start_ns, into });
+		       &(struct path_window){ call->thread, call->start_ns,
+					      call->start_ns + call->duration_ns, call->function,
+					      call->sampled ? 0 : call->start_ns, into });
 }
 
 // The subject's stretches that a cause covers: of its kind, and under no deeper cause.

@@ -9,7 +9,7 @@ struct frame {
 
 // A window that the thread's time has reached.
 struct measurement {
-	struct window window;
+	struct path_window window;
 	GArray *nodes; // For the floor, and then each frame on the stack.
 	uint64_t done_ns;
 	size_t stretch; // The one that holds `done_ns`.
@@ -89,13 +89,13 @@ void path_timer_free(struct path_timer *timer)
 	g_free(timer);
 }
 
-void path_timer_add(struct path_timer *timer, const struct window *window)
+void path_timer_add(struct path_timer *timer, const struct path_window *window)
 {
 	if (window->thread >= timer->lanes->len)
 		g_array_set_size(timer->lanes, window->thread + 1);
 	struct lane *lane = &g_array_index(timer->lanes, struct lane, window->thread);
 	if (!lane->waiting)
-		lane->waiting = g_array_new(false, false, sizeof(struct window));
+		lane->waiting = g_array_new(false, false, sizeof(struct path_window));
 	g_array_append_vals(lane->waiting, window, 1);
 	timer->from_ns = MIN(timer->from_ns, window->from_ns);
 	timer->to_ns = MAX(timer->to_ns, window->to_ns);
@@ -109,7 +109,7 @@ void path_timer_cover(const struct path_timer *timer, uint64_t *from_ns, uint64_
 
 static int latest_first(const void *a, const void *b)
 {
-	const struct window *left = a, *right = b;
+	const struct path_window *left = a, *right = b;
 	return (left->from_ns < right->from_ns) - (left->from_ns > right->from_ns);
 }
 
@@ -128,7 +128,7 @@ static uint32_t current_node(const struct measurement *measurement)
 
 static uint32_t enter(struct measurement *measurement, const struct frame *frame)
 {
-	const struct window *window = &measurement->window;
+	const struct path_window *window = &measurement->window;
 	uint32_t node = current_node(measurement);
 	if (node != OUTSIDE) {
 		uint32_t child = call_tree_child(window->into->tree, node, frame->function);
@@ -140,7 +140,8 @@ static uint32_t enter(struct measurement *measurement, const struct frame *frame
 	return node;
 }
 
-static void activate(const struct path_timer *timer, struct lane *lane, const struct window *window)
+static void activate(const struct path_timer *timer, struct lane *lane,
+		     const struct path_window *window)
 {
 	struct measurement measurement = {
 		*window, g_array_new(false, false, sizeof(uint32_t)), window->from_ns,
@@ -156,7 +157,7 @@ static void activate(const struct path_timer *timer, struct lane *lane, const st
 static void measure_until(const struct path_timer *timer, struct measurement *measurement,
 			  uint64_t time_ns)
 {
-	const struct window *window = &measurement->window;
+	const struct path_window *window = &measurement->window;
 	const GArray *stretches = activity_of_thread(timer->activity, window->thread);
 	uint32_t node =
 		current_node(measurement) == OUTSIDE ? ROOT_NODE : current_node(measurement);
@@ -180,8 +181,8 @@ static void advance(const struct path_timer *timer, struct lane *lane, uint64_t 
 	GArray *waiting = lane->waiting;
 	lane->busy_from_ns = UINT64_MAX;
 	for (; waiting->len; waiting->len--) {
-		const struct window *next =
-			&g_array_index(waiting, struct window, waiting->len - 1);
+		const struct path_window *next =
+			&g_array_index(waiting, struct path_window, waiting->len - 1);
 		if (next->from_ns > time_ns) {
 			lane->busy_from_ns = next->from_ns;
 			break;

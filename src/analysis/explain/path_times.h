@@ -30,7 +30,7 @@ struct path_time *path_times_at(struct path_times *times, uint32_t node);
 void path_append_names(json_t *names, const struct trace *trace, const struct call_tree *tree,
 		       uint32_t node);
 
-struct window {
+struct path_window {
 	uint32_t thread;
 	uint64_t from_ns, to_ns;
 	// Unless it is NO_FUNCTION, paths start at the outermost call of this function that began
@@ -47,7 +47,7 @@ void path_timer_free(struct path_timer *timer);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(path_timer_t, path_timer_free)
 
 // Before the first event.
-void path_timer_add(struct path_timer *timer, const struct window *window);
+void path_timer_add(struct path_timer *timer, const struct path_window *window);
 // Widens a range, which may start empty, to hold every window.
 void path_timer_cover(const struct path_timer *timer, uint64_t *from_ns, uint64_t *to_ns);
 void path_timer_feed(struct path_timer *timer, const struct event *events, size_t count);

@@ -1,19 +1,15 @@
 // The source that patches every function's entry and exits. live/ records, replay/ decodes.
-#include <unistd.h>
-
 #include "base/io.h"
 #include "calls/live/budget.h"
 #include "calls/live/drain.h"
+#include "calls/live/family.h"
 #include "calls/live/follow.h"
 #include "calls/live/lane.h"
-#include "calls/live/modules.h"
 #include "calls/live/setup.h"
 #include "calls/live/snapshot.h"
-#include "calls/live/suitability.h"
 #include "calls/live/watching.h"
 #include "calls/replay/replay.h"
 #include "symbols/unwind.h"
-#include "target/proc.h"
 
 // Only the loader's probe wakes the keeper. At watch rings and lossless ones it has to look.
 #define BUSY_POLL_NS (400 * NS_PER_US)
@@ -111,62 +107,13 @@ static struct source *calls_create(const struct source_options *options, struct 
 	return &calls->source;
 }
 
-static bool attach_process(struct engine *engine, pid_t pid, GError **error)
-{
-	if (target_find(engine->target, pid))
-		return true;
-	struct target_process *process = target_add(engine->target, pid, false, error);
-	if (!process)
-		return false;
-	pid = process->pid;
-	struct space *space = space_create(engine, SPACE_FOUND, pid);
-	for (size_t i = 0; i < process->threads->len; i++)
-		lane_read_name(lane_new(space, process->threads->pdata[i]));
-	if (!setup_found(space, error)) {
-		g_prefix_error(error, "cannot attach to process %d: ", pid);
-		return false;
-	}
-	if (engine->options->no_children || space->state == SPACE_LEFT || space->debugger)
-		return true;
-	g_autoptr(GArray) children = proc_children(pid);
-	for (size_t i = 0; i < children->len; i++) {
-		g_autoptr(GError) problem = NULL;
-		pid_t child = g_array_index(children, pid_t, i);
-		struct proc_status status;
-		// One that is being born is ours already.
-		if (proc_status_read(child, &status) && status.tracer != gettid() &&
-		    !attach_process(engine, child, &problem) && !error_is(problem, ERROR_GONE))
-			source_notice(engine->host, "a child is not recorded: %s",
-				      problem->message);
-	}
-	return true;
-}
-
-// Planning takes long, and once a process is traced, its signals and new threads wait for us.
-static void plan_family(struct engine *engine, pid_t pid)
-{
-	g_autoptr(GArray) family = proc_family(pid, engine->options->no_children);
-	for (size_t i = 0; i < family->len; i++) {
-		// A process that is not ours to read gets the better message from target_add().
-		struct suitability suitability;
-		bool suitable = suitability_check(engine, g_array_index(family, pid_t, i),
-						  &suitability, NULL);
-		if (suitable)
-			modules_plan(engine, g_array_index(family, pid_t, i));
-		if (i == 0 && (!suitable || suitability.is_debugger))
-			return;
-	}
-}
-
 static bool calls_add_process(struct source *source, pid_t pid, bool before_exec, GError **error)
 {
 	struct engine *engine = &((struct calls *)source)->engine;
 	pool_consider_cgroup(engine->pool, pid);
 	source->poll_at_ns = 0;
-	if (before_exec)
-		return target_add(engine->target, pid, true, error) != NULL;
-	plan_family(engine, pid);
-	return attach_process(engine, pid, error);
+	return before_exec ? target_add(engine->target, pid, true, error) != NULL :
+			     family_attach(engine, pid, error);
 }
 
 // Returns whether a thread was waiting in the loader's probe.

@@ -116,6 +116,11 @@ GArray *proc_family(pid_t pid, bool alone)
 	return family;
 }
 
+bool proc_same_memory(pid_t pid, pid_t other)
+{
+	return syscall(SYS_kcmp, pid, other, KCMP_VM, 0, 0) == 0;
+}
+
 bool proc_shares_memory(pid_t pid)
 {
 	struct proc_status status;
@@ -124,9 +129,8 @@ bool proc_shares_memory(pid_t pid)
 		g_array_append_val(relatives, status.parent);
 	for (size_t i = 0; i < relatives->len; i++) {
 		pid_t other = g_array_index(relatives, pid_t, i);
-		if (syscall(SYS_kcmp, pid, other, KCMP_VM, 0, 0) == 0 &&
-		    proc_status_read(other, &status) && status.mapped_bytes &&
-		    status.tracer != gettid())
+		if (proc_same_memory(pid, other) && proc_status_read(other, &status) &&
+		    status.mapped_bytes && status.tracer != gettid())
 			return true;
 	}
 	return false;

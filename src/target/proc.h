@@ -34,6 +34,7 @@ GArray *proc_threads(pid_t pid);
 GArray *proc_children(pid_t pid);
 // The process itself and then, unless `alone`, those children, theirs, and so on.
 GArray *proc_family(pid_t pid, bool alone);
+bool proc_same_memory(pid_t pid, pid_t other);
 // Whether its parent or a child has the same address space, and is not traced by this thread.
 bool proc_shares_memory(pid_t pid);
 

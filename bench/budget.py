@@ -38,9 +38,10 @@ def attached(bench: Bench, pid: int, measure: Callable[[], float]) -> float:
     return value
 
 
-def pair(bench: Bench, pid: int, measure: Callable[[], float]) -> tuple[float, float]:
+def pair(bench: Bench, pid: int, measure: Callable[[], float],
+         windows: int = 7) -> tuple[float, float]:
     """The medians, attached and not, of windows that take turns."""
-    rounds = max(3, bench.scaled(7))
+    rounds = max(3, bench.scaled(windows))
     ours, plain = interleave(rounds, lambda: attached(bench, pid, measure), measure)
     return median(ours), median(plain)
 
@@ -107,7 +108,7 @@ def redis_latency(bench: Bench, server: Process, port: int) -> Iterator[Figure]:
         time.sleep(2 * WINDOW_S)
         return take()[0]
 
-    ours, plain = pair(bench, server.pid, tail)
+    ours, plain = pair(bench, server.pid, tail, windows=15)
     yield Figure("redis, p99.9 latency", ours, "µs", "untraced", plain, ratio_at_most=1.1)
 
     pauses: dict[str, list[float]] = {"attach": [], "snapshot": [], "detach": []}

@@ -3,6 +3,7 @@
 #include <signal.h>
 #include <string.h>
 
+#include "base/pace.h"
 #include "record/source_types.h"
 
 struct crew {
@@ -196,6 +197,8 @@ bool crew_poll(struct crew *crew, const struct pollfd *fds, GError **error)
 			       (role == ROLE_MAIN || role == ROLE_BREAKPOINTS);
 		if (!source || (fds && !fds[role].revents && now < source->poll_at_ns && !watches))
 			continue;
+		if (role == ROLE_STATES)
+			pace_set(PACE_PATIENT); // Nothing waits for these, and they come in bulk.
 		g_autoptr(GError) problem = NULL;
 		if (source->type->poll(source, role == ROLE_MAIN ? error : &problem))
 			continue;
@@ -246,6 +249,7 @@ bool crew_snapshot(struct crew *crew, struct snapshot *snapshot, GError **error)
 	if (!main->type->snapshot(main, snapshot, error))
 		return false;
 	crew->main_recorded |= snapshot->from_ns < snapshot->to_ns;
+	pace_set(PACE_PATIENT);
 	for (enum role role = ROLE_MAIN + 1; role < ROLE_COUNT; role++) {
 		struct source *source = crew->sources[role];
 		struct snapshot own = *snapshot;

@@ -1,28 +1,22 @@
 #include "record/keeper.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <linux/sched.h>
-#include <sched.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/eventfd.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/io.h"
+#include "base/pace.h"
 #include "record/album.h"
 #include "record/program.h"
 #include "record/subjects.h"
 #include "record/survey.h"
 #include "target/proc.h"
 #include "trace/json_fields.h"
-
-#define PROMPT_NICE (-10)
-#define PROMPT_SLICE_NS (500 * NS_PER_US)
 
 // The descriptors that the loop waits on: these, then one for each subject.
 enum {
@@ -98,31 +92,6 @@ static void leave_the_front(void)
 	sigprocmask(SIG_SETMASK, &blocked, NULL);
 }
 
-// A keeper that waits for a CPU holds up the threads that it has stopped, and lets rings overflow.
-// Anybody may ask for a short slice, which runs sooner (Linux 6.12); a lower nice takes privilege.
-static void ask_for_promptness(void)
-{
-	struct {
-		uint32_t size, policy;
-		uint64_t flags;
-		int32_t nice;
-		uint32_t priority;
-		uint64_t slice_ns, unused[2];
-	} attr = { sizeof(attr), SCHED_OTHER, SCHED_FLAG_RESET_ON_FORK, PROMPT_NICE,
-		   .slice_ns = PROMPT_SLICE_NS };
-	if (getpriority(PRIO_PROCESS, 0) != 0 || sched_getscheduler(0) != SCHED_OTHER)
-		return; // The user has chosen.
-	if (syscall(SYS_sched_setattr, 0, &attr, 0) < 0) {
-		attr.nice = 0;
-		syscall(SYS_sched_setattr, 0, &attr, 0);
-	}
-	// Where each session is scheduled as a group, it is the nice of the keeper's own that
-	// counts.
-	g_auto(scoped_fd) group = open("/proc/self/autogroup", O_WRONLY | O_CLOEXEC);
-	if (group >= 0 && attr.nice)
-		dprintf(group, "%d", attr.nice);
-}
-
 static bool call_is_open(void *keeper, pid_t tid, uint32_t stack, uint64_t entry_ns)
 {
 	return crew_call_is_open(((struct keeper *)keeper)->crew, tid, stack, entry_ns);
@@ -150,6 +119,8 @@ static bool attach(struct keeper *keeper, GError **error)
 {
 	const struct keeper_brief *brief = keeper->brief;
 	const struct triggers *triggers = keeper->hits.triggers;
+	if (!brief->program)
+		pace_set(PACE_PATIENT);
 	keeper->crew = crew_new(keeper->options, &keeper->sources, keeper->matcher, &keeper->outbox,
 				error);
 	if (!keeper->crew)
@@ -163,7 +134,9 @@ static bool attach(struct keeper *keeper, GError **error)
 		if (!crew_add_process(keeper->crew, keeper->subjects.pids[i], brief->program,
 				      error))
 			return false;
-	ask_for_promptness();
+	// A keeper that waits for a CPU holds up the threads that it has stopped, and lets rings
+	// overflow.
+	pace_raise_priority();
 	keeper->album.live_ns = clock_now_ns();
 	uint64_t duration = keeper->options->duration_ns;
 	if (keeper->sources.stacks_only || (duration && duration < INT64_MAX))
@@ -207,6 +180,7 @@ static void wait_for_work(struct keeper *keeper)
 	fds[SLOT_FRONT] = front_slot(keeper);
 	fds[SLOT_STOP] = (struct pollfd){ stop_event, .events = POLLIN };
 	struct timespec timeout = { (time_t)(wait / NS_PER_S), (long)(wait % NS_PER_S) };
+	pace_set(PACE_PROMPT);
 	if (ppoll(fds, SLOT_SUBJECTS + keeper->subjects.count, &timeout, NULL) <= 0)
 		return;
 	keeper->stop_asked |= fds[SLOT_STOP].revents;

@@ -9,6 +9,7 @@
 
 #include "base/clock.h"
 #include "base/io.h"
+#include "base/pace.h"
 #include "record/channel.h"
 #include "record/filter.h"
 #include "record/keeper.h"
@@ -171,6 +172,7 @@ bool recording_decode(struct recording *recording, struct trace *trace, struct s
 		g_propagate_error(error, g_steal_pointer(&recording->inbox.failure));
 		return false;
 	}
+	pace_set(PACE_PATIENT); // The program may be running on.
 	return filter_run(recording->options->filter, produce, recording, trace, sink, error);
 }
 

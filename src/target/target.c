@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/pace.h"
 #include "target/proc.h"
 #include "target/stop.h"
 #include "target/stub.h"
@@ -94,6 +95,7 @@ static bool is_held_by_child(const struct target_thread *thread)
 
 bool target_hold(const GPtrArray *threads, uint64_t timeout_ns)
 {
+	pace_set(PACE_PROMPT);
 	uint64_t deadline = clock_now_ns() + timeout_ns;
 	for (size_t i = 0; i < threads->len; i++) {
 		struct target_thread *thread = threads->pdata[i];
@@ -418,6 +420,7 @@ void target_poll(struct target *target)
 	enum {
 		MOST_STOPS = 4096
 	};
+	pace_set(PACE_PROMPT);
 	stop_sleep(0);
 	let_first_ones_go();
 	for (int i = 0; i < MOST_STOPS; i++) {
@@ -436,6 +439,7 @@ void target_poll(struct target *target)
 void target_wait(struct target *target, uint64_t timeout_ns)
 {
 	uint64_t now = clock_now_ns(), due = target_due_ns(target);
+	pace_set(PACE_PROMPT);
 	if (due > now)
 		stop_sleep(MIN(timeout_ns, due - now));
 	target_poll(target);

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "base/pace.h"
 #include "calls/live/lane.h"
 #include "calls/live/modules.h"
 #include "calls/live/setup.h"
@@ -18,6 +19,7 @@ static bool wants_children(struct engine *engine, pid_t pid)
 // Planning takes long, and once a process is traced, its signals and new threads wait for us.
 static void plan_ahead(struct engine *engine, pid_t root)
 {
+	pace_set(PACE_PATIENT);
 	g_autoptr(GArray) family = proc_family(root, !wants_children(engine, root));
 	for (size_t i = 0; i < family->len; i++) {
 		pid_t pid = g_array_index(family, pid_t, i);

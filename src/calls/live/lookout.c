@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/pace.h"
 #include "target/target.h"
 
 // One to two seconds on any CPU, renewed ten times as often.
@@ -89,6 +90,7 @@ static bool await_any(struct futex_waitv *waits, size_t count, uint64_t timeout_
 static void *look_out(void *data)
 {
 	struct lookout *lookout = data;
+	pace_set(PACE_PROMPT);
 	bool hears_many = true;
 	for (uint64_t renewal_ns = 0;;) {
 		uint64_t now_ns = clock_now_ns();

@@ -1,5 +1,6 @@
 #include "calls/live/restore.h"
 
+#include "base/pace.h"
 #include "calls/live/lane.h"
 #include "calls/live/rewrite.h"
 #include "calls/live/signal_frames.h"
@@ -160,6 +161,8 @@ bool restore_space(struct space *space, bool *occupied, GError **error)
 	if (!areas->len && !rings->len)
 		return true;
 	space->changing = true;
+	if (space_is_running(space))
+		pace_set(PACE_PATIENT);
 	for (size_t i = 0; i < areas->len; i++)
 		if (!undo_area(space, g_array_index(areas, struct range, i), error))
 			return false;

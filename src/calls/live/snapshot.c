@@ -3,6 +3,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "base/pace.h"
 #include "calls/first_frames.h"
 #include "calls/live/lane.h"
 #include "calls/live/scribe.h"
@@ -90,6 +91,7 @@ static void *save(void *data)
 	struct saving *saving = data;
 	// The program and the keeper's main thread come first.
 	setpriority(PRIO_PROCESS, gettid(), getpriority(PRIO_PROCESS, gettid()) + 5);
+	pace_set(PACE_PATIENT);
 	scribe_clock(saving->scribe);
 	for (size_t i = 0; i < saving->lanes->len; i++)
 		save_lane(saving, saving->lanes->pdata[i]);

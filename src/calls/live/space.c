@@ -1,6 +1,7 @@
 #include "calls/live/space.h"
 
 #include "base/io.h"
+#include "base/pace.h"
 
 struct space *space_create(struct engine *engine, enum space_state state, pid_t pid)
 {
@@ -62,6 +63,8 @@ static void let_run(struct space *space, uint64_t duration_ns)
 	uint64_t until = clock_now_ns() + duration_ns;
 	for (uint64_t now; space_is_running(space) && (now = clock_now_ns()) < until;)
 		engine_poll(space->engine, until - now);
+	if (space_is_running(space))
+		pace_set(PACE_PATIENT);
 }
 
 bool space_hold(struct space *space, GError **error)

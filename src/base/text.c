@@ -44,6 +44,25 @@ size_t text_mark_length(const char *text, size_t size)
 	return size >= 3 && memcmp(text, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
 }
 
+size_t text_line_length(const char *text, size_t size, size_t *next)
+{
+	enum {
+		STRIDE = 256 // Keeps the search for one ending from running far past the other.
+	};
+	for (size_t at = 0; at < size; at += STRIDE) {
+		size_t span = MIN(STRIDE, size - at);
+		const char *feed = memchr(text + at, '\n', span);
+		const char *end =
+			memchr(text + at, '\r', feed ? (size_t)(feed - text) - at : span) ?: feed;
+		if (!end)
+			continue;
+		size_t length = end - text;
+		*next = length + 1 + (*end == '\r' && length + 1 < size && end[1] == '\n');
+		return length;
+	}
+	return *next = size;
+}
+
 // Edits that turn `a` into `b`, ignoring case. Both are at most LONGEST_COMPARED long.
 static size_t edit_distance(const char *a, const char *b)
 {

@@ -15,6 +15,8 @@ json_t *text_json(const char *text);
 
 // The length of the byte order mark with which some editors begin a file: 3, or 0 without one.
 size_t text_mark_length(const char *text, size_t size);
+// The length of the first line, and in `next` where the second begins: after LF, CRLF or CR.
+size_t text_line_length(const char *text, size_t size, size_t *next);
 
 // Up to `most` of the NULL-terminated `names` that are close to `wanted`, best first and joined
 // by commas, for "did you mean". NULL if none is close.

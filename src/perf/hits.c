@@ -55,9 +55,21 @@ static bool parse_hit(const json_t *entry, struct found_hit *hit)
 	return hit->function && tid && parse_span(sexp_field(fields, "timestamp"), &hit->time_ns);
 }
 
+// Steps over lines that stand above the list.
+static const char *skip_heading(const char *text)
+{
+	size_t size = strlen(text);
+	for (size_t at = text_mark_length(text, size), next; at < size; at += next) {
+		if (text[at + strspn(text + at, " \t")] == '(')
+			return text + at;
+		text_line_length(text + at, size - at, &next);
+	}
+	return text;
+}
+
 bool hits_parse(const char *text, struct findings *findings, GError **error)
 {
-	g_autoptr(json_t) list = sexp_parse(text, error);
+	g_autoptr(json_t) list = sexp_parse(skip_heading(text), error);
 	if (!list)
 		return false;
 	size_t count = json_array_size(list);

@@ -286,9 +286,8 @@ static bool read_lines(struct script *script, struct infile *file, GError **erro
 		if (!bytes || !size)
 			return bytes;
 		size = MIN(size, MAX_LINE);
-		const uint8_t *end = memchr(bytes, '\n', size);
-		bool whole = end || size < MAX_LINE;
-		size_t length = end ? (size_t)(end - bytes) : size;
+		size_t next, length = text_line_length((const char *)bytes, size, &next);
+		bool whole = length < MAX_LINE;
 		if (!overlong) {
 			struct script_line line;
 			script->line_number++;
@@ -297,7 +296,7 @@ static bool read_lines(struct script *script, struct infile *file, GError **erro
 				  &line);
 		}
 		overlong = !whole;
-		infile_skip(file, length + !!end);
+		infile_skip(file, next);
 	}
 }
 
@@ -333,16 +332,15 @@ static bool sniff_script(const uint8_t *head, size_t size)
 	if (memchr(head, '\0', MIN(size, 256)))
 		return false;
 	g_autoptr(GString) copy = g_string_new("");
-	for (const uint8_t *at = head, *end = head + size; at < end;) {
-		const uint8_t *stop = memchr(at, '\n', end - at) ?: end;
+	for (size_t at = 0, next; at < size; at += next) {
+		size_t length = text_line_length((const char *)head + at, size - at, &next);
 		struct script_line line = { 0 };
-		enum line_kind kind = parse_bytes(at, stop - at, copy, &line);
+		enum line_kind kind = parse_bytes(head + at, length, copy, &line);
 		if (kind == LINE_BRANCH || kind == LINE_ERROR ||
 		    (kind != LINE_BLANK && kind != LINE_FRAME && line.time_ns && *line.event))
 			return true;
 		if (g_str_has_prefix(copy->str, "# captured on"))
 			return true;
-		at = stop + 1;
 	}
 	return false;
 }

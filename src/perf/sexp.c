@@ -61,7 +61,7 @@ static json_t *parse_expression(const char **at, int nesting)
 
 json_t *sexp_parse(const char *text, GError **error)
 {
-	const char *at = text + text_mark_length(text, strlen(text));
+	const char *at = text;
 	g_autoptr(json_t) expression = parse_expression(&at, 0);
 	skip_blanks(&at);
 	if (expression && !*at)

@@ -74,7 +74,7 @@ static bool read_lines(struct parsing *parsing, struct byte_stream *text, GError
 		if (!text->next(text, &data, &size, error))
 			return false;
 		for (size_t i = 0; i < size; i++) {
-			if (data[i] == '\n') {
+			if (data[i] == '\n' || data[i] == '\r') {
 				line[length] = '\0';
 				take_line(parsing, line);
 				length = 0;

@@ -68,7 +68,7 @@ struct event_format *event_format_parse(const char *text, size_t size, GError **
 		.name = "", .id = -1, .print_line = "", .text = g_strndup(size ? text : "", size)
 	};
 	char *rest = format->text + text_mark_length(text, size);
-	for (char *line; (line = strsep(&rest, "\n"));) {
+	for (char *line; (line = strsep(&rest, "\r\n"));) {
 		line = g_strchomp(line + strspn(line, " \t"));
 		if (g_str_has_prefix(line, "name:")) {
 			format->name = g_strchug(line + strlen("name:"));

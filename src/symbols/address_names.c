@@ -72,16 +72,15 @@ static struct address_names *parse_lines(const char *text, size_t size,
 	*end = '\0';
 	char *line = names->text + text_mark_length(text, size);
 	for (size_t number = 1; line < end; number++) {
-		char *newline = memchr(line, '\n', end - line);
-		if (newline)
-			*newline = '\0';
+		size_t next;
+		line[text_line_length(line, end - line, &next)] = '\0';
 		g_strstrip(line);
 		struct entry entry = { .line = number };
 		if (parse(line, &entry.name))
 			g_array_append_val(names->entries, entry);
 		else if (*line && !names->bad_lines++)
 			names->first_bad_line = number;
-		line = newline ? newline + 1 : end;
+		line += next;
 	}
 	address_table_sort(names->entries);
 	return names;

@@ -65,6 +65,22 @@ static void text_is_escaped(void **state)
 	assert_string_equal(printable, "\\x1b[2J\\xc2\\x9b");
 }
 
+static void lines_end_in_three_ways(void **state)
+{
+	// Each place of the ending, since the search goes in strides.
+	static const char *const endings[] = { "\n", "\r\n", "\r", "" };
+	for (size_t length = 0; length < 600; length++) {
+		for (size_t i = 0; i < G_N_ELEMENTS(endings); i++) {
+			g_autofree char *text = g_strdup_printf(
+				"%*s%s%s", (int)length, "", endings[i], *endings[i] ? "b\r\n" : "");
+			size_t size = strlen(text), next;
+			assert_int_equal(text_line_length(guarded_copy(text, size), size, &next),
+					 length);
+			assert_int_equal(next, length + strlen(endings[i]));
+		}
+	}
+}
+
 static void near_names_are_suggested(void **state)
 {
 	static const char *const names[] = { "main", "handle_request_v2", "handle_request", NULL };
@@ -105,6 +121,7 @@ int main(void)
 		cmocka_unit_test(numbers_print),
 		cmocka_unit_test(cursor_stops_at_the_end),
 		cmocka_unit_test(text_is_escaped),
+		cmocka_unit_test(lines_end_in_three_ways),
 		cmocka_unit_test(near_names_are_suggested),
 		cmocka_unit_test(ticks_convert_on_both_sides_of_the_base),
 		cmocka_unit_test(growing_pages_keep_their_contents),

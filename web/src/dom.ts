@@ -45,16 +45,18 @@ export function clamp(value: number, least: number, most: number): number {
 	return Math.max(least, Math.min(most, value));
 }
 
-/** Fits the canvas's pixels to its box, fills it, and returns a context in CSS pixels. */
-export function freshContext(canvas: HTMLCanvasElement, background: string): CanvasRenderingContext2D {
+/** Fits the canvas's pixels to its box, fills it if it has a background, and returns a context in CSS pixels. */
+export function freshContext(canvas: HTMLCanvasElement, background?: string): CanvasRenderingContext2D {
 	const width = Math.round(canvas.clientWidth * devicePixelRatio);
 	const height = Math.round(canvas.clientHeight * devicePixelRatio);
 	if (canvas.width !== width) canvas.width = width;
 	if (canvas.height !== height) canvas.height = height;
 	const context = canvas.getContext("2d", { alpha: false }) as CanvasRenderingContext2D;
 	context.setTransform(devicePixelRatio, 0, 0, devicePixelRatio, 0, 0);
-	context.fillStyle = background;
-	context.fillRect(0, 0, canvas.clientWidth + 1, canvas.clientHeight + 1);
+	if (background) {
+		context.fillStyle = background;
+		context.fillRect(0, 0, canvas.clientWidth + 1, canvas.clientHeight + 1);
+	}
 	context.textBaseline = "middle";
 	return context;
 }

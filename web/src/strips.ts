@@ -1,12 +1,13 @@
 // What the server has drawn of each row. A strip is wider than the screen, so most pans need no
 // request, and until a finer one comes a coarser one is stretched in its place.
 import { OneAtATime, request } from "./api";
-import { type Stretch, traceEnd } from "./state";
+import { stage } from "./stage";
+import { type Stretch, state, traceEnd } from "./state";
 
 /** Words in a `struct row_mark`: left, right, tag and busy. */
 export const MARK_WORDS = 4;
 
-export interface Strip extends Stretch {
+interface Strip extends Stretch {
 	pixelNs: number;
 	floats: Float32Array;
 	words: Uint32Array;
@@ -37,11 +38,56 @@ function widened(view: Stretch, margin: number): Stretch {
 }
 
 /** The strip that covers most of the view, and of those the nearest in scale. */
-export function bestStrip(row: number, view: Stretch, width: number): Strip | undefined {
+function bestStrip(row: number, view: Stretch, width: number): Strip | undefined {
 	const shift = shiftFor(view, width);
 	const score = (strip: Strip): number =>
 		overlap(strip, view) - 0.02 * Math.abs(Math.log2(strip.pixelNs) - shift);
 	return strips.get(row)?.reduce((best, strip) => (score(strip) > score(best) ? strip : best));
+}
+
+/** A strip against the view: a mark's edge is at `offset + edge * scale` pixels. */
+export interface Placed {
+	floats: Float32Array;
+	words: Uint32Array;
+	pixels: number;
+	scale: number;
+	offset: number;
+	/** The marks in view begin at the one word, and end before the other. */
+	first: number;
+	end: number;
+}
+
+/** The first word of the first mark whose left (0) or right (1) edge is at `least` or beyond. */
+function markFrom(floats: Float32Array, edge: 0 | 1, least: number): number {
+	let low = 0;
+	for (let high = floats.length / MARK_WORDS; low < high; ) {
+		const middle = (low + high) >> 1;
+		if (floats[middle * MARK_WORDS + edge] < least) low = middle + 1;
+		else high = middle;
+	}
+	return low * MARK_WORDS;
+}
+
+/** For a view that is so many pixels wide. Null if the row has not come yet. */
+export function placeStrip(row: number, pixels: number): Placed | null {
+	const { view } = state;
+	const strip = bestStrip(row, view, stage.width);
+	if (!strip) return null;
+	const { floats, words } = strip;
+	const perNs = pixels / (view.to - view.from);
+	const scale = strip.pixelNs * perNs;
+	const offset = (strip.from - view.from) * perNs;
+	const [first, end] = [markFrom(floats, 1, -offset / scale), markFrom(floats, 0, (pixels - offset) / scale)];
+	return { floats, words, pixels, scale, offset, first, end };
+}
+
+/** Calls `visit` with the columns of each mark in view, at least one, and its first word. */
+export function eachMark(placed: Placed, visit: (left: number, right: number, at: number) => void): void {
+	const { floats, pixels, scale, offset } = placed;
+	for (let i = placed.first; i < placed.end; i += MARK_WORDS) {
+		const left = Math.max(0, offset + floats[i] * scale) | 0;
+		visit(left, Math.max(left + 1, Math.min(pixels, offset + floats[i + 1] * scale) | 0), i);
+	}
 }
 
 function store(row: number, strip: Strip): void {

@@ -40,6 +40,10 @@ const TINTS = [
 function makeTheme() {
 	const style = getComputedStyle(document.documentElement);
 	const shared = (name: string): string => style.getPropertyValue(`--${name}`).trim();
+	const pixel = (name: string): Rgb => {
+		const value = Number.parseInt(shared(name).slice(1), 16);
+		return (value >> 16) | (value & 0xff00) | ((value & 0xff) << 16);
+	};
 	const { dark } = state;
 	const sleeping = dark ? hsl(222, 0.14, 0.2) : hsl(220, 0.22, 0.93);
 	const tints = [0, 0.045].flatMap((shade) =>
@@ -52,12 +56,19 @@ function makeTheme() {
 		surface: shared("surface"),
 		raised: shared("raised"),
 		line: shared("line"),
-		grid: shared("grid"),
 		text: shared("text"),
 		dim: shared("dim"),
 		accent: shared("accent"),
 		trigger: shared("trigger"),
 		label: dark ? "#f4f6fa" : "#1b2130",
+		pixels: {
+			surface: pixel("surface"),
+			raised: pixel("raised"),
+			line: pixel("line"),
+			grid: pixel("grid"),
+			text: pixel("text"),
+			accent: pixel("accent"),
+		},
 		tints,
 		faded: sleeping,
 		loss: hsl(2, 0.75, dark ? 0.55 : 0.66),

@@ -2,14 +2,15 @@
 import { paintOverview, paintRuler, ticks } from "./axis";
 import { byId, clamp, freshContext } from "./dom";
 import { duration } from "./format";
+import { beginFrame, device, frame, OPAQUE, showFrame, stretch } from "./frame";
+import { veilsOf } from "./gaps";
 import { placeLabels } from "./gutter";
+import { paintLabels } from "./labels";
 import type { Lane } from "./lanes";
-import { paintGaps, paintLines } from "./paint";
+import { paintPart } from "./paint";
 import {
 	arrange,
 	canvas,
-	gapLines,
-	type Line,
 	lineOf,
 	measure,
 	scroller,
@@ -21,12 +22,12 @@ import {
 } from "./stage";
 import { type Stretch, state, watch } from "./state";
 import { wantStrips } from "./strips";
-import { theme } from "./theme";
-import { hits, type Span, trace } from "./trace";
+import { type Rgb, theme } from "./theme";
+import { hits, type Span, type Track, trace } from "./trace";
 import { paintWakeups, wantWakeups } from "./wakeups";
 
 let hovered: Span | null = null;
-let frame = 0;
+let pending = 0;
 
 export function setHovered(span: Span | null): void {
 	if (span?.row !== hovered?.row || span?.index !== hovered?.index) redraw();
@@ -38,23 +39,37 @@ function edges({ from, to }: Stretch): [number, number] {
 	return [left, Math.max(1, right - left)];
 }
 
-function paintLanes(context: CanvasRenderingContext2D, lanes: Lane[]): void {
-	if (!lanes.length) return;
-	const top = topOf(lanes[0]);
-	const last = lanes[lanes.length - 1];
-	const height = last.sticky ? topOf(last) + last.height : stage.height - top;
-	context.fillStyle = theme.surface;
-	if (last.sticky) context.fillRect(0, top, stage.width, height);
-	context.fillStyle = theme.grid;
-	for (const time of ticks(state.view).times) context.fillRect(Math.round(xOf(time)), top, 1, height);
+function plainLine(colour: Rgb): Int32Array {
+	return new Int32Array(frame.width).fill(colour | OPAQUE);
+}
+
+/** Paints the lanes on a part of the canvas, and the gaps that lie across all of them. */
+function paintLanes(
+	context: CanvasRenderingContext2D,
+	lanes: Lane[],
+	across: Track[],
+	top: number,
+	bottom: number,
+): void {
+	if (top >= bottom) return;
+	beginFrame(canvas, top, bottom);
+	const { pixels } = theme;
+	const [ground, raised, grid, border] = [pixels.surface, pixels.raised, pixels.grid, pixels.line].map(
+		plainLine,
+	);
+	for (const time of ticks(state.view).times) ground[device(xOf(time))] = grid[0];
+	const shared = veilsOf(across);
+	let end = top;
 	for (const lane of lanes) {
-		context.fillStyle = theme.raised;
-		if (lane.heading) context.fillRect(0, topOf(lane), stage.width, lane.height);
-		context.fillStyle = lane === last && lane.sticky ? theme.accent : lane.heading ? theme.line : theme.grid;
-		context.fillRect(0, topOf(lane) + lane.height - 1, stage.width, 1);
+		const veils = [...veilsOf(lane.gaps), ...shared];
+		paintPart(topOf(lane), lane.height, visibleLines(lane), lane.heading ? raised : ground, veils);
+		end = topOf(lane) + lane.height;
+		stretch(lane.heading ? border : grid, end - 1, 1);
 	}
-	paintLines(context, lanes.flatMap(visibleLines));
-	for (const line of lanes.flatMap(gapLines)) paintGaps(context, line);
+	paintPart(end, bottom - end, [], ground, shared);
+	if (lanes[0]?.sticky) stretch(plainLine(pixels.accent), bottom - 1, 1);
+	showFrame(context);
+	for (const line of lanes.flatMap(visibleLines)) paintLabels(context, line);
 }
 
 function paintOutline(context: CanvasRenderingContext2D, span: Span | null, lineWidth: number): void {
@@ -73,8 +88,8 @@ function paintOutline(context: CanvasRenderingContext2D, span: Span | null, line
 	);
 }
 
-function paintEdges(context: CanvasRenderingContext2D, stretch: Stretch, colour: string): void {
-	const [left, width] = edges(stretch);
+function paintEdges(context: CanvasRenderingContext2D, part: Stretch, colour: string): void {
+	const [left, width] = edges(part);
 	context.fillStyle = colour;
 	context.fillRect(left, 0, 1, stage.height);
 	if (width > 1) context.fillRect(left + width, 0, 1, stage.height);
@@ -93,24 +108,28 @@ function paintArea(context: CanvasRenderingContext2D, lanes: Lane[]): void {
 }
 
 function paint(): void {
-	frame = 0;
+	pending = 0;
 	measure();
 	const lanes = visibleLanes();
-	const everywhere: Line[] = trace.tracks
-		.filter((track) => track.kind === "gaps" && track.thread === null && track.cpu === null)
-		.map((track) => ({ row: track.row, track, y: 0, height: stage.height }));
-	const lines = [...everywhere, ...lanes.flatMap(visibleLines), ...lanes.flatMap(gapLines)];
-	const complete = wantStrips([...new Set(lines.map((line) => line.row))], state.view, stage.width, redraw);
+	const everywhere = trace.tracks.filter(
+		(track) => track.kind === "gaps" && track.thread === null && track.cpu === null,
+	);
+	const shown = [...everywhere, ...lanes.flatMap(visibleLines), ...lanes.flatMap((lane) => lane.gaps)];
+	const complete = wantStrips([...new Set(shown.map(({ row }) => row))], state.view, stage.width, redraw);
 	wantWakeups(redraw);
 
-	const context = freshContext(canvas, theme.surface);
+	const context = freshContext(canvas);
 	context.font = theme.font;
-	for (const sticky of [false, true])
-		paintLanes(
-			context,
-			lanes.filter((lane) => lane.sticky === sticky),
-		);
-	for (const line of everywhere) paintGaps(context, line);
+	const pinned = lanes.filter((lane) => lane.sticky);
+	const covered = pinned.reduce((sum, lane) => sum + lane.height, 0);
+	paintLanes(
+		context,
+		lanes.filter((lane) => !lane.sticky),
+		everywhere,
+		covered,
+		stage.height,
+	);
+	paintLanes(context, pinned, everywhere, 0, covered);
 	context.globalAlpha = 0.6;
 	for (const { time_ns, duration_ns } of hits())
 		paintEdges(context, { from: time_ns, to: time_ns + (Number(duration_ns) || 0) }, theme.trigger);
@@ -130,7 +149,7 @@ function paint(): void {
 
 function redraw(): void {
 	canvas.ariaBusy = "true";
-	if (!frame) frame = requestAnimationFrame(paint);
+	if (!pending) pending = requestAnimationFrame(paint);
 }
 
 export function startTimeline(): void {

@@ -1,5 +1,10 @@
 // Chrome's trace events. Calls are begin and end pairs, which keep their nesting when times are
 // equal. Samples become spans too, and each CPU is a thread of a process of its own.
+//
+// Two things are for speedscope. It orders a begin and an end by their times alone, so equal times
+// are set apart by far less than a nanosecond, which other readers cut off. And it takes a begin's
+// arguments as part of the name, so all of a call's flags are on its end.
+#include <float.h>
 #include <math.h>
 #include <string.h>
 
@@ -18,7 +23,11 @@ enum {
 struct lane {
 	char *fields; // The same in each of its spans.
 	int32_t pid;
-	size_t depth;
+	size_t depth; // Of calls.
+	GByteArray *begin_flags; // Of each open span.
+	uint64_t last_ns; // Of its last begin or end.
+	uint8_t last_kind;
+	uint32_t ties; // How often begins and ends have taken turns at that time.
 };
 
 struct json_writer {
@@ -49,7 +58,9 @@ static char *members_of(json_t *object)
 
 static void lane_clear(void *data)
 {
-	g_free(((struct lane *)data)->fields);
+	struct lane *lane = data;
+	g_free(lane->fields);
+	g_clear_pointer(&lane->begin_flags, g_byte_array_unref);
 }
 
 static struct lane *lane_of(struct json_writer *writer, uint32_t thread)
@@ -59,6 +70,7 @@ static struct lane *lane_of(struct json_writer *writer, uint32_t thread)
 	struct lane *lane = &g_array_index(writer->lanes, struct lane, thread);
 	if (!lane->fields) {
 		const struct trace_thread *entry = trace_thread(writer->trace, thread);
+		lane->begin_flags = g_byte_array_new();
 		lane->pid = entry->pid ? entry->pid : entry->tid;
 		lane->fields =
 			members_of(json_pack("{si si}", "pid", lane->pid, "tid", entry->tid));
@@ -92,6 +104,16 @@ static void append_time(GString *out, const char *key, uint64_t ns)
 	g_string_append_len(g_string_append(out, key), at, end - at);
 }
 
+// More digits for the time just written: the least steps that a double still tells apart.
+static void append_tie_break(GString *out, uint64_t ns, uint32_t steps)
+{
+	int digits = DBL_DIG;
+	for (ns = MAX(ns, 1000); ns; ns /= 10)
+		digits--;
+	if (digits > 0)
+		g_string_append_printf(out, "%0*.0f", digits, MIN(steps, pow(10, digits) / 2 - 1));
+}
+
 static void append_flags(GString *out, uint8_t flags)
 {
 	static const char *const names[] = { "inferred", "estimated", "unfinished", "continued" };
@@ -111,11 +133,24 @@ static void put_edge(void *context, const struct event *edge)
 {
 	struct json_writer *writer = context;
 	GString *out = writer->out;
+	struct lane *lane = lane_of(writer, edge->thread);
 	g_string_append(out, edge->kind == EVENT_BEGIN ? ",\n{\"ph\":\"B\"," : ",\n{\"ph\":\"E\",");
-	g_string_append(out, lane_of(writer, edge->thread)->fields);
+	g_string_append(out, lane->fields);
 	append_time(out, ",\"ts\":", edge->time_ns);
+	lane->ties =
+		edge->time_ns == lane->last_ns ? lane->ties + (edge->kind != lane->last_kind) : 0;
+	lane->last_ns = edge->time_ns;
+	lane->last_kind = edge->kind;
+	if (lane->ties)
+		append_tie_break(out, edge->time_ns, lane->ties);
 	g_string_append(g_string_append_c(out, ','), function_fields(writer, edge->id));
-	append_flags(out, edge->flags);
+	GByteArray *open = lane->begin_flags;
+	if (edge->kind == EVENT_BEGIN) {
+		g_byte_array_append(open, &edge->flags, 1);
+	} else {
+		append_flags(out, open->data[open->len - 1] | edge->flags);
+		g_byte_array_set_size(open, open->len - 1);
+	}
 	g_string_append_c(out, '}');
 }
 

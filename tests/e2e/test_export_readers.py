@@ -7,6 +7,7 @@ import pytest
 
 from harness import need_file, need_tool, shared_data
 from harness.programs import sqlite_program
+from made_trace import write_trace
 from viewer import WEB, Browser
 
 SELF_TIMES_OF_PPROF = """
@@ -88,8 +89,33 @@ def test_speedscope_reads_equal_self_times(rv, browser, trace, name):
 
 
 def test_speedscope_reads_the_json_of_a_recording(rv, browser):
-    # It guesses the order of begins and ends that have one time. A recording of calls has few
-    # such; decoded Processor Trace has many, and there it guesses wrongly.
     rv("run", "--no-sched", "--", sqlite_program(), 1)
     rv("export", "-o", "out.json")
     assert read_by_speedscope(rv, browser, "out.json") == reported(rv, "trace.fxt")
+
+
+def test_speedscope_reads_the_json_of_branches(rv, browser):
+    trace = shared_data("magic-trace/hello_world_userspace.perf")
+    rv("export", trace, "-o", "out.json")
+    assert read_by_speedscope(rv, browser, "out.json") == reported(rv, trace)
+
+
+def test_speedscope_reads_the_json_of_samples_as_perfetto_does_the_fxt(rv, browser):
+    # On a timeline a sample lasts until the next one, which is not quite its weight in `report`.
+    for name in "out.json", "out.fxt":
+        rv("export", shared_data("magic-trace/c_demo_sampling.perf"), "-o", name)
+    rows = rv.perfetto("""select name, dur from slice union all
+        select p.name, -c.dur from slice c join slice p on p.id = c.parent_id""", "out.fxt")
+    assert read_by_speedscope(rv, browser, "out.json") == \
+        self_times((name, int(ns)) for name, ns in rows) != {}
+
+
+def test_speedscope_nests_calls_with_equal_times(rv, browser):
+    # A call of no length, and one that begins just as its namesake and that one's caller end.
+    calls = [(b"outer", 0, 100), (b"empty", 0, 0), (b"inner", 40, 60), (b"inner", 100, 7),
+             (b"outer", 107, 50), (b"empty", 107, 0), (b"inner", 120, 37), (b"empty", 157, 0)]
+    write_trace(rv.dir / "trace.fxt", {1: b"one"},
+                [(1, name, 10**9 * second + start, ns)
+                 for second in (0, 1, 60) for name, start, ns in calls])
+    rv("export", "-o", "out.json")
+    assert read_by_speedscope(rv, browser, "out.json") == {"outer": 3 * 53, "inner": 3 * 104}

@@ -62,7 +62,7 @@ QUICK_SLICE = ["test_json", "test_exceptions", "test_generators", "test_thread",
 WIDE_SLICE = ["test_threading", "test_subprocess", "test_signal", "test_os", "test_posix",
               "test_fork1", "test_wait4", "test_faulthandler", "test_re", "test_decimal",
               "test_pickle", "test_dict", "test_set", "test_unicode", "test_gc", "test_queue",
-              "test_itertools", "test_sqlite3", "test_hashlib", "test_resource", "test_selectors"]
+              "test_itertools", "test_lzma", "test_hashlib", "test_resource", "test_selectors"]
 
 
 @pytest.mark.parametrize("suite", QUICK_SLICE + WIDE_SLICE * THOROUGH)

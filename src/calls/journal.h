@@ -24,6 +24,8 @@ enum journal_type {
 	JOURNAL_END = 7, // The ticks up to which the lane is known.
 	JOURNAL_ROUND = 8, // The ticks up to which every lane is known.
 	JOURNAL_NOTES = 9, // A JSON object. The last record of a whole journal.
+	JOURNAL_ALONE =
+		10, // Up to the next JOURNAL_LANE, no other lane has earlier events to come.
 };
 
 struct journal_header {

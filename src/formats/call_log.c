@@ -1,16 +1,28 @@
+// Lines are chosen in one pass over a batch and written in another, so that neither branches on
+// whether a call or a return comes next. A line is put together from pieces of fixed size, each
+// copied past its end and then overwritten by the next.
 #include "formats/call_log.h"
 
 #include <stdio.h>
 #include <string.h>
 
+#include "base/clock.h"
+#include "formats/spool.h"
+
+// A steady flow is written in whole blocks, which are far cheaper, if they fill within this time.
+#define FLUSH_INTERVAL_NS (10 * NS_PER_MS)
+
 enum {
-	BUFFER_BYTES = 1 << 17,
 	MOST_LEVELS = 512, // Of indentation.
 	LONGEST_NAME = 1 << 15,
 	LONGEST_LINE = LONGEST_NAME + 2 * MOST_LEVELS + 256,
-	COPY_STEP = 32, // Short text is copied in fixed steps, past its end.
+	COPY_STEP = 32,
+	PREFETCH_BYTES = 1024,
 	TIME_COLUMNS = 13,
 	STACK_COLUMNS = 9, // As wide as the usual stack size, 8'388'608.
+	GROUP = 1000,
+	GROUP_COLUMNS = 4,
+	MILLION = GROUP * GROUP,
 };
 
 struct open_call {
@@ -22,93 +34,254 @@ struct open_call {
 
 struct thread_log {
 	char label[COPY_STEP];
-	size_t label_length;
+	// The start of each line in one millisecond: the label, and the time but for its last six
+	// digits.
+	char lead[2 * COPY_STEP];
+	size_t lead_length;
+	uint64_t lead_ns;
 	uint32_t last_function;
-	struct open_call *calls;
-	size_t depth, capacity;
+	size_t depth;
+	struct open_call *calls; // Only if returns are printed.
+	size_t capacity;
 };
 
 struct name {
-	char *text;
+	char *text; // With its & and a newline.
 	size_t length;
+};
+
+// A call's line that is yet to be written.
+struct line {
+	const struct event *event;
+	size_t depth;
 };
 
 struct call_log {
 	struct sink sink;
 	const struct trace *trace;
 	struct outfile *file;
+	struct spool spool;
 	struct call_log_options options;
+	size_t most_depth;
 	GArray *threads, *names;
-	char groups[1000][4]; // '000 to '999
-	size_t used;
-	char buffer[BUFFER_BYTES + LONGEST_LINE];
+	uint64_t written_ns; // When lines last went out,
+	bool waiting; // and whether there are new ones.
+	// "'000" to "'999"; then "   0" to " 999", as the first group of a number; then blanks.
+	char groups[2 * GROUP + 1][GROUP_COLUMNS];
 };
 
 static void catch_up_with_trace(struct call_log *log)
 {
 	for (uint32_t id = log->threads->len; id < trace_thread_count(log->trace); id++) {
-		struct thread_log thread = { .last_function = UINT32_MAX };
-		thread.label_length = snprintf(thread.label, sizeof(thread.label), "FUN %5d ",
-					       trace_thread(log->trace, id)->tid);
+		struct thread_log thread = { .last_function = UINT32_MAX,
+					     .lead_ns = UINT64_MAX - MILLION };
+		snprintf(thread.label, sizeof(thread.label), "FUN %5d ",
+			 trace_thread(log->trace, id)->tid);
 		g_array_append_val(log->threads, thread);
 	}
 	for (uint32_t id = log->names->len; id < trace_function_count(log->trace); id++) {
 		g_autofree char *text = text_printable(trace_function(log->trace, id)->name);
-		struct name name = { NULL, 1 + strnlen(text, LONGEST_NAME) };
+		struct name name = { NULL, 2 + strnlen(text, LONGEST_NAME) };
 		name.text = g_malloc0(name.length + COPY_STEP);
-		name.text[0] = '&';
-		memcpy(name.text + 1, text, name.length - 1);
+		snprintf(name.text, name.length + 1, "&%.*s\n", LONGEST_NAME, text);
 		g_array_append_val(log->names, name);
 	}
 }
 
 // Aligned to the right of `columns`, in groups of three.
-static inline char *put_number(const struct call_log *log, char *at, uint64_t number,
-			       size_t columns)
+static char *put_number(const struct call_log *log, char *at, uint64_t number, size_t columns)
 {
 	size_t length = 0;
 	uint64_t head = number;
-	for (; head >= 1000; head /= 1000)
-		length += 4;
+	for (; head >= GROUP; head /= GROUP)
+		length += GROUP_COLUMNS;
 	length += 1 + (head >= 10) + (head >= 100);
 	memset(at, ' ', 16);
 	char *end = at + MAX(length, columns), *digit = end;
-	for (; number >= 1000; number /= 1000)
-		memcpy(digit -= 4, log->groups[number % 1000], 4);
+	for (; number >= GROUP; number /= GROUP)
+		memcpy(digit -= GROUP_COLUMNS, log->groups[number % GROUP], GROUP_COLUMNS);
 	do
 		*--digit = (char)('0' + number % 10);
 	while (number /= 10);
 	return end;
 }
 
-static inline char *put_call(const struct call_log *log, char *at, const struct thread_log *thread,
-			     const struct event *event, uint32_t stack_bytes)
+// The label and the time, the long way. Keeps the lead for the lines that follow.
+static __attribute__((cold)) char *put_new_time(const struct call_log *log, char *at,
+						struct thread_log *thread, uint64_t time_ns)
 {
-	memcpy(at, thread->label, COPY_STEP);
-	at = put_number(log, at + thread->label_length, event->time_ns, TIME_COLUMNS);
-	*at++ = ' ';
-	at = put_number(log, at, stack_bytes, STACK_COLUMNS);
-	size_t indent = 1 + 2 * MIN(thread->depth, MOST_LEVELS);
-	for (size_t i = 0; i < indent; i += COPY_STEP)
-		memset(at + i, ' ', COPY_STEP);
-	at += indent;
-	const struct name *name = &g_array_index(log->names, struct name, event->id);
-	for (size_t i = 0; i < name->length; i += COPY_STEP)
-		memcpy(at + i, name->text + i, COPY_STEP);
-	return at + name->length;
+	char *end = put_number(log, stpcpy(at, thread->label), time_ns, TIME_COLUMNS);
+	if (time_ns >= MILLION) {
+		thread->lead_ns = time_ns - time_ns % MILLION;
+		thread->lead_length = end - at - 2 * GROUP_COLUMNS;
+		memcpy(thread->lead, at, thread->lead_length);
+	}
+	return end;
 }
 
-static char *put_begin(const struct call_log *log, char *at, struct thread_log *thread,
-		       const struct event *event)
+static inline char *put_time(const struct call_log *log, char *at, struct thread_log *thread,
+			     uint64_t time_ns)
 {
-	// A call that was in progress at the start, or a coroutine's that goes on, is only a level.
-	bool is_call = !event->flags,
-	     shallow = !log->options.depth || thread->depth < (size_t)log->options.depth;
-	bool shown =
-		shallow && (!is_call || log->options.repeats || event->id != thread->last_function);
-	if (is_call && shown) {
-		at = put_call(log, at, thread, event, event->stack_bytes);
-		*at++ = '\n';
+	if (G_UNLIKELY(time_ns - thread->lead_ns >= MILLION || thread->lead_length > COPY_STEP))
+		return put_new_time(log, at, thread, time_ns);
+	uint32_t ns = time_ns - thread->lead_ns;
+	char *end = at + thread->lead_length + 2 * GROUP_COLUMNS;
+	memcpy(at, thread->lead, COPY_STEP);
+	memcpy(end - 2 * GROUP_COLUMNS, log->groups[ns / GROUP], GROUP_COLUMNS);
+	memcpy(end - GROUP_COLUMNS, log->groups[ns % GROUP], GROUP_COLUMNS);
+	return end;
+}
+
+// With a space in front.
+static inline char *put_stack(const struct call_log *log, char *at, uint32_t bytes)
+{
+	memset(at, ' ', 2);
+	if (G_UNLIKELY(bytes >= MILLION))
+		return put_number(log, at + 1, bytes, STACK_COLUMNS);
+	char *end = at + 1 + STACK_COLUMNS;
+	uint32_t high = bytes / GROUP, low = bytes % GROUP;
+	if (!high) {
+		high = GROUP;
+		low += GROUP;
+	}
+	memcpy(end - 2 * GROUP_COLUMNS, log->groups[GROUP + high], GROUP_COLUMNS);
+	memcpy(end - GROUP_COLUMNS, log->groups[low], GROUP_COLUMNS);
+	return end;
+}
+
+static inline char *put_name(char *at, const struct name *name, size_t depth)
+{
+	size_t indent = 1 + 2 * depth, length = name->length;
+	const char *text = name->text;
+	memset(at, ' ', 2 * COPY_STEP);
+	if (G_UNLIKELY(indent > 2 * COPY_STEP)) {
+		indent = MIN(indent, 1 + 2 * MOST_LEVELS);
+		memset(at, ' ', indent);
+	}
+	at += indent;
+	memcpy(at, text, COPY_STEP);
+	if (G_UNLIKELY(length > COPY_STEP))
+		memcpy(at, text, length);
+	return at + length;
+}
+
+static inline __attribute__((always_inline)) char *put_call(const struct call_log *log, char *at,
+							    struct thread_log *thread,
+							    struct line line, uint32_t stack_bytes)
+{
+	const struct name *name = &g_array_index(log->names, struct name, line.event->id);
+	__builtin_prefetch(at + PREFETCH_BYTES, 1);
+	at = put_time(log, at, thread, line.event->time_ns);
+	return put_name(put_stack(log, at, stack_bytes), name, line.depth);
+}
+
+static char *put_return(const struct call_log *log, char *start, struct thread_log *thread,
+			struct line line, const struct open_call *call)
+{
+	char *at = put_call(log, start, thread, line, call->stack_bytes) - 1;
+	start[0] = 'R';
+	start[1] = 'E';
+	start[2] = 'T';
+	bool late_start = call->flags, late_end = line.event->flags;
+	at = stpcpy(at, late_start && late_end ? " (about " :
+			late_start	       ? " (at least " :
+			late_end	       ? " (at most " :
+						 " (");
+	return stpcpy(put_number(log, at, line.event->time_ns - call->time_ns, 0), " ns)\n");
+}
+
+static char *put_loss(const struct call_log *log, char *at, const struct thread_log *thread,
+		      const struct event *event)
+{
+	at = stpcpy(stpcpy(at, "GAP"), thread->label + strlen("FUN"));
+	at = stpcpy(put_number(log, at, event->time_ns, TIME_COLUMNS), " ");
+	return stpcpy(put_number(log, at, event->lost, STACK_COLUMNS), " events lost\n");
+}
+
+// Where the next line goes. Any line that starts before `*limit` has room.
+static char *open_lines(struct call_log *log, char **limit)
+{
+	struct block *block = &log->spool.block;
+	char *at = block_room(block, LONGEST_LINE + 1);
+	*limit = (char *)block->data + MIN(block->capacity - LONGEST_LINE, log->spool.full_bytes);
+	return at;
+}
+
+static bool close_lines(struct call_log *log, const char *end, GError **error)
+{
+	struct block *block = &log->spool.block;
+	size_t size = end - (char *)block->data;
+	log->waiting |= size > block->size;
+	block->size = size;
+	if (size >= log->spool.full_bytes)
+		log->written_ns = clock_now_ns();
+	return spool_send(&log->spool, error);
+}
+
+static bool write_calls(struct call_log *log, struct thread_log *thread, const struct line *line,
+			const struct line *end, GError **error)
+{
+	while (line < end) {
+		char *limit, *at = open_lines(log, &limit);
+		for (; line < end && at < limit; line++)
+			at = put_call(log, at, thread, *line, line->event->stack_bytes);
+		if (!close_lines(log, at, error))
+			return false;
+	}
+	return true;
+}
+
+// Whether a begin is printed, or would be if it were a call. One with flags is not: a call that was
+// in progress at the start, or a coroutine's that goes on, is only a level.
+static inline bool is_shown(const struct call_log *log, const struct event *event, size_t depth,
+			    uint32_t last_function)
+{
+	return (depth < log->most_depth) &
+	       (!!event->flags | log->options.repeats | (event->id != last_function));
+}
+
+// For a log without returns. Takes the spans of one thread that `*event` begins with.
+static bool take_calls(struct call_log *log, struct thread_log *thread, const struct event **first,
+		       const struct event *end, GError **error)
+{
+	struct line lines[EMITTER_BATCH], *line = lines;
+	const struct event *event = *first;
+	const uint32_t id = event->thread;
+	size_t depth = thread->depth;
+	end = event + MIN(end - event, EMITTER_BATCH);
+	for (; event < end && event->thread == id && event->kind <= EVENT_END; event++) {
+		*line = (struct line){ event, depth };
+		line += !(event->kind | event->flags);
+		depth += 1 - 2 * event->kind;
+	}
+	thread->depth = depth;
+	*first = event;
+	if (log->options.repeats && !log->options.depth)
+		return write_calls(log, thread, lines, line, error);
+	struct line *kept = lines;
+	for (const struct line *call = lines; call < line; call++) {
+		if (is_shown(log, call->event, call->depth, thread->last_function)) {
+			thread->last_function = call->event->id;
+			*kept++ = *call;
+		}
+	}
+	return write_calls(log, thread, lines, kept, error);
+}
+
+// For a log with returns.
+static char *put_span(const struct call_log *log, char *at, struct thread_log *thread,
+		      const struct event *event)
+{
+	if (event->kind == EVENT_END) {
+		const struct open_call *call = &thread->calls[--thread->depth];
+		if (!call->shown || event->flags & (EVENT_UNFINISHED | EVENT_CONTINUED))
+			return at;
+		return put_return(log, at, thread, (struct line){ event, thread->depth }, call);
+	}
+	bool shown = is_shown(log, event, thread->depth, thread->last_function);
+	if (shown && !event->flags) {
+		at = put_call(log, at, thread, (struct line){ event, thread->depth },
+			      event->stack_bytes);
 		thread->last_function = event->id;
 	}
 	if (thread->depth == thread->capacity) {
@@ -120,63 +293,46 @@ static char *put_begin(const struct call_log *log, char *at, struct thread_log *
 	return at;
 }
 
-static char *put_end(const struct call_log *log, char *at, struct thread_log *thread,
-		     const struct event *event)
+// Takes at least one event, and no other thread's.
+static bool take_events(struct call_log *log, struct thread_log *thread, const struct event **first,
+			const struct event *end, GError **error)
 {
-	const struct open_call *call = &thread->calls[--thread->depth];
-	if (!log->options.returns || !call->shown ||
-	    event->flags & (EVENT_UNFINISHED | EVENT_CONTINUED))
-		return at;
-	char *line = at;
-	at = put_call(log, at, thread, event, call->stack_bytes);
-	line[0] = 'R';
-	line[1] = 'E';
-	line[2] = 'T';
-	bool late_start = call->flags, late_end = event->flags;
-	at = stpcpy(at, late_start && late_end ? " (about " :
-			late_start	       ? " (at least " :
-			late_end	       ? " (at most " :
-						 " (");
-	return stpcpy(put_number(log, at, event->time_ns - call->time_ns, 0), " ns)\n");
-}
-
-static char *put_loss(const struct call_log *log, char *at, const struct thread_log *thread,
-		      const struct event *event)
-{
-	at = stpcpy(stpcpy(at, "GAP"), thread->label + strlen("FUN"));
-	at = stpcpy(put_number(log, at, event->time_ns, TIME_COLUMNS), " ");
-	return stpcpy(put_number(log, at, event->lost, STACK_COLUMNS), " events lost\n");
+	const struct event *event = *first;
+	if (event->kind <= EVENT_END && !log->options.returns)
+		return take_calls(log, thread, first, end, error);
+	char *limit, *at = open_lines(log, &limit);
+	if (event->kind == EVENT_GAP && event->id == GAP_LOST_CALLS)
+		at = put_loss(log, at, thread, event);
+	for (; event < end && at < limit && event->thread == (*first)->thread &&
+	       event->kind <= EVENT_END;
+	     event++)
+		at = put_span(log, at, thread, event);
+	*first = event + ((*first)->kind > EVENT_END);
+	return close_lines(log, at, error);
 }
 
 bool call_log_flush(struct call_log *log, GError **error)
 {
-	size_t used = log->used;
-	log->used = 0;
-	return outfile_write(log->file, log->buffer, used, error) &&
-	       outfile_flush(log->file, error);
+	log->waiting = false;
+	log->written_ns = clock_now_ns();
+	return spool_flush(&log->spool, error) && outfile_flush(log->file, error);
 }
 
 static bool consume(struct sink *sink, const struct event *events, size_t count, GError **error)
 {
 	struct call_log *log = (struct call_log *)sink;
 	catch_up_with_trace(log);
-	for (const struct event *event = events; event < events + count; event++) {
+	for (const struct event *event = events, *end = events + count; event < end;) {
 		if (event->thread == NO_THREAD)
-			continue;
-		struct thread_log *thread =
-			&g_array_index(log->threads, struct thread_log, event->thread);
-		char *at = log->buffer + log->used;
-		if (event->kind == EVENT_BEGIN)
-			at = put_begin(log, at, thread, event);
-		else if (event->kind == EVENT_END)
-			at = put_end(log, at, thread, event);
-		else if (event->kind == EVENT_GAP && event->id == GAP_LOST_CALLS)
-			at = put_loss(log, at, thread, event);
-		log->used = at - log->buffer;
-		if (log->used >= BUFFER_BYTES && !call_log_flush(log, error))
+			event++;
+		else if (!take_events(
+				 log,
+				 &g_array_index(log->threads, struct thread_log, event->thread),
+				 &event, end, error))
 			return false;
 	}
-	return count == EMITTER_BATCH || call_log_flush(log, error);
+	bool due = !count && log->waiting && clock_now_ns() - log->written_ns >= FLUSH_INTERVAL_NS;
+	return !due || call_log_flush(log, error);
 }
 
 struct call_log *call_log_new(const struct trace *trace, struct outfile *file,
@@ -186,12 +342,18 @@ struct call_log *call_log_new(const struct trace *trace, struct outfile *file,
 	log->sink.consume = consume;
 	log->trace = trace;
 	log->file = file;
+	spool_init(&log->spool, file);
 	log->options = *options;
+	log->most_depth = options->depth ? (size_t)options->depth : SIZE_MAX;
 	log->threads = g_array_new(false, false, sizeof(struct thread_log));
 	log->names = g_array_new(false, false, sizeof(struct name));
-	for (int i = 0; i < 1000; i++)
-		memcpy(log->groups[i],
-		       (char[]){ '\'', '0' + i / 100, '0' + i / 10 % 10, '0' + i % 10 }, 4);
+	memset(log->groups, ' ', sizeof(log->groups));
+	for (int i = 0; i < GROUP; i++) {
+		char text[16];
+		snprintf(text, sizeof(text), "'%03d%4d", i, i);
+		memcpy(log->groups[i], text, GROUP_COLUMNS);
+		memcpy(log->groups[GROUP + i], text + GROUP_COLUMNS, GROUP_COLUMNS);
+	}
 	return log;
 }
 
@@ -203,6 +365,7 @@ void call_log_free(struct call_log *log)
 		g_free(g_array_index(log->threads, struct thread_log, i).calls);
 	for (size_t i = 0; i < log->names->len; i++)
 		g_free(g_array_index(log->names, struct name, i).text);
+	spool_clear(&log->spool);
 	g_array_unref(log->threads);
 	g_array_unref(log->names);
 	g_free(log);

@@ -18,7 +18,8 @@ struct call_log_options {
 
 typedef struct call_log call_log_t;
 
-// Borrows the trace and the file. Lines are written out after each batch that is not full.
+// Borrows the trace and the file. An empty batch writes the lines out, unless others went within
+// the last 10 ms.
 struct call_log *call_log_new(const struct trace *trace, struct outfile *file,
 			      const struct call_log_options *options);
 void call_log_free(struct call_log *log);

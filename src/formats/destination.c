@@ -104,6 +104,7 @@ static bool open_replacement(struct destination *destination, const char *path,
 	// Finds a disk that is already full.
 	if (!destination_write(destination, "", 1, error))
 		return false;
+	destination->bypass = (struct bypass){ 0 };
 	return (ftruncate(destination->fd, 0) == 0 && lseek(destination->fd, 0, SEEK_SET) == 0) ||
 	       refuse(destination, error);
 }
@@ -142,10 +143,13 @@ void destination_clear(struct destination *destination)
 	g_free(destination->base_name);
 }
 
-static bool write_all(int fd, const char *data, size_t size)
+static bool write_all(struct destination *destination, const char *data, size_t size)
 {
+	int fd = destination->fd;
 	while (size) {
-		ssize_t done = write(fd, data, size);
+		ssize_t done = destination->base_name ?
+				       bypass_write(&destination->bypass, fd, data, size) :
+				       write(fd, data, size);
 		if (done >= 0) {
 			data += done;
 			size -= done;
@@ -159,7 +163,7 @@ static bool write_all(int fd, const char *data, size_t size)
 }
 
 // The two signals are blocked rather than ignored, which a traced program would inherit.
-bool destination_write(const struct destination *destination, const void *data, size_t size,
+bool destination_write(struct destination *destination, const void *data, size_t size,
 		       GError **error)
 {
 	sigset_t fatal, before;
@@ -167,7 +171,7 @@ bool destination_write(const struct destination *destination, const void *data, 
 	sigaddset(&fatal, SIGPIPE);
 	sigaddset(&fatal, SIGXFSZ);
 	pthread_sigmask(SIG_BLOCK, &fatal, &before);
-	bool written = write_all(destination->fd, data, size) || refuse(destination, error);
+	bool written = write_all(destination, data, size) || refuse(destination, error);
 	if (!written)
 		sigtimedwait(&fatal, NULL, &(struct timespec){ 0 });
 	pthread_sigmask(SIG_SETMASK, &before, NULL);

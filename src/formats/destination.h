@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "formats/bypass.h"
 
 struct destination {
 	int fd;
@@ -10,6 +11,7 @@ struct destination {
 	// may change. Otherwise -1 and NULL.
 	int folder_fd;
 	char *base_name;
+	struct bypass bypass; // Of a file that was made here, which keeps its `base_name`.
 };
 
 // On failure too, the destination must be cleared.
@@ -17,7 +19,7 @@ bool destination_open(struct destination *destination, const char *path, GError 
 bool destination_over(struct destination *destination, int fd, const char *name, GError **error);
 void destination_clear(struct destination *destination);
 
-bool destination_write(const struct destination *destination, const void *data, size_t size,
+bool destination_write(struct destination *destination, const void *data, size_t size,
 		       GError **error);
 // Moves the previous file aside and names this one. Does nothing the second time.
 bool destination_publish(struct destination *destination, GError **error);

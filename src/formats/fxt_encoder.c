@@ -21,11 +21,34 @@ static const char *const fixed_names[FXT_NAME_COUNT] = {
 	[FXT_NAME_OFF_CPU] = "(off CPU)",
 };
 
+static bool pass_on(struct fxt_encoder *encoder, bool (*step)(struct spool *, GError **),
+		    GError **error)
+{
+	struct block *block = &encoder->spool.block;
+	block->size = encoder->count * FXT_WORD;
+	bool passed = step(&encoder->spool, error);
+	encoder->words = block->data;
+	encoder->count = block->size / FXT_WORD;
+	return passed;
+}
+
+bool fxt_send(struct fxt_encoder *encoder, GError **error)
+{
+	return pass_on(encoder, spool_send, error);
+}
+
+bool fxt_flush(struct fxt_encoder *encoder, GError **error)
+{
+	return pass_on(encoder, spool_flush, error);
+}
+
 uint64_t *fxt_room(struct fxt_encoder *encoder, size_t count)
 {
-	if (count > encoder->capacity - encoder->count) {
-		encoder->capacity = 2 * (encoder->count + count);
-		encoder->words = g_renew(uint64_t, encoder->words, encoder->capacity);
+	struct block *block = &encoder->spool.block;
+	if (G_UNLIKELY(encoder->count + count > block->capacity / FXT_WORD)) {
+		block->size = encoder->count * FXT_WORD;
+		block_room(block, count * FXT_WORD);
+		encoder->words = block->data;
 	}
 	return encoder->words + encoder->count;
 }
@@ -100,7 +123,7 @@ void fxt_put_perfetto_blob(struct fxt_encoder *encoder, const void *data, size_t
 	put_blob(encoder, FXT_BLOB_PERFETTO, 0, data, size);
 }
 
-void fxt_encoder_init(struct fxt_encoder *encoder, const struct trace *trace)
+void fxt_encoder_init(struct fxt_encoder *encoder, const struct trace *trace, struct outfile *file)
 {
 	*encoder = (struct fxt_encoder){
 		.trace = trace,
@@ -110,6 +133,7 @@ void fxt_encoder_init(struct fxt_encoder *encoder, const struct trace *trace)
 		.string_owners = g_array_new(false, false, sizeof(uint32_t)),
 		.thread_owners = g_array_new(false, false, sizeof(uint32_t)),
 	};
+	spool_init(&encoder->spool, file);
 	fxt_put(encoder, FXT_MAGIC);
 	fxt_put(encoder, fxt_header(FXT_INITIALIZATION, 2));
 	fxt_put(encoder, NS_PER_S);
@@ -120,7 +144,7 @@ void fxt_encoder_init(struct fxt_encoder *encoder, const struct trace *trace)
 
 void fxt_encoder_clear(struct fxt_encoder *encoder)
 {
-	g_free(encoder->words);
+	spool_clear(&encoder->spool);
 	g_array_unref(encoder->function_bits);
 	g_array_unref(encoder->thread_bits);
 	g_array_unref(encoder->shown_pids);

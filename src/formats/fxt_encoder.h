@@ -2,6 +2,7 @@
 #pragma once
 
 #include "formats/fxt.h"
+#include "formats/spool.h"
 #include "trace/trace.h"
 
 // The process that holds what belongs to no thread. Linux has no id this high.
@@ -9,8 +10,9 @@
 
 struct fxt_encoder {
 	const struct trace *trace;
-	uint64_t *words;
-	size_t count, capacity;
+	struct spool spool;
+	uint64_t *words; // The spool's block,
+	size_t count; // and how many it holds.
 
 	// By function and by thread: their bits of an event's header, or 0 while they have none.
 	GArray *function_bits, *thread_bits;
@@ -21,8 +23,17 @@ struct fxt_encoder {
 };
 
 // Writes the start of the file.
-void fxt_encoder_init(struct fxt_encoder *encoder, const struct trace *trace);
+void fxt_encoder_init(struct fxt_encoder *encoder, const struct trace *trace, struct outfile *file);
 void fxt_encoder_clear(struct fxt_encoder *encoder);
+
+// Between records: passes the buffer on if it is full, or with fxt_flush() in any case.
+bool fxt_send(struct fxt_encoder *encoder, GError **error);
+bool fxt_flush(struct fxt_encoder *encoder, GError **error);
+// Of the file's words, how many come before the buffer.
+static inline uint64_t fxt_words_sent(const struct fxt_encoder *encoder)
+{
+	return encoder->spool.offset / FXT_WORD;
+}
 
 // Room for `count` more words. The buffer may move.
 uint64_t *fxt_room(struct fxt_encoder *encoder, size_t count);

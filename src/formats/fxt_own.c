@@ -1,5 +1,6 @@
 // Reads the FXT that rearview wrote. Each thread's spans come in order, parents first, so they
 // stream: a complete record's end waits on a stack until the thread's time reaches it.
+#include "base/pages.h"
 #include "formats/fxt_blobs.h"
 #include "formats/fxt_parser.h"
 #include "formats/handoff.h"
@@ -148,11 +149,10 @@ static struct call_block *call_block_of(struct own_parser *parser)
 	struct call_block *full = parser->calls;
 	if (G_LIKELY(full->count < BLOCK_CALLS))
 		return full;
-	struct block next = { 0 };
-	handoff_reclaim(parser->handoff, &next, NULL);
 	full->function_count = trace_function_count(parser->out->trace);
-	handoff_send(parser->handoff, (struct block){ full, sizeof(*full), sizeof(*full) });
-	parser->calls = next.data ? next.data : g_new(struct call_block, 1);
+	struct block block = { full, sizeof(*full), sizeof(*full) };
+	handoff_swap(parser->handoff, &block, NULL);
+	parser->calls = block.data ? block.data : pages_new(sizeof(*full));
 	parser->calls->count = 0;
 	return parser->calls;
 }
@@ -386,7 +386,7 @@ static bool own_finish(struct fxt_parser *base)
 				MAX(parser->counter->latest_ns, lane_of(parser, thread)->now_ns);
 	}
 	if (parser->counter) {
-		handoff_finish(parser->handoff, NULL);
+		handoff_wait(parser->handoff, NULL);
 		parser->counter->take(parser->counter, parser->calls->calls, parser->calls->count,
 				      trace_function_count(parser->out->trace));
 	}
@@ -397,7 +397,7 @@ static void own_free(struct fxt_parser *base)
 {
 	struct own_parser *parser = (struct own_parser *)base;
 	handoff_free(parser->handoff);
-	g_free(parser->calls);
+	pages_free(parser->calls, sizeof(*parser->calls));
 	blob_parser_free(parser->blobs);
 	g_byte_array_unref(parser->parts);
 	g_array_unref(parser->lanes);
@@ -412,7 +412,8 @@ struct fxt_parser *fxt_own_parser_new(struct emitter *out, struct call_counter *
 	parser->counter = counter;
 	if (counter) {
 		parser->handoff = handoff_new(count_block, counter);
-		parser->calls = g_new0(struct call_block, 1);
+		parser->calls = pages_new(sizeof(*parser->calls));
+		parser->calls->count = 0;
 	}
 	parser->blobs = blob_parser_new(out->trace);
 	parser->parts = g_byte_array_new();

@@ -5,13 +5,12 @@
 // record could not say it all, it gets an end record.
 #include "formats/fxt_blobs.h"
 #include "formats/fxt_picture.h"
-#include "formats/handoff.h"
 #include "formats/output.h"
 #include "trace/gap.h"
 
 enum {
-	BLOCK_WORDS = 1 << 15, // Written at a time.
 	CALL_WORDS = 3,
+	PREFETCH_WORDS = 128,
 	MOST_EDGE_WORDS = 6,
 	SPAN_FLAGS = EVENT_INFERRED | EVENT_ESTIMATED | EVENT_UNFINISHED | EVENT_CONTINUED,
 };
@@ -26,12 +25,9 @@ struct lane {
 
 struct fxt_writer {
 	struct writer writer;
-	struct outfile *file;
-	struct handoff *handoff;
 	struct fxt_encoder encoder;
 	struct fxt_picture *picture;
 	struct blob_progress tables;
-	uint64_t words_sent;
 	GArray *lanes; // By thread.
 	bool started;
 };
@@ -75,7 +71,7 @@ static const struct event *put_calls(struct fxt_writer *writer, struct lane *lan
 	fxt_room(encoder, (end - event) * MOST_EDGE_WORDS);
 	const uint64_t *function_bits = (const uint64_t *)encoder->function_bits->data;
 	const uint32_t function_count = encoder->function_bits->len;
-	const uint64_t sent = writer->words_sent;
+	const uint64_t sent = fxt_words_sent(encoder);
 	uint64_t *words = encoder->words, *frame = lane->frames + lane->depth;
 	uint64_t last_start_ns = lane->last_start_ns;
 	size_t count = encoder->count;
@@ -103,6 +99,7 @@ static const struct event *put_calls(struct fxt_writer *writer, struct lane *lan
 			count += put_edge(words + count, bits, event);
 			continue;
 		}
+		__builtin_prefetch(words + count + PREFETCH_WORDS, 1);
 		words[count] = fxt_event_header(FXT_BEGIN, 2) | bits;
 		words[count + 1] = last_start_ns;
 		words[count + 2] = FXT_FILLER;
@@ -153,33 +150,6 @@ static void put_other(struct fxt_writer *writer, const struct event *event)
 	fxt_picture_add(writer->picture, event);
 }
 
-static bool write_block(void *file, const void *data, size_t size, GError **error)
-{
-	return outfile_write(file, data, size, error);
-}
-
-// Whole blocks spare the kernel half-filled pages.
-static bool send_blocks(struct fxt_writer *writer, GError **error)
-{
-	struct fxt_encoder *encoder = &writer->encoder;
-	size_t count = encoder->count / BLOCK_WORDS * BLOCK_WORDS;
-	if (!count)
-		return true;
-	struct block full = { encoder->words, count * FXT_WORD, encoder->capacity * FXT_WORD },
-		     next;
-	if (!handoff_reclaim(writer->handoff, &next, error))
-		return false;
-	size_t rest = encoder->count - count;
-	encoder->words = next.data;
-	encoder->capacity = next.capacity / FXT_WORD;
-	encoder->count = 0;
-	memcpy(fxt_room(encoder, rest + 1), (uint64_t *)full.data + count, rest * FXT_WORD);
-	encoder->count = rest;
-	handoff_send(writer->handoff, full);
-	writer->words_sent += count;
-	return true;
-}
-
 static bool fxt_consume(struct sink *sink, const struct event *events, size_t count, GError **error)
 {
 	struct fxt_writer *writer = (struct fxt_writer *)sink;
@@ -193,7 +163,7 @@ static bool fxt_consume(struct sink *sink, const struct event *events, size_t co
 			event = put_spans(writer, event, end);
 		else
 			put_other(writer, event++);
-		if (!send_blocks(writer, error))
+		if (!fxt_send(&writer->encoder, error))
 			return false;
 	}
 	return true;
@@ -211,14 +181,12 @@ static bool fxt_finish(struct writer *base, GError **error)
 	}
 	blobs_put_notes(encoder);
 	fxt_put_blob(encoder, FXT_NAME_FINISH, NULL, 0);
-	return handoff_finish(writer->handoff, error) &&
-	       outfile_write(writer->file, encoder->words, encoder->count * FXT_WORD, error);
+	return fxt_flush(encoder, error);
 }
 
 static void fxt_free(struct writer *base)
 {
 	struct fxt_writer *writer = (struct fxt_writer *)base;
-	handoff_free(writer->handoff);
 	fxt_picture_free(writer->picture);
 	fxt_encoder_clear(&writer->encoder);
 	g_array_unref(writer->lanes);
@@ -229,9 +197,7 @@ static struct writer *fxt_create(struct trace *trace, struct outfile *file)
 {
 	struct fxt_writer *writer = g_new0(struct fxt_writer, 1);
 	writer->writer = (struct writer){ { fxt_consume }, fxt_finish, fxt_free };
-	writer->file = file;
-	writer->handoff = handoff_new(write_block, file);
-	fxt_encoder_init(&writer->encoder, trace);
+	fxt_encoder_init(&writer->encoder, trace, file);
 	writer->picture = fxt_picture_new(&writer->encoder);
 	writer->lanes = g_array_new(false, true, sizeof(struct lane));
 	g_array_set_clear_func(writer->lanes, lane_clear);

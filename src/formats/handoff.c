@@ -2,6 +2,9 @@
 
 #include <signal.h>
 #include <stdint.h>
+#include <string.h>
+
+#include "base/pages.h"
 
 enum {
 	BLOCKS = 4
@@ -18,6 +21,27 @@ struct handoff {
 	bool ending;
 	GError *error;
 };
+
+void *block_room(struct block *block, size_t size)
+{
+	if (size > block->capacity - block->size) {
+		struct block grown = { .size = block->size,
+				       .capacity = (size_t)1
+						   << g_bit_storage(block->size + size - 1) };
+		grown.data = pages_new(grown.capacity);
+		if (block->size)
+			memcpy(grown.data, block->data, block->size);
+		block_clear(block);
+		*block = grown;
+	}
+	return (char *)block->data + block->size;
+}
+
+void block_clear(struct block *block)
+{
+	pages_free(block->data, block->capacity);
+	*block = (struct block){ 0 };
+}
 
 static void *work_on_blocks(void *data)
 {
@@ -55,32 +79,27 @@ void handoff_free(struct handoff *handoff)
 {
 	if (!handoff)
 		return;
-	handoff_finish(handoff, NULL);
+	g_mutex_lock(&handoff->lock);
+	handoff->ending = true;
+	g_cond_signal(&handoff->changed);
+	g_mutex_unlock(&handoff->lock);
+	g_clear_pointer(&handoff->thread, g_thread_join);
 	for (size_t i = 0; i < BLOCKS; i++)
-		g_free(handoff->blocks[i].data);
+		block_clear(&handoff->blocks[i]);
 	g_clear_error(&handoff->error);
 	g_mutex_clear(&handoff->lock);
 	g_cond_clear(&handoff->changed);
 	g_free(handoff);
 }
 
-static bool check(const struct handoff *handoff, GError **error)
+static bool await_done(struct handoff *handoff, uint64_t most_pending, GError **error)
 {
+	g_autoptr(GMutexLocker) locked G_GNUC_UNUSED = g_mutex_locker_new(&handoff->lock);
+	while (!handoff->error && handoff->sent - handoff->done > most_pending)
+		g_cond_wait(&handoff->changed, &handoff->lock);
 	if (handoff->error)
 		g_propagate_error(error, g_error_copy(handoff->error));
 	return !handoff->error;
-}
-
-bool handoff_reclaim(struct handoff *handoff, struct block *block, GError **error)
-{
-	g_autoptr(GMutexLocker) locked G_GNUC_UNUSED = g_mutex_locker_new(&handoff->lock);
-	while (!handoff->error && handoff->sent - handoff->done == BLOCKS)
-		g_cond_wait(&handoff->changed, &handoff->lock);
-	if (!check(handoff, error))
-		return false;
-	*block = handoff->blocks[handoff->sent % BLOCKS];
-	handoff->blocks[handoff->sent % BLOCKS] = (struct block){ 0 };
-	return true;
 }
 
 // Signals are for the threads that expect them.
@@ -93,12 +112,17 @@ static void start_thread(struct handoff *handoff)
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
 }
 
-void handoff_send(struct handoff *handoff, struct block block)
+bool handoff_swap(struct handoff *handoff, struct block *block, GError **error)
 {
+	if (!await_done(handoff, BLOCKS - 1, error))
+		return false;
 	if (!handoff->sent)
 		start_thread(handoff);
+	struct block *place = &handoff->blocks[handoff->sent % BLOCKS], full = *block;
+	*block = (struct block){ place->data, 0, place->capacity };
+	*place = full;
 	g_mutex_lock(&handoff->lock);
-	handoff->blocks[handoff->sent++ % BLOCKS] = block;
+	handoff->sent++;
 	g_cond_signal(&handoff->changed);
 	g_mutex_unlock(&handoff->lock);
 	// At the limit on processes there is no thread to be had.
@@ -106,14 +130,10 @@ void handoff_send(struct handoff *handoff, struct block block)
 		handoff->ending = true;
 		work_on_blocks(handoff);
 	}
+	return true;
 }
 
-bool handoff_finish(struct handoff *handoff, GError **error)
+bool handoff_wait(struct handoff *handoff, GError **error)
 {
-	g_mutex_lock(&handoff->lock);
-	handoff->ending = true;
-	g_cond_signal(&handoff->changed);
-	g_mutex_unlock(&handoff->lock);
-	g_clear_pointer(&handoff->thread, g_thread_join);
-	return check(handoff, error);
+	return await_done(handoff, 0, error);
 }

@@ -3,24 +3,27 @@
 
 #include "base/error.h"
 
+// All zeroes is an empty one.
 struct block {
-	void *data; // From g_malloc().
+	void *data; // From pages_new().
 	size_t size, capacity; // Bytes that are filled, and bytes in all.
 };
+
+// Where `size` more bytes can go. The data may move.
+void *block_room(struct block *block, size_t size);
+void block_clear(struct block *block);
 
 typedef bool handoff_fn(void *context, const void *data, size_t size, GError **error);
 
 struct handoff;
 
-// Nobody else may use what `work` does until handoff_finish(). The thread starts with the first
+// Nobody else may use what `work` does until handoff_wait(). The thread starts with the first
 // block.
 struct handoff *handoff_new(handoff_fn *work, void *context);
 void handoff_free(struct handoff *handoff);
 
-// A block that is done with, to fill again; or an empty one. Waits if the work lags. Fails if the
-// work on an earlier block did.
-bool handoff_reclaim(struct handoff *handoff, struct block *block, GError **error);
-// Takes the block's memory. Each call follows one handoff_reclaim().
-void handoff_send(struct handoff *handoff, struct block block);
-// Waits until all is done.
-bool handoff_finish(struct handoff *handoff, GError **error);
+// Sends the block, and replaces it with an empty one, which may have room from its last use. Waits
+// if the work lags. Fails, and changes nothing, if the work on an earlier block did.
+bool handoff_swap(struct handoff *handoff, struct block *block, GError **error);
+// Waits until all that was sent is done.
+bool handoff_wait(struct handoff *handoff, GError **error);

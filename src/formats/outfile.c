@@ -169,6 +169,11 @@ const char *outfile_name(const struct outfile *file)
 	return file->destination.name;
 }
 
+bool outfile_is_own(const struct outfile *file)
+{
+	return file->compression == COMPRESSION_NONE && file->destination.base_name;
+}
+
 bool outfile_is_terminal(const struct outfile *file)
 {
 	return isatty(file->destination.fd);

@@ -39,4 +39,6 @@ bool outfile_commit(struct outfile *file, GError **error);
 
 // The path as given, or "standard output".
 const char *outfile_name(const struct outfile *file);
+// Whether the bytes go as they are to a regular file that was made for them.
+bool outfile_is_own(const struct outfile *file);
 bool outfile_is_terminal(const struct outfile *file);

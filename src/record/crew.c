@@ -150,7 +150,7 @@ struct crew *crew_new(const struct recording_options *options, const struct sour
 		outbox,
 		.given_up[ROLE_STATES] = options->no_sched || sources->stacks_only,
 	};
-	crew->side_options.stream_fd = -1;
+	crew->side_options.stream = NULL;
 	return start(crew, ROLE_MAIN, error) ? g_steal_pointer(&crew) : NULL;
 }
 

@@ -330,7 +330,7 @@ void keeper_run(const struct keeper_brief *brief)
 				 .manifest = manifest,
 				 .deadline_ns = UINT64_MAX };
 	keeper.sources.directory = brief->workdir->data;
-	keeper.sources.stream_fd = brief->stream_fd;
+	keeper.sources.stream = brief->stream;
 	keeper.sources.watches = (const struct watch *const *)triggers->watches->pdata;
 	keeper.sources.watch_count = triggers->watches->len;
 	hits_init(&keeper.hits, triggers);

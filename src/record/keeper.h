@@ -10,7 +10,7 @@ struct keeper_brief {
 	const char *program_path; // With `program`: of the child that waits to run exec.
 	pid_t program;
 	int socket; // To the front.
-	int stream_fd; // Or -1.
+	struct conduit *stream; // Or NULL.
 };
 
 // The whole life of a newly forked child. It never waits for the front while it holds a process.

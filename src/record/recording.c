@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/conduit.h"
 #include "base/io.h"
 #include "base/pace.h"
 #include "record/channel.h"
@@ -17,10 +18,6 @@
 #include "record/relay.h"
 #include "record/replay.h"
 
-enum {
-	STREAM_BYTES = 1 << 20 // The most that an ordinary user may ask of a pipe, by default.
-};
-
 struct recording {
 	const struct recording_options *options;
 	struct workdir workdir;
@@ -28,7 +25,7 @@ struct recording {
 	pid_t keeper;
 	int socket;
 	struct inbox inbox;
-	int stream_fd;
+	struct conduit *stream; // NULL unless it is live, and once it has ended.
 	uint64_t stream_origin_ns; // 0 unless it is live.
 	bool keep;
 };
@@ -47,30 +44,30 @@ static bool fork_program(struct recording *recording, const char *path, sigset_t
 static bool fork_keeper(struct recording *recording, const char *path, GError **error)
 {
 	const struct recording_options *options = recording->options;
-	int ends[2] = { -1, -1 }, stream[2] = { -1, -1 };
-	bool live = options->live && options->full_execution && !options->filter &&
-		    !options->working_directory && strcmp(options->source, "calls") == 0;
-	bool made = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0 &&
-		    (!live || pipe2(stream, O_CLOEXEC) == 0);
-	recording->socket = ends[0];
-	recording->stream_fd = stream[0];
-	g_auto(scoped_fd) socket = ends[1];
-	g_auto(scoped_fd) stream_fd = stream[1];
-	if (made && live) {
-		fcntl(stream_fd, F_SETPIPE_SZ, STREAM_BYTES);
+	if (options->live && options->full_execution && !options->filter &&
+	    !options->working_directory && strcmp(options->source, "calls") == 0) {
+		recording->stream = conduit_new(error);
+		if (!recording->stream)
+			return false;
 		recording->stream_origin_ns = clock_now_ns();
 	}
+	int ends[2] = { -1, -1 };
+	bool made = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0;
+	recording->socket = ends[0];
+	g_auto(scoped_fd) socket = ends[1];
 	fflush(NULL);
 	pid_t pid = made ? fork() : -1;
 	if (pid < 0)
 		return fail_errno(error, "cannot start the recording process");
+	if (recording->stream)
+		conduit_choose_side(recording->stream, pid == 0);
 	if (pid == 0) {
 		fd_close(&recording->socket);
-		fd_close(&recording->stream_fd);
 		fd_close(&recording->program.gate);
 		relay_leave();
 		keeper_run(&(struct keeper_brief){ options, &recording->workdir, path,
-						   recording->program.pid, socket, stream_fd });
+						   recording->program.pid, socket,
+						   recording->stream });
 		_exit(0);
 	}
 	recording->keeper = pid;
@@ -108,7 +105,7 @@ struct recording *recording_start(const struct recording_options *options,
 {
 	g_autoptr(recording_t) recording = g_new(struct recording, 1);
 	*recording = (struct recording){ options, .program.gate = -1, .socket = -1,
-					 .inbox.listener = listener, .stream_fd = -1 };
+					 .inbox.listener = listener };
 	return start(recording, error) ? g_steal_pointer(&recording) : NULL;
 }
 
@@ -130,10 +127,10 @@ static bool decode_stream(struct recording *recording, struct trace *trace, stru
 {
 	struct replay replay = replay_of(recording);
 	GThread *listener = g_thread_new("listener", await_end, recording);
-	bool decoded = replay_stream(&replay, recording->stream_fd, trace, sink, error);
+	bool decoded = replay_stream(&replay, recording->stream, trace, sink, error);
 	if (!decoded)
 		channel_request(recording->socket, REQUEST_STOP);
-	fd_close(&recording->stream_fd);
+	g_clear_pointer(&recording->stream, conduit_free);
 	g_thread_join(listener);
 	return decoded;
 }
@@ -197,7 +194,7 @@ const char *recording_keep(struct recording *recording)
 
 static void dismiss_keeper(struct recording *recording)
 {
-	fd_close(&recording->stream_fd);
+	g_clear_pointer(&recording->stream, conduit_free);
 	if (recording->keeper) {
 		channel_request(recording->socket, REQUEST_LEAVE);
 		shutdown(recording->socket, SHUT_WR);

@@ -234,14 +234,14 @@ static bool decode_source(const char *name, const struct decode_job *job, GError
 	return decoded || problem;
 }
 
-bool replay_stream(const struct replay *replay, int fd, struct trace *trace, struct sink *sink,
-		   GError **error)
+bool replay_stream(const struct replay *replay, struct conduit *stream, struct trace *trace,
+		   struct sink *sink, GError **error)
 {
 	g_autoptr(emitter_t) out = emitter_new(trace, sink);
 	g_autofree char *folder = workdir_snapshot_path(replay->workdir, 1);
 	struct snapshot all = { folder, replay->stream_origin_ns, .to_ns = UINT64_MAX };
 	struct decode_job job = {
-		replay->workdir->data, &all,	      1,  fd, replay->stream_origin_ns,
+		replay->workdir->data, &all,	      1,  stream, replay->stream_origin_ns,
 		replay->search,	       replay->extra, out
 	};
 	return decode_source("calls", &job, error);
@@ -272,7 +272,7 @@ bool replay_run(const struct replay *replay, struct trace *trace, struct sink *s
 	struct decode_job job = { replay->workdir->data,
 				  (struct snapshot *)timeline.snapshots->data,
 				  timeline.snapshots->len,
-				  -1,
+				  NULL,
 				  timeline.origin_ns,
 				  replay->search,
 				  extra,

@@ -14,9 +14,9 @@ struct replay {
 	uint64_t stream_origin_ns;
 };
 
-// Decodes what the calls source writes to `fd`, to its end. Needs no manifest.
-bool replay_stream(const struct replay *replay, int fd, struct trace *trace, struct sink *sink,
-		   GError **error);
+// Decodes what the calls source writes to `stream`, to its end. Needs no manifest.
+bool replay_stream(const struct replay *replay, struct conduit *stream, struct trace *trace,
+		   struct sink *sink, GError **error);
 // Decodes every source's snapshots, marks the hits, and fills in the notes.
 bool replay_run(const struct replay *replay, struct trace *trace, struct sink *sink,
 		GError **error);

@@ -9,6 +9,7 @@
 
 #include "trace/sink.h"
 
+struct conduit;
 struct module_search;
 struct watch;
 
@@ -57,9 +58,9 @@ struct source_options {
 	// Keep everything, appending to `full_directory` from the start. The one snapshot(), of
 	// that same folder, comes at the end.
 	const char *full_directory;
-	// With `full_directory`, calls only: write to this pipe instead of a file, within
-	// milliseconds of each call, and close it at the snapshot. Otherwise -1.
-	int stream_fd;
+	// With `full_directory`, calls only: write to this instead of a file, within
+	// milliseconds of each call, and close it at the snapshot. Otherwise NULL.
+	struct conduit *stream;
 	bool stacks_only; // Change nothing; a snapshot holds each thread's stack.
 	uint64_t ring_bytes; // History for each thread; 0 for the source's default.
 	uint64_t max_memory; // 0 for the default.
@@ -87,7 +88,7 @@ struct decode_job {
 	const struct snapshot
 		*snapshots; // In time order. They may overlap; events must not repeat.
 	size_t snapshot_count;
-	int stream_fd; // The other end of source_options.stream_fd, or -1.
+	struct conduit *stream; // The other end of source_options.stream, or NULL.
 	uint64_t origin_ns; // Becomes time zero. No snapshot starts before it.
 	const struct module_search *search;
 	const json_t *extra;

@@ -1,5 +1,6 @@
 #include "view/stacker.h"
 
+#include "base/pages.h"
 #include "formats/handoff.h"
 
 enum {
@@ -24,6 +25,8 @@ struct ended_call {
 	struct track *track;
 };
 
+#define BLOCK_BYTES (BLOCK_CALLS * sizeof(struct ended_call))
+
 struct stacker {
 	struct tracks *tracks;
 	enum row_kind kind;
@@ -39,7 +42,8 @@ static bool lay_calls(void *unused, const void *data, size_t size, GError **erro
 	for (; call < end; call++) {
 		if (G_UNLIKELY(call->depth >= call->track->row_count))
 			track_row(call->track, call->depth);
-		row_append(&call->track->rows[call->depth], call->start_ns, call->end_ns, call->tag);
+		row_append(&call->track->rows[call->depth], call->start_ns, call->end_ns,
+			   call->tag);
 	}
 	return true;
 }
@@ -56,7 +60,7 @@ struct stacker *stacker_new(struct tracks *tracks, enum row_kind kind)
 				     .kind = kind,
 				     .threads = g_array_new(false, true, sizeof(struct open_calls)),
 				     .handoff = handoff_new(lay_calls, NULL),
-				     .block = g_new(struct ended_call, BLOCK_CALLS) };
+				     .block = pages_new(BLOCK_BYTES) };
 	g_array_set_clear_func(stacker->threads, open_calls_clear);
 	return stacker;
 }
@@ -67,17 +71,15 @@ void stacker_free(struct stacker *stacker)
 		return;
 	handoff_free(stacker->handoff);
 	g_array_unref(stacker->threads);
-	g_free(stacker->block);
+	pages_free(stacker->block, BLOCK_BYTES);
 	g_free(stacker);
 }
 
 static void stacker_send(struct stacker *stacker)
 {
-	const size_t size = BLOCK_CALLS * sizeof(struct ended_call);
-	struct block next = { 0 };
-	handoff_reclaim(stacker->handoff, &next, NULL);
-	handoff_send(stacker->handoff, (struct block){ stacker->block, size, size });
-	stacker->block = next.data ? next.data : g_malloc(size);
+	struct block block = { stacker->block, BLOCK_BYTES, BLOCK_BYTES };
+	handoff_swap(stacker->handoff, &block, NULL);
+	stacker->block = block.data ? block.data : pages_new(BLOCK_BYTES);
 	stacker->count = 0;
 }
 
@@ -154,7 +156,7 @@ const struct event *stacker_take(struct stacker *stacker, const struct event *ev
 
 void stacker_finish(struct stacker *stacker)
 {
-	handoff_finish(stacker->handoff, NULL);
+	handoff_wait(stacker->handoff, NULL);
 	lay_calls(NULL, stacker->block, stacker->count * sizeof(struct ended_call), NULL);
 	stacker->count = 0;
 }

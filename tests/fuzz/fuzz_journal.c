@@ -1,21 +1,20 @@
 // The journal of the calls source, and through it whatever a program may write to its rings.
 #include "fuzz.h"
 
-#include <fcntl.h>
-
-#include "base/io.h"
 #include "calls/choice.h"
 #include "calls/first_frames.h"
 #include "calls/replay/replay.h"
 
-static void decode(const char *path, bool in_order)
+static void decode(const uint8_t *data, size_t size, bool in_order)
 {
-	g_auto(scoped_fd) fd = open(path, O_RDONLY);
+	fuzz_save(JOURNAL_FILE, data, size);
+	const char *folder = fuzz_folder();
 	g_autoptr(trace_t) trace = trace_new();
 	g_autoptr(emitter_t) out = emitter_new(trace, fuzz_sink(trace));
 	g_autoptr(json_t) extra = json_pack("{sb}", "in-order", in_order);
-	replay_calls(&(struct decode_job){ .stream_fd = fd,
-					   .snapshot_count = 1 + in_order,
+	struct snapshot snapshots[] = { { .directory = folder }, { .directory = folder } };
+	replay_calls(&(struct decode_job){ .snapshots = snapshots,
+					   .snapshot_count = 2 - in_order,
 					   .extra = extra,
 					   .out = out },
 		     NULL);
@@ -42,7 +41,7 @@ static void examine_slots(const uint8_t *data, size_t size)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	decode(fuzz_file(data, size), size / 8 % 2);
+	decode(data, size, size / 8 % 2);
 	examine_slots(data, size);
 	return 0;
 }

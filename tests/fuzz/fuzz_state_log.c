@@ -13,7 +13,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	g_autoptr(trace_t) trace = trace_new();
 	g_autoptr(emitter_t) out = emitter_new(trace, fuzz_sink(trace));
 	struct snapshot snapshot = { folder, 100, .to_ns = 1000 };
-	states_decode(&(struct decode_job){ folder, &snapshot, 1, -1, 100, .out = out }, NULL);
+	states_decode(&(struct decode_job){ folder, &snapshot, 1, NULL, 100, .out = out }, NULL);
 	emitter_flush(out, NULL);
 	return 0;
 }

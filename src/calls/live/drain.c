@@ -1,12 +1,10 @@
 #include "calls/live/drain.h"
 
-#include <fcntl.h>
-
 #include "calls/live/lane.h"
 #include "calls/live/scribe.h"
 
 enum {
-	STEP_BYTES = 1 << 18,
+	STEP_BYTES = 1 << 17,
 	// Threads that end are drained whether or not the reader keeps up. Beyond this, the keeper
 	// waits.
 	MOST_BACKLOG = 64 << 20,
@@ -25,14 +23,10 @@ struct drain {
 struct drain *drain_new(struct engine *engine, GError **error)
 {
 	const struct source_options *options = engine->options;
-	struct scribe *scribe;
-	if (options->stream_fd >= 0) {
-		fcntl(options->stream_fd, F_SETFL, O_NONBLOCK);
-		scribe = scribe_new(engine, options->stream_fd, "the stream of calls",
-				    json_is_true(json_object_get(options->extra, "in-order")));
-	} else {
-		scribe = scribe_open(engine, options->full_directory, error);
-	}
+	bool brief = json_is_true(json_object_get(options->extra, "in-order"));
+	struct scribe *scribe = options->stream ?
+					scribe_new(engine, options->stream, brief) :
+					scribe_open(engine, options->full_directory, error);
 	if (!scribe)
 		return NULL;
 	struct drain *drain = g_new(struct drain, 1);
@@ -100,7 +94,7 @@ static void reopen(struct lane *lane)
 }
 
 // Returns whether the lane's turn is over.
-static bool drain_live(struct drain *drain, struct lane *lane)
+static bool drain_live(struct drain *drain, struct lane *lane, bool alone)
 {
 	uint64_t position = ring_position(lane->ring);
 	if (drain->serial != lane->about.serial) {
@@ -117,7 +111,9 @@ static bool drain_live(struct drain *drain, struct lane *lane)
 		return true;
 	}
 	announce(drain, lane, lane->wanted_position, 0);
-	while (lane->wanted_position < drain->goal) {
+	if (alone)
+		scribe_alone(drain->scribe);
+	while (lane->wanted_position < drain->goal && scribe_room(drain->scribe) > STEP_BYTES) {
 		uint64_t at = lane->wanted_position;
 		uint64_t bytes = MIN(MIN(drain->goal - at, STEP_BYTES),
 				     lane->ring_bytes - at % lane->ring_bytes);
@@ -127,8 +123,6 @@ static bool drain_live(struct drain *drain, struct lane *lane)
 		drain->moved_bytes += bytes;
 		reopen(lane);
 		scribe_flush(drain->scribe, false, NULL);
-		if (scribe_backlog(drain->scribe))
-			break;
 	}
 	return lane->wanted_position >= drain->goal;
 }
@@ -145,7 +139,8 @@ static bool continue_round(struct drain *drain)
 		struct lane *lane = lanes->pdata[i];
 		if (!lane->started || lane->wants_start || lane->drain_round == drain->round)
 			continue;
-		if (scribe_backlog(drain->scribe) > STEP_BYTES || !drain_live(drain, lane))
+		if (scribe_room(drain->scribe) <= 2 * STEP_BYTES ||
+		    !drain_live(drain, lane, lanes->len == 1))
 			return false;
 		lane->drain_round = drain->round;
 		drain->serial = 0;
@@ -156,29 +151,15 @@ static bool continue_round(struct drain *drain)
 	return true;
 }
 
-// A reader that has left is the front's to act on.
-static bool flush(struct drain *drain, bool finish, GError **error)
-{
-	g_autoptr(GError) problem = NULL;
-	g_autoptr(json_t) notes = finish ? engine_notes(drain->engine) : NULL;
-	if (finish ? scribe_finish(drain->scribe, notes, &problem) :
-		     scribe_flush(drain->scribe, false, &problem))
-		return true;
-	if (error_is(problem, ERROR_GONE) && drain->engine->options->stream_fd >= 0)
-		return true;
-	g_propagate_error(error, g_steal_pointer(&problem));
-	return false;
-}
-
 bool drain_step(struct drain *drain, bool *busy, GError **error)
 {
 	drain->moved_bytes = 0;
 	drain_ended(drain);
-	if (!flush(drain, false, error))
+	if (!scribe_flush(drain->scribe, false, error))
 		return false;
 	*busy = scribe_backlog(drain->scribe) || !continue_round(drain) ||
-		drain->moved_bytes > STEP_BYTES / 4;
-	return flush(drain, false, error);
+		drain->moved_bytes > STEP_BYTES / 2;
+	return scribe_flush(drain->scribe, false, error);
 }
 
 bool drain_finish(struct drain *drain, struct snapshot *snapshot, GError **error)
@@ -199,5 +180,6 @@ bool drain_finish(struct drain *drain, struct snapshot *snapshot, GError **error
 	}
 	*snapshot = (struct snapshot){ snapshot->directory, engine->first_pair.ns, clock_now_ns(),
 				       engine->first_pair.ns, pool_wanted_bytes(engine->pool) };
-	return flush(drain, true, error);
+	g_autoptr(json_t) notes = engine_notes(engine);
+	return scribe_finish(drain->scribe, notes, error);
 }

@@ -1,23 +1,25 @@
 #include "calls/live/scribe.h"
 
-#include <errno.h>
 #include <fcntl.h>
-#include <poll.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "base/conduit.h"
 #include "base/io.h"
 
 enum {
 	SLOTS_A_RECORD = 1 << 14,
 	GATHERED_BYTES = 1 << 14, // Payloads up to this size are not worth a write of their own.
+	SLOTS_A_LINE = 4, // Of the cache.
+	PREFETCH_SLOTS = 64,
 	LONGEST_NAME = 1 << 20,
 };
 
 struct scribe {
 	struct engine *engine;
+	struct conduit *stream; // Or else a file.
 	int fd;
-	char *name;
+	char *path;
 	bool brief;
 	GError *error;
 	GString *backlog;
@@ -25,13 +27,13 @@ struct scribe {
 	GArray *described; // A bool for each id.
 };
 
-struct scribe *scribe_new(struct engine *engine, int fd, const char *name, bool brief)
+struct scribe *scribe_new(struct engine *engine, struct conduit *stream, bool brief)
 {
 	struct scribe *scribe = g_new(struct scribe, 1);
 	*scribe = (struct scribe){ engine,
-				   fd,
-				   g_strdup(name),
-				   brief,
+				   stream,
+				   .fd = -1,
+				   .brief = brief,
 				   .backlog = g_string_new(JOURNAL_MAGIC),
 				   .described = g_array_new(false, true, sizeof(bool)) };
 	return scribe;
@@ -41,18 +43,24 @@ struct scribe *scribe_open(struct engine *engine, const char *directory, GError 
 {
 	g_autofree char *path = g_build_filename(directory, JOURNAL_FILE, NULL);
 	int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOFOLLOW, 0600);
-	if (fd >= 0)
-		return scribe_new(engine, fd, path, false);
-	error_set_errno(error, "cannot create %s", path);
-	return NULL;
+	if (fd < 0) {
+		error_set_errno(error, "cannot create %s", path);
+		return NULL;
+	}
+	struct scribe *scribe = scribe_new(engine, NULL, false);
+	scribe->fd = fd;
+	scribe->path = g_steal_pointer(&path);
+	return scribe;
 }
 
 void scribe_free(struct scribe *scribe)
 {
 	if (!scribe)
 		return;
+	if (scribe->stream)
+		conduit_close(scribe->stream);
 	fd_close(&scribe->fd);
-	g_free(scribe->name);
+	g_free(scribe->path);
 	g_clear_error(&scribe->error);
 	g_string_free(scribe->backlog, true);
 	g_array_unref(scribe->described);
@@ -64,18 +72,29 @@ size_t scribe_backlog(const struct scribe *scribe)
 	return scribe->backlog->len - scribe->sent;
 }
 
+size_t scribe_room(struct scribe *scribe)
+{
+	size_t room = SIZE_MAX;
+	if (scribe->stream)
+		conduit_room(scribe->stream, &room);
+	return room - MIN(room, scribe_backlog(scribe));
+}
+
 // Returns how much is done with, which after a failure is all.
 static size_t write_some(struct scribe *scribe, const void *data, size_t size)
 {
 	if (scribe->error || !size)
 		return size;
-	ssize_t count = write(scribe->fd, data, size);
-	if (count >= 0)
-		return count;
-	if (errno == EAGAIN || errno == EINTR)
-		return 0;
-	fd_write(scribe->fd, data, size, scribe->name, &scribe->error);
-	return size;
+	if (!scribe->stream) {
+		fd_write(scribe->fd, data, size, scribe->path, &scribe->error);
+		return size;
+	}
+	size_t count;
+	void *room = conduit_room(scribe->stream, &count);
+	count = MIN(count, size);
+	memcpy(room, data, count);
+	conduit_send(scribe->stream, count);
+	return count;
 }
 
 bool scribe_flush(struct scribe *scribe, bool wait, GError **error)
@@ -85,7 +104,7 @@ bool scribe_flush(struct scribe *scribe, bool wait, GError **error)
 					   scribe_backlog(scribe));
 		if (!scribe_backlog(scribe) || !wait)
 			break;
-		poll(&(struct pollfd){ .fd = scribe->fd, .events = POLLOUT }, 1, -1);
+		conduit_await_room(scribe->stream);
 	}
 	if (!scribe_backlog(scribe)) {
 		g_string_truncate(scribe->backlog, 0);
@@ -115,7 +134,8 @@ static void add_record(struct scribe *scribe, enum journal_type type, const void
 
 static void describe(struct scribe *scribe, uint32_t id)
 {
-	g_array_index(scribe->described, bool, id) = true;
+	// An id that the program has made up may yet be given out.
+	g_array_index(scribe->described, bool, id) = id < catalog_id_limit(scribe->engine->catalog);
 	size_t index;
 	const struct unit *unit = catalog_function(scribe->engine->catalog, id, &index);
 	if (!unit)
@@ -138,10 +158,17 @@ static void describe(struct scribe *scribe, uint32_t id)
 	add_record(scribe, JOURNAL_FUNCTION, &head, sizeof(head), body->str, body->len);
 }
 
-static bool *described_flags(struct scribe *scribe)
+static void describe_if_new(struct scribe *scribe, uint32_t id)
 {
-	g_array_set_size(scribe->described, catalog_id_limit(scribe->engine->catalog));
-	return (bool *)scribe->described->data;
+	if (G_UNLIKELY(id < scribe->described->len && !g_array_index(scribe->described, bool, id)))
+		describe(scribe, id);
+}
+
+// Gives every id so far a flag, and makes their number a power of two.
+static void cover_ids(struct scribe *scribe)
+{
+	g_array_set_size(scribe->described,
+			 1U << g_bit_storage(catalog_id_limit(scribe->engine->catalog)));
 }
 
 void scribe_clock(struct scribe *scribe)
@@ -155,32 +182,72 @@ void scribe_lane(struct scribe *scribe, const struct lane *lane)
 	add_record(scribe, JOURNAL_LANE, &lane->about, sizeof(lane->about), NULL, 0);
 }
 
+void scribe_alone(struct scribe *scribe)
+{
+	add_record(scribe, JOURNAL_ALONE, NULL, 0, NULL, 0);
+}
+
 void scribe_start(struct scribe *scribe, struct journal_start start, const GArray *frames)
 {
-	const bool *described = described_flags(scribe);
+	cover_ids(scribe);
 	size_t count = frames ? MIN(frames->len, JOURNAL_MOST_FRAMES) : 0;
-	for (size_t i = 0; i < count; i++) {
-		uint32_t id = g_array_index(frames, struct journal_frame, i).function;
-		if (id < scribe->described->len && !described[id])
-			describe(scribe, id);
-	}
+	for (size_t i = 0; i < count; i++)
+		describe_if_new(scribe, g_array_index(frames, struct journal_frame, i).function);
 	add_record(scribe, JOURNAL_START, &start, sizeof(start), count ? frames->data : NULL,
 		   count * sizeof(struct journal_frame));
 }
 
+// Returns false if some of the slots' functions may need describing.
+static bool copy_slots(const struct scribe *scribe, struct ring_slot *to, const struct ring_slot *from, size_t count)
+{
+	const bool *described = (const bool *)scribe->described->data;
+	const uint32_t mask = scribe->described->len - 1;
+	uint8_t all = true;
+	size_t i = 0;
+	for (; i + SLOTS_A_LINE <= count; i += SLOTS_A_LINE) {
+		__builtin_prefetch(from + i + PREFETCH_SLOTS);
+		__builtin_prefetch(to + i + PREFETCH_SLOTS, 1);
+#pragma GCC unroll 4
+		for (size_t j = i; j < i + SLOTS_A_LINE; j++) {
+			to[j] = from[j];
+			all &= described[from[j].site >> 1 & mask];
+		}
+	}
+	for (; i < count; i++) {
+		to[i] = from[i];
+		all &= described[from[i].site >> 1 & mask];
+	}
+	return all;
+}
+
+// The usual way into a stream, which passes over the slots once. Does nothing if it returns false.
+static bool send_known_slots(struct scribe *scribe, const struct ring_slot *slots, size_t count)
+{
+	if (!scribe->stream)
+		return false;
+	struct journal_header header = { JOURNAL_SLOTS, count * sizeof(*slots) };
+	size_t size, kept = scribe_backlog(scribe);
+	char *room = conduit_room(scribe->stream, &size);
+	if (size < kept + sizeof(header) + header.size ||
+	    !copy_slots(scribe, (struct ring_slot *)(room + kept + sizeof(header)), slots, count))
+		return false;
+	memcpy(mempcpy(room, scribe->backlog->str + scribe->sent, kept), &header, sizeof(header));
+	scribe->sent += kept;
+	conduit_send(scribe->stream, kept + sizeof(header) + header.size);
+	return true;
+}
+
 void scribe_slots(struct scribe *scribe, const struct ring_slot *slots, size_t count)
 {
-	const bool *described = described_flags(scribe);
-	uint32_t limit = scribe->described->len;
-	for (size_t at = 0; at < count; at += SLOTS_A_RECORD) {
-		size_t end = MIN(at + SLOTS_A_RECORD, count);
-		for (size_t i = at; i < end; i++) {
-			// The program may be writing to this memory.
-			uint32_t id = __atomic_load_n(&slots[i].site, __ATOMIC_RELAXED) >> 1;
-			if (G_UNLIKELY(id < limit && !described[id]))
-				describe(scribe, id);
-		}
-		add_record(scribe, JOURNAL_SLOTS, NULL, 0, slots + at, (end - at) * sizeof(*slots));
+	cover_ids(scribe);
+	for (size_t some; count; slots += some, count -= some) {
+		some = MIN(count, SLOTS_A_RECORD);
+		if (send_known_slots(scribe, slots, some))
+			continue;
+		// The program may be writing to this memory.
+		for (size_t i = 0; i < some; i++)
+			describe_if_new(scribe, __atomic_load_n(&slots[i].site, __ATOMIC_RELAXED) >> 1);
+		add_record(scribe, JOURNAL_SLOTS, NULL, 0, slots, some * sizeof(*slots));
 	}
 }
 

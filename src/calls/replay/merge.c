@@ -83,6 +83,12 @@ struct sink *merge_sink(struct merge *merge)
 	return &merge->sink;
 }
 
+bool merge_holds_others(const struct merge *merge, uint32_t thread)
+{
+	const GArray *heap = merge->heap;
+	return heap->len > 1 || (heap->len && g_array_index(heap, uint32_t, 0) != thread);
+}
+
 static uint64_t time_at(const struct merge *merge, size_t place)
 {
 	if (place >= merge->heap->len)
@@ -106,6 +112,20 @@ static void sift_down(struct merge *merge, size_t place)
 	}
 }
 
+// Stops early at the end of a batch.
+static void emit_until(struct emitter *out, struct queue *queue, uint64_t time_ns)
+{
+	const struct event *from = queue->events + queue->first;
+	struct event *to = out->events + out->count;
+	size_t count = 0, most = MIN(queue->end - queue->first, EMITTER_BATCH - out->count);
+	for (; count < most && from[count].time_ns <= time_ns; count++)
+		to[count] = from[count];
+	queue->first += count;
+	out->count += count;
+	if (out->count == EMITTER_BATCH)
+		emitter_flush(out, NULL);
+}
+
 void merge_release(struct merge *merge, uint64_t time_ns)
 {
 	for (size_t place = merge->heap->len / 2; place-- > 0;)
@@ -113,8 +133,7 @@ void merge_release(struct merge *merge, uint64_t time_ns)
 	while (merge->heap->len && time_at(merge, 0) <= time_ns) {
 		struct queue *queue = queue_of(merge, g_array_index(merge->heap, uint32_t, 0));
 		uint64_t until = MIN(time_ns, MIN(time_at(merge, 1), time_at(merge, 2)));
-		while (queue->first < queue->end && queue->events[queue->first].time_ns <= until)
-			emit(merge->out, queue->events[queue->first++]);
+		emit_until(merge->out, queue, until);
 		if (queue->first == queue->end) {
 			// The thread may have ended.
 			g_free(queue->events);

@@ -11,5 +11,6 @@ void merge_free(struct merge *merge);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(merge_t, merge_free)
 
 struct sink *merge_sink(struct merge *merge);
+bool merge_holds_others(const struct merge *merge, uint32_t thread);
 // Emits the events up to this time.
 void merge_release(struct merge *merge, uint64_t time_ns);

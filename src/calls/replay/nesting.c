@@ -1,5 +1,7 @@
 #include "calls/replay/nesting.h"
 
+#include <string.h>
+
 enum {
 	// Within this of a segment's innermost frame, an event is on that segment's stack. A larger
 	// frame begins a new segment, which nests just the same.
@@ -12,8 +14,7 @@ enum {
 };
 
 struct frame {
-	uint32_t stack;
-	uint32_t function; // In the trace.
+	uint32_t stack, site; // As in the slot of its entry.
 	uint32_t segment; // The index of its segment's first frame; 0 on the thread's own stack.
 	bool in_handler; // Its segment is a signal handler's, which is never taken up again.
 };
@@ -61,6 +62,12 @@ uint64_t nesting_time(const struct nesting_context *context, uint64_t ticks)
 	return MIN((uint64_t)MAX(ns, 0), context->latest_ns);
 }
 
+static uint32_t function_at(const struct nesting_context *context, uint32_t site)
+{
+	return site >> 1 < context->function_count ? context->functions[site >> 1] :
+						     UNKNOWN_FUNCTION;
+}
+
 static void push(struct nesting *nesting, struct nesting_context *context, struct frame frame,
 		 uint8_t flags)
 {
@@ -72,7 +79,7 @@ static void push(struct nesting *nesting, struct nesting_context *context, struc
 	}
 	nesting->frames[++nesting->depth] = frame;
 	uint32_t base = frame.segment ? nesting->frames[frame.segment].stack : nesting->stack_top;
-	emit(context->out, (struct event){ nesting->time_ns, nesting->thread, frame.function,
+	emit(context->out, (struct event){ nesting->time_ns, nesting->thread, function_at(context, frame.site),
 					   EVENT_BEGIN, flags, .stack_bytes = base - frame.stack });
 }
 
@@ -80,7 +87,7 @@ static void pop(struct nesting *nesting, struct nesting_context *context, uint8_
 {
 	context->inferred_ends += flags == EVENT_INFERRED;
 	emit(context->out, (struct event){ nesting->time_ns, nesting->thread,
-					   nesting->frames[nesting->depth--].function, EVENT_END,
+					   function_at(context, nesting->frames[nesting->depth--].site), EVENT_END,
 					   .flags = flags });
 }
 
@@ -220,9 +227,9 @@ static size_t count_segments(const struct nesting *nesting)
 }
 
 static void enter(struct nesting *nesting, struct nesting_context *context, uint32_t stack,
-		  uint32_t function, uint8_t flags)
+		  uint32_t site, uint8_t flags)
 {
-	struct frame frame = { .stack = stack, .function = function };
+	struct frame frame = { .stack = stack, .site = site };
 	bool found = find_segment(nesting, context, stack, false);
 	uint32_t segment = innermost(nesting)->segment;
 	if (found)
@@ -249,12 +256,7 @@ static void leave(struct nesting *nesting, struct nesting_context *context, uint
 	close_over(nesting, context, stack, true);
 	if (nesting->depth && innermost(nesting)->stack == stack)
 		pop(nesting, context,
-		    innermost(nesting)->function == function ? 0 : EVENT_INFERRED);
-}
-
-static uint32_t look_up(const struct nesting_context *context, uint32_t id)
-{
-	return id < context->function_count ? context->functions[id] : UNKNOWN_FUNCTION;
+		    function_at(context, innermost(nesting)->site) == function ? 0 : EVENT_INFERRED);
 }
 
 void nesting_open(struct nesting *nesting, struct nesting_context *context,
@@ -265,12 +267,12 @@ void nesting_open(struct nesting *nesting, struct nesting_context *context,
 	nesting->stack_bytes = MIN(lane->stack_bytes, INT32_MAX);
 	nesting->time_ns = MAX(nesting->time_ns, nesting_time(context, start->ticks));
 	for (size_t i = 0; i < count; i++) {
-		uint32_t function = look_up(context, frames[i].function);
+		uint32_t site = frames[i].function << 1;
 		// Each is called by the one before, so one that lies above that is on another
 		// stack.
 		nesting->signalled = true;
-		if (function != UNKNOWN_FUNCTION)
-			enter(nesting, context, frames[i].stack, function,
+		if (function_at(context, site) != UNKNOWN_FUNCTION)
+			enter(nesting, context, frames[i].stack, site,
 			      EVENT_INFERRED | (start->inherited ? EVENT_CONTINUED : 0));
 	}
 	for (uint32_t i = 0; i <= nesting->depth; i++)
@@ -281,7 +283,7 @@ void nesting_open(struct nesting *nesting, struct nesting_context *context,
 static void feed_slowly(struct nesting *nesting, struct nesting_context *context,
 			const struct ring_slot *slot)
 {
-	uint32_t function = look_up(context, slot->site >> 1);
+	uint32_t function = function_at(context, slot->site);
 	if (function == UNKNOWN_FUNCTION && slot->site != SITE_SIGNAL) {
 		context->bad_slots++;
 		return;
@@ -292,9 +294,68 @@ static void feed_slowly(struct nesting *nesting, struct nesting_context *context
 	} else if (slot->site & SITE_EXIT) {
 		leave(nesting, context, slot->stack, function);
 	} else {
-		enter(nesting, context, slot->stack, function, 0);
+		enter(nesting, context, slot->stack, slot->site, 0);
 		context->calls++;
 	}
+}
+
+// Whether a call or a return comes next is anyone's guess, so the quick way does not branch on it,
+// but looks here. A place is a stack and a site, read as one number.
+static const struct {
+	// The step is plain if the innermost frame's place, less the slot's, plus `bias`, has none of
+	// the bits of `odd`: an entry is a little below the frame, and an exit is its own.
+	uint64_t bias[2], odd[2];
+	ptrdiff_t frame_bytes[2];
+	uint64_t stack_mask[2];
+} steps = {
+	.bias = { -1, (uint64_t)SITE_EXIT << 32 },
+	.odd = { (uint32_t)-NEAR_BELOW, UINT64_MAX },
+	.frame_bytes = { sizeof(struct frame), -(ptrdiff_t)sizeof(struct frame) },
+	.stack_mask = { UINT32_MAX, 0 },
+};
+
+// The quick way stores neighbouring fields as one word.
+G_STATIC_ASSERT(offsetof(struct event, thread) == 8 && offsetof(struct event, kind) == 16);
+G_STATIC_ASSERT(EVENT_BEGIN == 0 && (int)EVENT_END == SITE_EXIT);
+
+// What stays the same through a run of plain calls and returns.
+struct run {
+	const uint32_t *functions;
+	uint64_t function_count;
+	// For half a second or so, time takes one plain multiplication.
+	uint64_t first_ticks, first_ns, ns_per_tick;
+	uint64_t thread, base;
+};
+
+// Makes an event of each slot until one is not plain, and returns how many. Kept apart, since it
+// needs every register.
+static __attribute__((noinline)) size_t take_plain_slots(const struct run *run, struct frame **innermost,
+			       const struct ring_slot *slots, size_t count, struct event *event)
+{
+	struct frame *top = *innermost;
+	const struct ring_slot *slot = slots, *end = slots + count;
+	for (uint64_t last_ticks = 0; slot < end; slot++, event++) {
+		uint64_t place, top_place, ticks = slot->ticks - run->first_ticks;
+		memcpy(&place, &slot->stack, sizeof(place));
+		memcpy(&top_place, top, sizeof(top_place));
+		uint64_t is_exit = slot->site & SITE_EXIT, id = place >> 33;
+		if (G_UNLIKELY(id >= run->function_count || ticks < last_ticks || ticks >= 1 << 30 ||
+			       (top_place - place + steps.bias[is_exit]) & steps.odd[is_exit]))
+			break;
+		uint32_t function = run->functions[id];
+		if (G_UNLIKELY(function == UNKNOWN_FUNCTION))
+			break;
+		last_ticks = ticks;
+		memcpy(&top[1], &place, sizeof(place));
+		top = (struct frame *)((char *)top + steps.frame_bytes[is_exit]);
+		event->time_ns = run->first_ns + (ticks * run->ns_per_tick >> 30);
+		uint64_t who = run->thread | (uint64_t)function << 32;
+		memcpy(&event->thread, &who, sizeof(who));
+		memcpy(&event->kind, &is_exit, sizeof(is_exit));
+		event->stack_bytes = (run->base - place) & steps.stack_mask[is_exit];
+	}
+	*innermost = top;
+	return slot - slots;
 }
 
 // Takes the slots for as long as each is a plain call or return and there is room. Returns how
@@ -303,45 +364,34 @@ static size_t feed_quickly(struct nesting *nesting, struct nesting_context *cont
 			   const struct ring_slot *slots, size_t count)
 {
 	struct emitter *out = context->out;
-	const uint32_t *functions = context->functions;
-	const uint32_t function_count = context->function_count, thread = nesting->thread;
-	// For the next half second or so, time takes one plain multiplication.
-	const uint64_t first_ticks = slots->ticks, first_ns = nesting_time(context, first_ticks);
-	const uint64_t ns_per_tick = (uint32_t)MIN(context->scale.ns_per_tick >> 10, UINT32_MAX);
 	struct frame *top = &nesting->frames[nesting->depth];
-	const uint32_t segment = top->segment, base = nesting->frames[segment].stack;
-	const struct frame *floor = &nesting->frames[segment];
+	const uint32_t segment = top->segment;
+	struct frame *floor = &nesting->frames[segment];
+	const struct run run = { context->functions, context->function_count, slots->ticks,
+		nesting_time(context, slots->ticks),
+		MIN(context->scale.ns_per_tick >> 10, UINT32_MAX), nesting->thread, floor->stack };
+	if (run.first_ns < nesting->time_ns)
+		return 0;
 	count = MIN(MIN(count, EMITTER_BATCH - out->count), nesting->capacity - 1 - nesting->depth);
-	struct event *const first_event = &out->events[out->count], *event = first_event;
-	uint64_t time_ns = nesting->time_ns;
-	for (const struct ring_slot *slot = slots; slot < slots + count; slot++) {
-		uint32_t id = slot->site >> 1;
-		uint64_t ticks = slot->ticks - first_ticks;
-		if (G_UNLIKELY(id >= function_count || ticks >> 30))
-			break;
-		// Whether a call or a return comes next is anyone's guess, so nothing branches on
-		// it.
-		uint32_t function = functions[id], below = top->stack - slot->stack;
-		uint32_t is_exit = slot->site & SITE_EXIT, entry_mask = is_exit - 1;
-		uint32_t odd_exit = below | (top->function ^ function) | (top == floor);
-		uint32_t odd_entry = (below - 1) / NEAR_BELOW | function >> 31;
-		if (G_UNLIKELY((odd_entry & entry_mask) | (odd_exit & ~entry_mask)))
-			break;
-		time_ns = MAX(time_ns, first_ns + (ticks * ns_per_tick >> 30));
-		top[1] = (struct frame){ slot->stack, function, segment, false };
-		top += 1 - 2 * (ptrdiff_t)is_exit;
-		*event++ = (struct event){ time_ns, thread, function, EVENT_BEGIN + is_exit,
-					   .stack_bytes = (base - slot->stack) & entry_mask };
-	}
-	size_t i = event - first_event;
+	// No exit is to match the first frame of the segment.
+	uint32_t floor_site = floor->site;
+	floor->site = 0;
+	size_t taken = take_plain_slots(&run, &top, slots, count, out->events + out->count);
+	floor->site = floor_site;
+	if (!taken)
+		return 0;
 	uint32_t depth = top - nesting->frames;
-	context->calls += (i + depth - nesting->depth) / 2;
+	for (uint32_t i = depth; i > segment && i + taken > depth; i--) {
+		nesting->frames[i].segment = segment;
+		nesting->frames[i].in_handler = false;
+	}
+	context->calls += (taken + depth - nesting->depth) / 2;
 	nesting->depth = depth;
-	nesting->time_ns = time_ns;
-	out->count += i;
+	out->count += taken;
+	nesting->time_ns = out->events[out->count - 1].time_ns;
 	if (out->count == EMITTER_BATCH)
 		emitter_flush(out, NULL);
-	return i;
+	return taken;
 }
 
 void nesting_feed(struct nesting *nesting, struct nesting_context *context,

@@ -3,23 +3,34 @@
 #include <errno.h>
 #include <unistd.h>
 
-// Small enough to stay in the second-level cache between the read and the decoding.
 enum {
-	READ_BYTES = 1 << 17
+	// Small enough to stay in the second-level cache between the read and the decoding.
+	READ_BYTES = 1 << 17,
+	// Reading ahead pays for small records only: what follows a large one would be moved.
+	AHEAD_BYTES = 4096,
 };
 
 struct records {
 	int fd;
+	struct conduit *stream;
+	size_t lent; // Bytes of the stream that the caller has in place.
 	const char *name;
-	uint8_t *buffer;
+	uint8_t *buffer; // For a file, and for a record that is larger than the stream's own.
 	size_t capacity, start, end;
 	bool past_magic;
 };
 
-struct records *records_new(int fd, const char *name)
+struct records *records_of_file(int fd, const char *name)
 {
 	struct records *records = g_new(struct records, 1);
 	*records = (struct records){ .fd = fd, .name = name };
+	return records;
+}
+
+struct records *records_of_stream(struct conduit *stream, const char *name)
+{
+	struct records *records = records_of_file(-1, name);
+	records->stream = stream;
 	return records;
 }
 
@@ -31,8 +42,23 @@ void records_free(struct records *records)
 	g_free(records);
 }
 
-// The next `size` bytes, or NULL at the end or with an error.
-static const void *take(struct records *records, size_t size, GError **error)
+// Adds to the buffer, on the way to `size` bytes. Returns how many, as read() does.
+static ssize_t read_more(struct records *records, size_t size)
+{
+	uint8_t *room = records->buffer + records->end;
+	if (!records->stream)
+		return TEMP_FAILURE_RETRY(
+			read(records->fd, room,
+			     MIN(size + AHEAD_BYTES, records->capacity) - records->end));
+	size_t count;
+	const void *bytes = conduit_peek(records->stream, 1, &count);
+	count = MIN(count, size - records->end);
+	memcpy(room, bytes, count);
+	conduit_skip(records->stream, count);
+	return count;
+}
+
+static const void *take_copy(struct records *records, size_t size, GError **error)
 {
 	if (records->end - records->start < size) {
 		if (records->start)
@@ -46,12 +72,7 @@ static const void *take(struct records *records, size_t size, GError **error)
 		}
 	}
 	while (records->end - records->start < size) {
-		// Reading ahead pays for small records only: what follows a large one would be
-		// moved.
-		size_t wanted = MIN(size + 4096, records->capacity) - records->end;
-		ssize_t count = read(records->fd, records->buffer + records->end, wanted);
-		if (count < 0 && errno == EINTR)
-			continue;
+		ssize_t count = read_more(records, size);
 		if (count < 0)
 			error_set_errno(error, "cannot read %s", records->name);
 		if (count <= 0)
@@ -60,6 +81,22 @@ static const void *take(struct records *records, size_t size, GError **error)
 	}
 	records->start += size;
 	return records->buffer + records->start - size;
+}
+
+// The next `size` bytes, or NULL at the end or with an error.
+static const void *take(struct records *records, size_t size, GError **error)
+{
+	if (records->stream)
+		conduit_skip(records->stream, records->lent);
+	records->lent = 0;
+	if (!records->stream || size > CONDUIT_BYTES)
+		return take_copy(records, size, error);
+	size_t count;
+	const void *bytes = conduit_peek(records->stream, size, &count);
+	if (count < size)
+		return NULL;
+	records->lent = size;
+	return bytes;
 }
 
 static bool check_magic(const struct records *records, const char *magic, GError **error)

@@ -1,13 +1,15 @@
-// Reads a journal record by record, from a file or as it comes through a pipe.
+// Reads a journal record by record, from a file or as it comes through a conduit.
 #pragma once
 
+#include "base/conduit.h"
 #include "base/cursor.h"
 #include "calls/journal.h"
 
 typedef struct records records_t;
 
-// Borrows the descriptor. `name` is for errors.
-struct records *records_new(int fd, const char *name);
+// These borrow their arguments. `name` is for errors.
+struct records *records_of_file(int fd, const char *name);
+struct records *records_of_stream(struct conduit *stream, const char *name);
 void records_free(struct records *records);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(records_t, records_free)
 

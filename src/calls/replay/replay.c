@@ -96,9 +96,11 @@ static void read_function(struct replay *replay, struct cursor *c)
 	if (known <= head.id)
 		g_array_set_size(replay->functions, head.id + 1);
 	uint32_t *functions = (uint32_t *)replay->functions->data;
-	for (; known < head.id; known++)
+	for (; known <= head.id; known++)
 		functions[known] = UNKNOWN_FUNCTION;
-	functions[head.id] = trace_add_function(replay->job->out->trace, &function);
+	// Each snapshot repeats them, and a call in progress must end as it began.
+	if (functions[head.id] == UNKNOWN_FUNCTION)
+		functions[head.id] = trace_add_function(replay->job->out->trace, &function);
 	replay->context.functions = functions;
 	replay->context.function_count = replay->functions->len;
 }
@@ -191,10 +193,18 @@ static void release_merged(struct replay *replay, uint64_t time_ns)
 	emitter_flush(replay->to_merge, NULL);
 	merge_release(replay->merge, time_ns);
 	struct emitter *out = replay->job->out;
-	if (out->count)
-		emitter_flush(out, NULL);
-	else if (!out->error)
+	if (emitter_flush(out, NULL))
 		out->sink->consume(out->sink, out->events, 0, &out->error);
+}
+
+// A thread that has no other to be put in order with need not wait in the merge.
+static void go_alone(struct replay *replay, const struct thread_replay *thread)
+{
+	emitter_flush(replay->to_merge, NULL);
+	if (merge_holds_others(replay->merge, thread->thread))
+		return;
+	merge_release(replay->merge, UINT64_MAX);
+	replay->context.out = replay->job->out;
 }
 
 static void read_record(struct replay *replay, enum journal_type type, struct cursor *c)
@@ -209,7 +219,13 @@ static void read_record(struct replay *replay, enum journal_type type, struct cu
 		read_function(replay, c);
 		break;
 	case JOURNAL_LANE:
+		if (replay->merge)
+			replay->context.out = replay->to_merge;
 		read_lane(replay, c);
+		break;
+	case JOURNAL_ALONE:
+		if (open && replay->merge)
+			go_alone(replay, thread);
 		break;
 	case JOURNAL_START:
 		if (thread)
@@ -244,9 +260,10 @@ static void read_record(struct replay *replay, enum journal_type type, struct cu
 	}
 }
 
-static bool read_journal(struct replay *replay, int fd, const char *name, GError **error)
+static bool read_journal(struct replay *replay, struct records *taken, const char *name,
+			 GError **error)
 {
-	g_autoptr(records_t) records = records_new(fd, name);
+	g_autoptr(records_t) records = taken;
 	replay->current = NULL;
 	for (uint32_t type, last = 0; !replay->job->out->error; last = type) {
 		struct cursor payload;
@@ -265,15 +282,16 @@ static bool read_journal(struct replay *replay, int fd, const char *name, GError
 static bool read_snapshots(struct replay *replay, GError **error)
 {
 	const struct decode_job *job = replay->job;
-	if (job->stream_fd >= 0)
-		return read_journal(replay, job->stream_fd, "the stream of calls", error);
+	const char *name = "the stream of calls";
+	if (job->stream)
+		return read_journal(replay, records_of_stream(job->stream, name), name, error);
 	for (size_t i = 0; i < job->snapshot_count; i++) {
 		g_autofree char *path =
 			g_build_filename(job->snapshots[i].directory, JOURNAL_FILE, NULL);
 		g_auto(scoped_fd) fd = open(path, O_RDONLY | O_CLOEXEC);
 		if (fd < 0 && errno != ENOENT)
 			return fail_errno(error, "cannot open %s", path);
-		if (fd >= 0 && !read_journal(replay, fd, path, error))
+		if (fd >= 0 && !read_journal(replay, records_of_file(fd, path), path, error))
 			return false;
 	}
 	return true;

@@ -4,5 +4,5 @@
 #include "source/source.h"
 
 // As source_type.decode. With "in-order" true in `extra`, spans come in one time order across
-// threads, and a batch that is not full means that nothing more is at hand.
+// threads, and an empty batch, every few milliseconds, means that nothing more is at hand.
 bool replay_calls(const struct decode_job *job, GError **error);

@@ -150,6 +150,7 @@ def test_diff(rv):
     assert [(row["name"], row["change_self_ns"], row["change_calls"]) for row in diff] == [
         ("leaf", 600, -2), ("walk", -450, -2), ("main", -160, 0), ("new", 10, 1)]
     assert "+600 ns" in rv("report", "--diff", "old.fxt").stdout
+    assert "--diff absent: cannot open" in rv("report", "--diff", "absent", status=1).stderr
 
 
 def test_samples_are_counted_once_for_each_function(rv):

@@ -17,7 +17,7 @@ add_compile_definitions(_GNU_SOURCE)
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
 pkg_check_modules(DEPS REQUIRED IMPORTED_TARGET glib-2.0 libelf libdw libarchive zlib libzstd
-	jansson libevent)
+	libdeflate jansson libevent)
 find_library(ZYDIS_LIBRARY Zydis REQUIRED)
 find_library(IPT_LIBRARY ipt REQUIRED)
 find_library(IBERTY_LIBRARY iberty REQUIRED)

@@ -56,14 +56,18 @@ install_packages() {
 
 install_build_packages() {
 	install_packages required gcc libc6-dev cmake:cmake ninja-build:ninja pkgconf:pkg-config \
-		libglib2.0-dev libelf-dev libdw-dev libzydis-dev libipt-dev libtracefs-dev \
-		libtraceevent-dev libtracecmd-dev libarchive-dev zlib1g-dev libzstd-dev libiberty-dev \
-		libjansson-dev libevent-dev libdebuginfod-dev libdeflate-dev \
+		libglib2.0-dev libelf-dev libdw-dev libzydis-dev libipt-dev libarchive-dev zlib1g-dev \
+		libzstd-dev libiberty-dev libjansson-dev libevent-dev libdebuginfod-dev libdeflate-dev \
 		esbuild:esbuild scdoc:scdoc
 }
 
+install_unit_test_packages() {
+	install_packages required libcmocka-dev libtraceevent-dev
+}
+
 install_sanitizer_packages() {
-	install_packages required clang:clang libclang-rt-dev llvm:llvm-symbolizer libcmocka-dev
+	install_packages required clang:clang libclang-rt-dev llvm:llvm-symbolizer
+	install_unit_test_packages
 }
 
 # The tools that check the viewer's page need a newer Node than some releases have.
@@ -78,7 +82,8 @@ install_web_tools() {
 
 install_lint_packages() {
 	install_packages required git:git clang-format:clang-format clang-tidy:clang-tidy flake8 mypy \
-		shellcheck:shellcheck node-typescript:tsc libcmocka-dev libsqlite3-dev g++
+		shellcheck:shellcheck node-typescript:tsc libsqlite3-dev g++
+	install_unit_test_packages
 	install_web_tools
 }
 
@@ -98,7 +103,8 @@ unpack_servers() {
 }
 
 install_test_packages() {
-	install_packages required libcmocka-dev python3-pytest python3-pytest-xdist g++ time
+	install_unit_test_packages
+	install_packages required python3-pytest python3-pytest-xdist g++ time
 	local python
 	python=$(/usr/bin/python3 -c 'import sys; print("python%d.%d" % sys.version_info[:2])')
 	install_packages optional clang:clang lld:ld.lld rustc:rustc cargo:cargo golang-go:go \

@@ -70,8 +70,10 @@ static bool add_diff(json_t *report, const struct settings *settings, GError **e
 {
 	struct settings plain = { .range = settings->range, .function = settings->function };
 	g_autoptr(json_t) other = report_of(settings->other, &plain, error);
-	if (!other)
+	if (!other) {
+		g_prefix_error(error, "--diff %s: ", settings->other);
 		return false;
+	}
 	field_set_text(report, "other", settings->other);
 	field_set_count(report, "other_duration_ns", field_count(other, "duration_ns"));
 	json_object_set_new(report, "diff", rows_diff(compared_rows(report), compared_rows(other)));

@@ -344,9 +344,8 @@ void binaries_warn(const struct binaries *binaries, struct trace *trace)
 	for (size_t i = 0; i < binaries->perf_maps->len; i++) {
 		const struct perf_map *map =
 			&g_array_index(binaries->perf_maps, struct perf_map, i);
-		size_t first, count = address_names_bad_lines(map->names, &first);
-		if (count)
-			trace_warn(trace, "%s: skipped %zu malformed line%s, the first at line %zu",
-				   map->path, count, count == 1 ? "" : "s", first);
+		g_autofree char *complaint = perf_map_complaint(map->names, map->path);
+		if (complaint)
+			trace_warn(trace, "%s", complaint);
 	}
 }

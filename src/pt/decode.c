@@ -216,13 +216,22 @@ static void enqueue_losses(struct decoder *decoder, const struct chunk *chunks, 
 	}
 }
 
+// NULL if the threads cannot be had. A pool without them would keep its work for ever.
+static GThreadPool *start_workers(struct decoder *decoder, size_t count)
+{
+	g_autoptr(GError) error = NULL;
+	GThreadPool *pool = g_thread_pool_new(decode_chunk, decoder, count, true, &error);
+	if (error && pool)
+		g_thread_pool_free(pool, true, true);
+	return error ? NULL : pool;
+}
+
 static void decode_chunks(struct decoder *decoder, struct chunk *chunks, size_t count,
 			  uint64_t total_bytes)
 {
 	const struct pt_job *job = decoder->job;
 	size_t threads = MIN(g_get_num_processors(), count);
-	GThreadPool *pool =
-		threads > 1 ? g_thread_pool_new(decode_chunk, decoder, threads, false, NULL) : NULL;
+	GThreadPool *pool = threads > 1 ? start_workers(decoder, threads) : NULL;
 	uint64_t done_bytes = 0;
 	for (size_t i = 0, started = 0; i < count; i++) {
 		for (; started < MIN(count, i + (pool ? threads * CHUNKS_AHEAD : 1)); started++) {

@@ -16,7 +16,7 @@ bool buffer_continues(const struct buffer *earlier, const struct buffer *later)
 	return !earlier->cut && step <= earlier->size && earlier->size - step < PADDING;
 }
 
-// Broadwell and Skylake may give an address in a sync point although  tracing is still off.
+// Broadwell and Skylake may give an address in a sync point although tracing is still off.
 static bool enables_next(struct packets *packets)
 {
 	for (struct pt_packet packet; !packets_next(packets, &packet);) {

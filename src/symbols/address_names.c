@@ -195,13 +195,6 @@ const struct address_name *address_names_find(const struct address_names *names,
 	return best ? &best->name : NULL;
 }
 
-size_t address_names_bad_lines(const struct address_names *names, size_t *first_line)
-{
-	if (first_line)
-		*first_line = names->first_bad_line;
-	return names->bad_lines;
-}
-
 char *perf_map_complaint(const struct address_names *names, const char *path)
 {
 	if (!names->bad_lines)

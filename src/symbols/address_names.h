@@ -30,7 +30,5 @@ struct address_name {
 
 // NULL if no entry holds the address.
 const struct address_name *address_names_find(const struct address_names *names, uint64_t address);
-// How many lines were malformed, and the number of the first.
-size_t address_names_bad_lines(const struct address_names *names, size_t *first_line);
-// A warning about those lines of the perf map at `path`; NULL if there are none.
+// A warning about the malformed lines of the perf map at `path`; NULL if there are none.
 char *perf_map_complaint(const struct address_names *names, const char *path);

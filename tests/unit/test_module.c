@@ -231,14 +231,14 @@ static void parses_perf_maps(void **state)
 	static const char text[] =
 		"\xef\xbb\xbf"
 		"1000 100 old one\r\n\r\n1000 name\n0x1040 0x10 new\nffffffffffffffff 2 x";
-	size_t size = sizeof(text) - 1, first;
+	size_t size = sizeof(text) - 1;
 	g_autoptr(address_names_t) names = perf_map_parse(guarded_copy(text, size), size);
 	assert_string_equal(address_names_find(names, 0x1000)->name, "old one");
 	assert_string_equal(address_names_find(names, 0x104f)->name, "new");
 	assert_string_equal(address_names_find(names, 0x1050)->name, "old one");
 	assert_null(address_names_find(names, 0x1100));
-	assert_int_equal(address_names_bad_lines(names, &first), 2);
-	assert_int_equal(first, 3);
+	g_autofree char *complaint = perf_map_complaint(names, "map");
+	assert_non_null(strstr(complaint, "2 malformed lines, the first at line 3"));
 }
 
 static void parses_kallsyms(void **state)

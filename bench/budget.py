@@ -1,10 +1,15 @@
-"""What `attach --budget 5%` costs a running program, beside the same process left alone."""
+"""What `attach --budget 5%` costs a running program, beside the same program left alone.
+
+A machine's speed can drift by more than the budget, so for throughput a program races a twin on one
+CPU, which gives both the same drift. Latency is measured in windows that take turns.
+"""
 import os
 import re
 import signal
 import time
+from dataclasses import dataclass
 from pathlib import Path
-from statistics import median
+from statistics import geometric_mean, median
 from typing import Callable, Iterator
 
 from harness import ROOT, Process, compile_program, free_port, need_tool, wait_for_port
@@ -30,20 +35,43 @@ def round_times(program: Process, seconds: float) -> list[int]:
     return [int(line.split()[1]) for line in program.stdout.split("\n")[done:-1]]
 
 
-def attached(bench: Bench, pid: int, measure: Callable[[], float]) -> float:
-    tracer = bench.attach(pid, "--budget", "5%", "--snapshot-size", "16M")
-    time.sleep(SETTLING_S)
-    value = measure()
+@dataclass
+class Racer:
+    process: Process
+    work_done: Callable[[], int]
+
+
+def pin(process: Process, index: int) -> Process:
+    """Keeps its main thread on the first or the last CPU."""
+    os.sched_setaffinity(process.pid, [sorted(os.sched_getaffinity(0))[index]])
+    return process
+
+
+def cpu_s(pid: int) -> float:
+    tasks = Path(f"/proc/{pid}/task").glob("*/schedstat")
+    return sum(int(task.read_text().split()[0]) for task in tasks) / 1e9
+
+
+def race(bench: Bench, traced: Racer, twin: Racer) -> float:
+    """How much the first does in a second of CPU time, for what its twin does."""
+    def read() -> list[tuple[int, float]]:
+        return [(racer.work_done(), cpu_s(racer.process.pid)) for racer in (traced, twin)]
+
+    tracer = bench.attach(traced.process.pid, "--budget", "5%")
+    time.sleep(2 * SETTLING_S)
+    before = read()
+    time.sleep(2 * WINDOW_S)
+    ours, plain = ((work - was[0]) / (cpu - was[1]) for was, (work, cpu) in zip(before, read()))
     tracer.interrupt()
-    return value
+    return ours / plain
 
 
-def pair(bench: Bench, pid: int, measure: Callable[[], float],
-         windows: int = 7) -> tuple[float, float]:
-    """The medians, attached and not, of windows that take turns."""
-    rounds = max(3, bench.scaled(windows))
-    ours, plain = interleave(rounds, lambda: attached(bench, pid, measure), measure)
-    return median(ours), median(plain)
+def throughput(bench: Bench, name: str, one: Racer, other: Racer) -> Figure:
+    # They change roles, since two processes of one program are not quite as fast.
+    ratios = interleave(max(1, bench.scaled(4)), lambda: race(bench, one, other),
+                        lambda: race(bench, other, one))
+    kept = geometric_mean([*ratios[0], *ratios[1]])
+    return Figure(f"{name}, throughput lost", 100 * (1 - kept), "%", at_most=5)
 
 
 def settling_ms(bench: Bench, program: Process) -> float:
@@ -57,18 +85,19 @@ def settling_ms(bench: Bench, program: Process) -> float:
 
 
 def computing(bench: Bench, name: str, *command: str | Path) -> Iterator[Figure]:
-    program = bench.start_command(*command)
-    program.wait_stdout(r"\n", 20)
-    ours, plain = pair(bench, program.pid, lambda: median(round_times(program, WINDOW_S)) / 1e3)
-    yield Figure(f"{name}, time for a round", ours, "µs", "untraced", plain, ratio_at_most=1 / 0.95)
+    def start() -> Racer:
+        process = pin(bench.start_command(*command), 0)
+        process.wait_stdout(r"\n", 20)
+        return Racer(process, lambda: process.stdout.count("\n"))
+
+    one, other = start(), start()
+    yield throughput(bench, name, one, other)
+    other.process.close()
+    program = one.process
+    os.sched_setaffinity(program.pid, os.sched_getaffinity(0))
     yield Figure(f"{name}, until the budget is met",
                  median(settling_ms(bench, program) for _ in range(3)), "ms", at_most=200)
     program.close()
-
-
-def cpu_s(pid: int) -> float:
-    tasks = Path(f"/proc/{pid}/task").glob("*/schedstat")
-    return sum(int(task.read_text().split()[0]) for task in tasks) / 1e9
 
 
 def keeper_of(pid: int) -> int:
@@ -76,25 +105,36 @@ def keeper_of(pid: int) -> int:
     return int(status.split("TracerPid:")[1].split()[0])
 
 
-def redis_throughput(bench: Bench, server: Process, port: int) -> Iterator[Figure]:
-    def commands() -> int:
-        info = bench.command(need_tool("redis-cli"), "-p", port, "info", "stats").stdout
-        return int(re.findall(r"total_commands_processed:(\d+)", info)[0])
-
-    def cpu_for_a_request() -> float:
-        before = commands(), cpu_s(server.pid)
-        time.sleep(WINDOW_S)
-        return (cpu_s(server.pid) - before[1]) / (commands() - before[0]) * 1e9
-
-    load = bench.start_command(need_tool("redis-benchmark"), "-p", port, "-c", 8, "-P", 8, "-n",
-                               10**9, "-r", 10000, "-q", "incr", "counter:__rand_int__")
-    ours, plain = pair(bench, server.pid, cpu_for_a_request)
-    yield Figure("redis, CPU time for a request under redis-benchmark", ours, "ns", "untraced",
-                 plain, ratio_at_most=1 / 0.95)
-    load.close()
+def start_redis(bench: Bench) -> tuple[Process, int]:
+    port = free_port()
+    server = bench.start_command(need_tool("redis-server"), "--port", port, "--bind", "127.0.0.1",
+                                 "--save", "")
+    wait_for_port(port)
+    return server, port
 
 
-def redis_latency(bench: Bench, server: Process, port: int) -> Iterator[Figure]:
+def redis_throughput(bench: Bench) -> Figure:
+    started = []
+
+    def start() -> Racer:
+        def commands() -> int:
+            info = bench.command(need_tool("redis-cli"), "-p", port, "info", "stats").stdout
+            return int(re.findall(r"total_commands_processed:(\d+)", info)[0])
+
+        server, port = start_redis(bench)
+        load = bench.start_command(need_tool("redis-benchmark"), "-p", port, "-c", 8, "-P", 8, "-n",
+                                   10**9, "-r", 10000, "-q", "incr", "counter:__rand_int__")
+        started.extend([pin(load, -1), pin(server, 0)])
+        return Racer(server, commands)
+
+    figure = throughput(bench, "redis under redis-benchmark", start(), start())
+    for process in started:
+        process.close()
+    return figure
+
+
+def redis_latency(bench: Bench) -> Iterator[Figure]:
+    server, port = start_redis(bench)
     pinger = bench.start_command(compile_program(ROOT / "bench/programs/pinger.c"), port, 20)
 
     def take() -> list[float]:
@@ -108,7 +148,15 @@ def redis_latency(bench: Bench, server: Process, port: int) -> Iterator[Figure]:
         time.sleep(2 * WINDOW_S)
         return take()[0]
 
-    ours, plain = pair(bench, server.pid, tail, windows=15)
+    def tail_attached() -> float:
+        tracer = bench.attach(server.pid, "--budget", "5%")
+        time.sleep(SETTLING_S)
+        value = tail()
+        tracer.interrupt()
+        return value
+
+    windows = interleave(max(3, bench.scaled(15)), tail_attached, tail)
+    ours, plain = median(windows[0]), median(windows[1])
     yield Figure("redis, p99.9 latency", ours, "µs", "untraced", plain, ratio_at_most=1.1)
 
     pauses: dict[str, list[float]] = {"attach": [], "snapshot": [], "detach": []}
@@ -140,9 +188,5 @@ def redis_latency(bench: Bench, server: Process, port: int) -> Iterator[Figure]:
 def run(bench: Bench) -> Iterator[Figure]:
     yield from computing(bench, "SQLite", sqlite_program(), "300", "0")
     yield from computing(bench, "CPython", "/usr/bin/python3", "-c", PYTHON_ROUNDS)
-    port = free_port()
-    server = bench.start_command(need_tool("redis-server"), "--port", port, "--bind", "127.0.0.1",
-                                 "--save", "")
-    wait_for_port(port)
-    yield from redis_throughput(bench, server, port)
-    yield from redis_latency(bench, server, port)
+    yield redis_throughput(bench)
+    yield from redis_latency(bench)

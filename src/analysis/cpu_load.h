@@ -30,7 +30,6 @@ struct cpu_change {
 	uint16_t use; // enum cpu_use, or CPU_LOAD_SAME_USE.
 };
 
-// Open only so that the frequent steps can be inline.
 struct cpu_load {
 	uint64_t oldest, newest; // Tickets.
 	uint64_t counted_ns, to_ns;
@@ -46,30 +45,14 @@ struct cpu_load {
 struct cpu_load *cpu_load_new(uint64_t from_ns, uint64_t to_ns);
 void cpu_load_free(struct cpu_load *load);
 
-void cpu_load_make_room(struct cpu_load *load);
-
 // Changes come in time order, and each returns a ticket. Ticket 0 is the start of the trace, where
 // every CPU is unknown.
-static inline uint64_t cpu_load_change(struct cpu_load *load, uint64_t time_ns, uint16_t cpu,
-				       unsigned use, int32_t waiting)
-{
-	struct cpu_change *change = &load->queue[load->newest % CPU_LOAD_QUEUE];
-	if (change->time_ns == time_ns && change->cpu == cpu &&
-	    (use == CPU_LOAD_SAME_USE || change->use == CPU_LOAD_SAME_USE)) {
-		change->waiting += waiting;
-		if (use != CPU_LOAD_SAME_USE)
-			change->use = use;
-		return load->newest;
-	}
-	if (G_UNLIKELY(load->newest + 1 - load->oldest == CPU_LOAD_QUEUE))
-		cpu_load_make_room(load);
-	change = &load->queue[++load->newest % CPU_LOAD_QUEUE];
-	change->time_ns = time_ns;
-	change->waiting = waiting;
-	change->cpu = cpu;
-	change->use = use;
-	return load->newest;
-}
+uint64_t cpu_load_change(struct cpu_load *load, uint64_t time_ns, uint16_t cpu, unsigned use,
+			 int32_t waiting);
+
+// For a hot loop: room for `*count` changes, at least one, whose tickets follow `newest`. The
+// caller fills some and adds their number to that.
+struct cpu_change *cpu_load_room(struct cpu_load *load, size_t *count);
 
 // Corrects a change. If that comes too late, it holds from the oldest change still queued.
 void cpu_load_revise(struct cpu_load *load, uint64_t ticket, uint16_t cpu, unsigned use,

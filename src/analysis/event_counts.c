@@ -66,27 +66,45 @@ static void add_event(struct event_counts *counts, const struct event *event)
 	g_array_index(counts->totals, uint64_t, label)++;
 }
 
+_Static_assert(EVENT_WAKEUP == EVENT_SWITCH + 1, "add_plain() subtracts them");
+
+// Counts a batch of plain switches and wakeups within the range. False for any other.
+static bool add_plain(struct event_counts *counts, const struct event *events, size_t count)
+{
+	if (events->kind != EVENT_SWITCH && events->kind != EVENT_WAKEUP)
+		return false;
+	uint64_t wakeups = 0, last_ns = events[count - 1].time_ns;
+	unsigned all = 0;
+#pragma GCC unroll 4
+	for (size_t i = 0; i < count; i++) {
+		unsigned is_wakeup = (events[i].kind | events[i].flags << 8) - EVENT_SWITCH;
+		all |= is_wakeup;
+		wakeups += is_wakeup;
+	}
+	if (all > 1 || counts->by_thread || events->time_ns < counts->range.from_ns ||
+	    last_ns > counts->range.to_ns)
+		return false;
+	counts->has_states = true;
+	counts->last_ns = MAX(counts->last_ns, last_ns);
+	g_array_index(counts->totals, uint64_t, SWITCH) += count - wakeups;
+	g_array_index(counts->totals, uint64_t, WAKEUP) += wakeups;
+	return true;
+}
+
 bool event_counts_add(struct event_counts *counts, const struct event *events, size_t count)
 {
 	// Most batches are calls alone, or plain switches and wakeups alone.
-	uint64_t last_ns = counts->last_ns, switches = 0;
-	unsigned kinds = 0, flags = 0;
+	if (count && add_plain(counts, events, count))
+		return true;
+	uint64_t last_ns = counts->last_ns;
+	unsigned kinds = 0;
 	for (const struct event *event = events; event < events + count; event++) {
 		last_ns = MAX(last_ns, event->time_ns);
 		kinds |= 1u << event->kind;
-		flags |= event->flags;
-		switches += event->kind == EVENT_SWITCH;
 	}
 	counts->last_ns = last_ns;
 	if (kinds < 1 << EVENT_SWITCH)
 		return false;
-	if (!(kinds & ~(1 << EVENT_SWITCH | 1 << EVENT_WAKEUP)) && !flags && !counts->by_thread &&
-	    events->time_ns >= counts->range.from_ns && last_ns <= counts->range.to_ns) {
-		counts->has_states = true;
-		g_array_index(counts->totals, uint64_t, SWITCH) += switches;
-		g_array_index(counts->totals, uint64_t, WAKEUP) += count - switches;
-		return true;
-	}
 	for (const struct event *event = events; event < events + count; event++)
 		add_event(counts, event);
 	return true;

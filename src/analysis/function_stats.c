@@ -182,6 +182,21 @@ static void take_other(struct function_stats *stats, const struct event *event)
 	}
 }
 
+static bool is_sched(const struct event *event)
+{
+	return event->kind >= EVENT_SWITCH && event->kind <= EVENT_MIGRATION;
+}
+
+// Returns the first other event.
+static const struct event *skip_sched(struct function_stats *stats, const struct event *event,
+				      const struct event *end)
+{
+	while (event < end && is_sched(event))
+		event++;
+	stats->last_ns = MAX(stats->last_ns, event[-1].time_ns);
+	return event;
+}
+
 static bool stats_consume(struct sink *sink, const struct event *events, size_t count,
 			  GError **error)
 {
@@ -189,6 +204,8 @@ static bool stats_consume(struct sink *sink, const struct event *events, size_t 
 	for (const struct event *event = events, *end = events + count; event < end;) {
 		if (event->kind == EVENT_BEGIN || event->kind == EVENT_END)
 			event = take_spans(stats, event, event + MIN(end - event, EMITTER_BATCH));
+		else if (is_sched(event))
+			event = skip_sched(stats, event, end);
 		else
 			take_other(stats, event++);
 	}

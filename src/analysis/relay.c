@@ -1,12 +1,14 @@
 #include "analysis/relay.h"
 
 #include <glib.h>
+#include <sched.h>
 #include <string.h>
 
 enum {
 	DIRECT_EVENTS = 1 << 15,
 	CHUNK_EVENTS = 1 << 12,
 	CHUNKS = 8,
+	PATIENCE_US = 500,
 };
 
 struct chunk {
@@ -36,13 +38,30 @@ struct relay *relay_new(relay_work *work, void *context)
 	return relay;
 }
 
+// Like g_cond_wait(), but first offers the core to others for a while. The other side is rarely
+// long, and a core that has gone to sleep is slow to wake.
+static void await_change(struct relay *relay)
+{
+	uint64_t before = relay->filled + relay->done;
+	for (int64_t until_us = g_get_monotonic_time() + PATIENCE_US;
+	     relay->filled + relay->done == before && !relay->ending;) {
+		if (g_get_monotonic_time() >= until_us) {
+			g_cond_wait(&relay->changed, &relay->lock);
+			return;
+		}
+		g_mutex_unlock(&relay->lock);
+		sched_yield();
+		g_mutex_lock(&relay->lock);
+	}
+}
+
 static void *work_on_chunks(void *data)
 {
 	struct relay *relay = data;
 	g_mutex_lock(&relay->lock);
 	while (!relay->ending) {
 		if (relay->done == relay->filled) {
-			g_cond_wait(&relay->changed, &relay->lock);
+			await_change(relay);
 			continue;
 		}
 		struct chunk *chunk = &relay->chunks[relay->done % CHUNKS];
@@ -82,7 +101,7 @@ static void pass_on(struct relay *relay, size_t most)
 	if (++relay->filled - relay->done >= MIN(most, CHUNKS / 2))
 		g_cond_signal(&relay->changed);
 	while (relay->filled - relay->done > most)
-		g_cond_wait(&relay->changed, &relay->lock);
+		await_change(relay);
 	g_mutex_unlock(&relay->lock);
 }
 

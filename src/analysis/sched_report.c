@@ -1,45 +1,14 @@
 #include "analysis/sched_report.h"
 
 #include "analysis/antagonists.h"
-#include "analysis/cpu_load.h"
 #include "analysis/event_counts.h"
 #include "analysis/relay.h"
-#include "analysis/wakeups.h"
-
-enum figure {
-	RUN,
-	WAIT,
-	SLEEP,
-	UNKNOWN,
-	WAKEUPS,
-	MIGRATIONS,
-	PREEMPTIONS,
-	PREEMPTED, // This and the next are the parts of WAIT.
-	WAKEUP_WAIT,
-	UNINTERRUPTIBLE, // This and the next two are parts of SLEEP.
-	STOPPED,
-	ABSENT,
-	FIGURE_COUNT,
-};
+#include "analysis/state_totals.h"
 
 static const char *const figure_keys[FIGURE_COUNT] = {
 	"run_ns",     "wait_ns",     "sleep_ns",     "unknown_ns",     "wakeups",
 	"migrations", "preemptions", "preempted_ns", "wakeup_wait_ns", "uninterruptible_ns",
 	"stopped_ns", "absent_ns",
-};
-
-struct thread_totals {
-	uint64_t figures[FIGURE_COUNT];
-	GArray *cpus; // uint16_t: those that it ran on.
-	uint16_t cpu, ran_on; // The last of each, plus one.
-	int16_t priority;
-	bool has_states;
-};
-
-struct cpu_totals {
-	uint64_t use_ns[CPU_BUSY + 1];
-	uint64_t wait_ns;
-	bool seen;
 };
 
 struct sched_report {
@@ -50,96 +19,27 @@ struct sched_report {
 	struct sched_range range;
 	struct relay *relay; // To `states`, whose listener thus runs on another thread.
 	struct states *states;
-	struct wakeups *wakeups;
+	struct state_totals *totals;
 	struct antagonists *antagonists;
 	uint32_t victim, threads_searched;
-	GArray *threads, *cpus;
 	struct event_counts counts;
 	uint64_t end_ns;
 };
 
-static inline void *slot_of(GArray *array, size_t size, size_t index)
-{
-	if (G_UNLIKELY(index >= array->len))
-		g_array_set_size(array, index + 1);
-	return array->data + size * index;
-}
-
-static inline struct thread_totals *thread_of(struct sched_report *report, uint32_t id)
-{
-	return slot_of(report->threads, sizeof(struct thread_totals), id);
-}
-
-static inline struct cpu_totals *cpu_of(struct sched_report *report, uint16_t id)
-{
-	return slot_of(report->cpus, sizeof(struct cpu_totals), id);
-}
-
-static void add_cpu_used(struct thread_totals *thread, uint16_t cpu)
-{
-	if (!thread->cpus)
-		thread->cpus = g_array_new(false, false, sizeof(cpu));
-	size_t at = 0;
-	while (at < thread->cpus->len && g_array_index(thread->cpus, uint16_t, at) < cpu)
-		at++;
-	if (at == thread->cpus->len || g_array_index(thread->cpus, uint16_t, at) != cpu)
-		g_array_insert_val(thread->cpus, at, cpu);
-	thread->ran_on = cpu + 1;
-}
-
 static void take_thread_span(struct states_listener *listener, const struct state_span *span)
 {
 	struct sched_report *report = (struct sched_report *)listener;
-	struct thread_totals *thread = thread_of(report, span->thread);
-	uint64_t *figures = thread->figures;
-	uint64_t ns = sched_range_overlap(report->range, span->from_ns, span->to_ns);
-	bool ends_here = sched_range_has(report->range, span->to_ns);
-	thread->has_states = true;
-	thread->priority = span->priority;
-
-	uint16_t cpu = span->state == STATE_DEAD ? 0 : span->cpu + 1;
-	if (G_UNLIKELY(cpu != thread->cpu)) {
-		figures[MIGRATIONS] +=
-			cpu && thread->cpu && sched_range_has(report->range, span->from_ns);
-		thread->cpu = cpu;
-	}
-
-	if (span->state == STATE_RUNNING) {
-		figures[RUN] += ns;
-		figures[PREEMPTIONS] += ends_here && span->next == STATE_RUNNABLE;
-		if (G_UNLIKELY(cpu != thread->ran_on) && ns)
-			add_cpu_used(thread, span->cpu);
-	} else if (span->state == STATE_RUNNABLE) {
-		figures[WAIT] += ns;
-		figures[span->woken ? WAKEUP_WAIT : PREEMPTED] += ns;
-		if (span->cpu != NO_CPU)
-			cpu_of(report, span->cpu)->wait_ns += ns;
-		if (span->woken && span->next == STATE_RUNNING && ends_here)
-			wakeups_add_latency(report->wakeups, span);
-	} else if (span->state == STATE_UNKNOWN) {
-		figures[UNKNOWN] += ns;
-	} else {
-		figures[SLEEP] += ns;
-		if (span->state != STATE_SLEEPING)
-			figures[UNINTERRUPTIBLE + span->state - STATE_UNINTERRUPTIBLE] += ns;
-		figures[WAKEUPS] += ends_here && (span->woken || span->next == STATE_RUNNING);
-		if (span->woken && ends_here)
-			wakeups_add(report->wakeups, span);
-	}
-	if (G_UNLIKELY(span->thread == report->victim))
+	if (span->thread == report->victim)
 		antagonists_victim_span(report->antagonists, span);
 }
 
 static void take_cpu_span(struct states_listener *listener, const struct cpu_span *span)
 {
 	struct sched_report *report = (struct sched_report *)listener;
-	struct cpu_totals *cpu = cpu_of(report, span->cpu);
-	cpu->seen = true;
-	cpu->use_ns[span->use] += sched_range_overlap(report->range, span->from_ns, span->to_ns);
-	if (G_UNLIKELY(report->victim != NO_THREAD)) {
-		struct state_span victim = states_current(report->states, report->victim);
-		antagonists_cpu_span(report->antagonists, span, &victim);
-	}
+	if (report->victim == NO_THREAD)
+		return;
+	struct state_span victim = states_current(report->states, report->victim);
+	antagonists_cpu_span(report->antagonists, span, &victim);
 }
 
 static void find_victim(struct sched_report *report)
@@ -172,31 +72,24 @@ static bool consume(struct sink *sink, const struct event *events, size_t count,
 	return true;
 }
 
-static void thread_totals_clear(void *data)
-{
-	g_clear_pointer(&((struct thread_totals *)data)->cpus, g_array_unref);
-}
-
 struct sched_report *sched_report_new(const struct trace *trace,
 				      const struct sched_report_options *options)
 {
 	struct sched_report *report = g_new0(struct sched_report, 1);
 	report->range =
 		(struct sched_range){ options->from_ns, MAX(options->from_ns, options->to_ns) };
-	report->listener = (struct states_listener){ take_thread_span, take_cpu_span,
-						     cpu_load_new(report->range.from_ns,
-								  report->range.to_ns) };
+	report->totals = report->listener.totals = state_totals_new(report->range);
+	if (options->antagonists_tid) {
+		report->antagonists = antagonists_new(report->range);
+		report->listener.thread_span = take_thread_span;
+		report->listener.cpu_span = take_cpu_span;
+	}
 	report->sink.consume = consume;
 	report->trace = trace;
 	report->options = *options;
 	report->states = states_new(&report->listener);
 	report->relay = relay_new(analyse, report->states);
-	report->wakeups = wakeups_new();
-	report->antagonists = options->antagonists_tid ? antagonists_new(report->range) : NULL;
 	report->victim = NO_THREAD;
-	report->threads = g_array_new(false, true, sizeof(struct thread_totals));
-	g_array_set_clear_func(report->threads, thread_totals_clear);
-	report->cpus = g_array_new(false, true, sizeof(struct cpu_totals));
 	event_counts_init(&report->counts, report->range, options->wants_thread);
 	return report;
 }
@@ -207,11 +100,8 @@ void sched_report_free(struct sched_report *report)
 		return;
 	relay_free(report->relay);
 	states_free(report->states);
-	cpu_load_free(report->listener.load);
-	wakeups_free(report->wakeups);
+	state_totals_free(report->totals);
 	antagonists_free(report->antagonists);
-	g_array_unref(report->threads);
-	g_array_unref(report->cpus);
 	event_counts_clear(&report->counts);
 	g_free(report);
 }
@@ -246,9 +136,10 @@ static json_t *describe_threads(struct sched_report *report, const bool *chosen,
 	for (uint32_t id = 0; id < trace_thread_count(report->trace); id++) {
 		if (!chosen[id])
 			continue;
-		struct thread_totals *thread = thread_of(report, id);
-		if (!thread->has_states)
-			thread->figures[UNKNOWN] = length_ns;
+		struct thread_totals *thread = &report->totals->threads[id];
+		bool has_states = states_has_thread(report->states, id);
+		if (!has_states)
+			thread->figures[FIGURE_UNKNOWN] = length_ns;
 		json_t *row = sched_row_of_thread(report->trace, id);
 		json_array_append_new(rows, row);
 		for (size_t i = 0; i < FIGURE_COUNT; i++)
@@ -260,11 +151,13 @@ static json_t *describe_threads(struct sched_report *report, const bool *chosen,
 			json_array_append_new(
 				cpus, json_integer(g_array_index(thread->cpus, uint16_t, i)));
 		json_object_set_new(row, "cpus", cpus);
-		json_object_set_new(row, "priority",
-				    report->counts.partial || !thread->has_states ?
-					    json_null() :
-					    json_integer(thread->priority));
-		json_object_set_new(row, "wakeup_latency", wakeups_latency_of(report->wakeups, id));
+		json_object_set_new(
+			row, "priority",
+			report->counts.partial || !has_states ?
+				json_null() :
+				json_integer(states_current(report->states, id).priority));
+		json_object_set_new(row, "wakeup_latency",
+				    wakeups_latency_of(report->totals->wakeups, id));
 	}
 	rows_sort(rows, "run_ns");
 	return rows;
@@ -294,7 +187,7 @@ static json_t *describe_processes(struct sched_report *report, const bool *chose
 		}
 		add_to(row, "threads", 1);
 		for (size_t i = 0; i < FIGURE_COUNT; i++)
-			add_to(row, figure_keys[i], thread_of(report, id)->figures[i]);
+			add_to(row, figure_keys[i], report->totals->threads[id].figures[i]);
 	}
 	rows_sort(rows, "run_ns");
 	return rows;
@@ -314,10 +207,10 @@ static void describe_cpus(struct sched_report *report, json_t *result)
 	if (report->counts.partial)
 		return;
 	uint64_t known_ns = 0;
-	for (size_t id = 0; id < report->cpus->len; id++) {
-		const struct cpu_totals *cpu = cpu_of(report, id);
-		if (!cpu->seen)
+	for (size_t id = 0; id < NO_CPU; id++) {
+		if (!states_has_cpu(report->states, id))
 			continue;
+		const struct cpu_totals *cpu = &report->totals->cpus[id];
 		json_t *row = json_pack("{si}", "cpu", (int)id);
 		field_set_count(row, "busy_ns", cpu->use_ns[CPU_BUSY]);
 		field_set_count(row, "idle_ns", cpu->use_ns[CPU_IDLE]);
@@ -326,7 +219,7 @@ static void describe_cpus(struct sched_report *report, json_t *result)
 		json_array_append_new(rows, row);
 		known_ns += cpu->use_ns[CPU_BUSY] + cpu->use_ns[CPU_IDLE];
 	}
-	struct cpu_load_totals load = cpu_load_finish(report->listener.load, report->end_ns);
+	struct cpu_load_totals load = cpu_load_finish(report->totals->load, report->end_ns);
 	json_t *overload = json_object();
 	field_set_count(overload, "wall_ns", load.wall_ns);
 	field_set_count(overload, "per_cpu_ns", load.per_cpu_ns);
@@ -360,11 +253,10 @@ json_t *sched_report_finish(struct sched_report *report, GError **error)
 		MAX(report->counts.last_ns, field_count(trace_notes(report->trace), "duration_ns"));
 	relay_wait(report->relay);
 	states_finish(report->states, report->end_ns);
+	state_totals_reserve(report->totals, trace_thread_count(report->trace));
 	// The only wakeups in a partial record are births, which would stand for all.
-	if (report->counts.partial) {
-		wakeups_free(report->wakeups);
-		report->wakeups = wakeups_new();
-	}
+	if (report->counts.partial)
+		wakeups_forget(report->totals->wakeups);
 
 	g_autofree bool *chosen = choose_threads(report);
 	uint64_t length_ns = sched_range_overlap(report->range, 0, report->end_ns);
@@ -375,12 +267,12 @@ json_t *sched_report_finish(struct sched_report *report, GError **error)
 		json_object_set_new(result, "scheduler", describe_record(report));
 		json_object_set_new(result, "processes", describe_processes(report, chosen));
 		describe_cpus(report, result);
-		wakeups_describe(report->wakeups, report->trace, chosen, result);
+		wakeups_describe(report->totals->wakeups, report->trace, chosen, result);
 	}
 	if (report->antagonists) {
 		json_t *object = sched_row_of_thread(report->trace, report->victim);
 		field_set_count(object, "wait_ns",
-				thread_of(report, report->victim)->figures[WAIT]);
+				report->totals->threads[report->victim].figures[FIGURE_WAIT]);
 		antagonists_describe(report->antagonists, report->trace, object);
 		json_object_set_new(result, "antagonists", object);
 	}

@@ -4,49 +4,13 @@
 // running is trusted then. After the loss, and at the start, a wakeup shows that its thread had
 // been asleep, and a switch shows who had been on its CPU. A switch that names another thread than
 // the last one let in means that some are missing, at times that nothing tells.
-#include "analysis/states.h"
-
-#include <glib.h>
-
-#include "analysis/cpu_load.h"
-
-struct thread_slot {
-	struct state_span span;
-	uint64_t ticket; // Of its place in a run queue.
-	// A first wakeup can also hit a thread that is still running. Until its CPU's first switch
-	// rules that out, the span before, from `unsure_from_ns`, is held back.
-	uint64_t unsure_from_ns;
-	bool unsure;
-	bool seen;
-	bool listed; // In `known`.
-};
-
-struct cpu_slot {
-	struct cpu_span span;
-	uint64_t ticket;
-	uint64_t whole_from_ns; // If `unresolved`: no switch is missing from here on.
-	bool unresolved;
-	bool seen;
-};
-
-struct states {
-	struct states_listener *listener;
-	struct cpu_load *load;
-	struct thread_slot *threads;
-	struct cpu_slot *cpus;
-	size_t thread_count, cpu_count;
-	GArray *known; // The threads that a loss would affect.
-	uint64_t now_ns;
-	uint64_t whole_from_ns; // The end of the last loss on any CPU.
-	uint64_t all_whole_from_ns; // The same for a loss on all.
-	uint64_t broken_links;
-};
+#include "analysis/state_slots.h"
 
 struct states *states_new(struct states_listener *listener)
 {
 	struct states *states = g_new0(struct states, 1);
 	states->listener = listener;
-	states->load = listener->load;
+	states->load = listener->totals ? listener->totals->load : NULL;
 	states->known = g_array_new(false, false, sizeof(uint32_t));
 	return states;
 }
@@ -73,6 +37,8 @@ static G_GNUC_NO_INLINE void grow_threads(struct states *states, uint32_t id)
 	for (size_t i = states->thread_count; i < count; i++)
 		states->threads[i] = (struct thread_slot){ .span = unknown_span(i) };
 	states->thread_count = count;
+	if (states->listener->totals)
+		state_totals_reserve(states->listener->totals, count);
 }
 
 static inline struct thread_slot *thread_of(struct states *states, uint32_t id)
@@ -88,7 +54,7 @@ static G_GNUC_NO_INLINE void add_cpu(struct states *states, uint16_t id)
 	if (id >= states->cpu_count) {
 		states->cpus = g_renew(struct cpu_slot, states->cpus, id + 1);
 		for (; states->cpu_count <= id; states->cpu_count++)
-			states->cpus[states->cpu_count].seen = false;
+			states->cpus[states->cpu_count] = (struct cpu_slot){ .unresolved = true };
 	}
 	states->cpus[id] = (struct cpu_slot){ .span = { .thread = NO_THREAD, .cpu = id },
 					      .whole_from_ns = states->all_whole_from_ns,
@@ -108,6 +74,9 @@ static inline struct cpu_slot *cpu_of(struct states *states, uint16_t id)
 
 static inline void report_thread(struct states *states, const struct state_span *span)
 {
+	struct state_totals *totals = states->listener->totals;
+	if (totals)
+		state_totals_add_thread(totals, totals->range, span);
 	if (states->listener->thread_span)
 		states->listener->thread_span(states->listener, span);
 }
@@ -201,6 +170,9 @@ static inline void enter(struct states *states, struct thread_slot *thread, enum
 static inline void close_cpu(struct states *states, struct cpu_slot *cpu, uint64_t time_ns)
 {
 	cpu->span.to_ns = time_ns;
+	struct state_totals *totals = states->listener->totals;
+	if (totals)
+		state_totals_add_cpu(totals, totals->range, &cpu->span);
 	if (states->listener->cpu_span)
 		states->listener->cpu_span(states->listener, &cpu->span);
 	cpu->span.from_ns = time_ns;
@@ -432,26 +404,33 @@ static G_GNUC_NO_INLINE void take_loss(struct states *states, const struct event
 				cpu_load_change(states->load, until_ns, i, CPU_UNKNOWN, 0);
 }
 
-__attribute__((flatten)) void states_feed(struct states *states, const struct event *events,
-					  size_t count)
+static G_GNUC_NO_INLINE void take_event(struct states *states, const struct event *event)
 {
-	if (!count)
-		return;
-	for (const struct event *event = events; event < events + count; event++) {
-		if (event->kind == EVENT_SWITCH && event->cpu != NO_CPU) {
-			states->now_ns = MAX(states->now_ns, event->time_ns);
-			take_switch(states, event);
-		} else if (event->kind == EVENT_WAKEUP && event->thread != NO_THREAD) {
-			states->now_ns = MAX(states->now_ns, event->time_ns);
-			take_wakeup(states, event);
-		} else if (event->kind == EVENT_MIGRATION && event->thread != NO_THREAD) {
-			states->now_ns = MAX(states->now_ns, event->time_ns);
-			take_migration(states, event);
-		} else if (event->kind == EVENT_GAP &&
-			   (event->id == GAP_LOST_SCHED || event->id == GAP_UNRECORDED)) {
-			states->now_ns = MAX(states->now_ns, event->time_ns);
-			take_loss(states, event);
-		}
+	if (event->kind == EVENT_SWITCH && event->cpu != NO_CPU) {
+		states->now_ns = MAX(states->now_ns, event->time_ns);
+		take_switch(states, event);
+	} else if (event->kind == EVENT_WAKEUP && event->thread != NO_THREAD) {
+		states->now_ns = MAX(states->now_ns, event->time_ns);
+		take_wakeup(states, event);
+	} else if (event->kind == EVENT_MIGRATION && event->thread != NO_THREAD) {
+		states->now_ns = MAX(states->now_ns, event->time_ns);
+		take_migration(states, event);
+	} else if (event->kind == EVENT_GAP &&
+		   (event->id == GAP_LOST_SCHED || event->id == GAP_UNRECORDED)) {
+		states->now_ns = MAX(states->now_ns, event->time_ns);
+		take_loss(states, event);
+	}
+}
+
+void states_feed(struct states *states, const struct event *events, size_t count)
+{
+	const struct states_listener *listener = states->listener;
+	bool sums_only = listener->totals && !listener->thread_span && !listener->cpu_span;
+	for (size_t i = 0; i < count; i++) {
+		if (sums_only)
+			i += states_take_usual(states, events + i, count - i);
+		if (i < count)
+			take_event(states, &events[i]);
 	}
 }
 
@@ -469,6 +448,16 @@ void states_finish(struct states *states, uint64_t end_ns)
 struct state_span states_current(const struct states *states, uint32_t thread)
 {
 	return thread < states->thread_count ? states->threads[thread].span : unknown_span(thread);
+}
+
+bool states_has_thread(const struct states *states, uint32_t thread)
+{
+	return thread < states->thread_count && states->threads[thread].seen;
+}
+
+bool states_has_cpu(const struct states *states, uint16_t cpu)
+{
+	return cpu < states->cpu_count && states->cpus[cpu].seen;
 }
 
 uint64_t states_broken_links(const struct states *states)

@@ -14,7 +14,7 @@
 
 #include <stddef.h>
 
-struct cpu_load;
+struct state_totals;
 
 struct state_span {
 	uint64_t from_ns, to_ns;
@@ -56,7 +56,7 @@ struct cpu_span {
 struct states_listener {
 	void (*thread_span)(struct states_listener *listener, const struct state_span *span);
 	void (*cpu_span)(struct states_listener *listener, const struct cpu_span *span);
-	struct cpu_load *load; // Is told of run queues; see cpu_load.h.
+	struct state_totals *totals; // Adds up the spans, and is fastest without the two above.
 };
 
 struct states *states_new(struct states_listener *listener);
@@ -69,5 +69,8 @@ void states_finish(struct states *states, uint64_t end_ns);
 
 // The span that a thread is in, with `to_ns` unset. A later event may yet make it unknown.
 struct state_span states_current(const struct states *states, uint32_t thread);
+// Whether any event has named it.
+bool states_has_thread(const struct states *states, uint32_t thread);
+bool states_has_cpu(const struct states *states, uint16_t cpu);
 // How often a switch contradicted the one before it, which means that one is missing.
 uint64_t states_broken_links(const struct states *states);

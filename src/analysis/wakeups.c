@@ -1,44 +1,23 @@
 #include "analysis/wakeups.h"
 
-#include "trace/histogram.h"
-
-enum {
-	WORST_CASES = 10
-};
-
-struct latency {
-	uint64_t ns, woken_ns;
-	uint32_t thread, waker;
-	uint16_t cpu;
-};
-
-struct latencies {
-	struct histogram histogram;
-	uint64_t total_ns;
-	struct latency worst[WORST_CASES]; // Longest first.
-};
+#include "trace/event.h"
 
 struct pair {
 	uint64_t key; // The waker, above the thread woken.
 	uint64_t count;
 };
 
-struct woken_thread {
-	struct latencies latencies;
-	struct pair *last_pair;
-};
-
 struct wakeups {
-	GPtrArray *threads; // struct woken_thread, or NULL.
+	GPtrArray *threads; // struct latencies, or NULL.
 	GHashTable *pairs;
 };
 
-static void woken_thread_free(void *data)
+static void latencies_free(void *data)
 {
-	struct woken_thread *thread = data;
-	if (thread)
-		histogram_clear(&thread->latencies.histogram);
-	g_free(thread);
+	struct latencies *latencies = data;
+	if (latencies)
+		histogram_clear(&latencies->histogram);
+	g_free(latencies);
 }
 
 static unsigned pair_hash(const void *data)
@@ -49,7 +28,7 @@ static unsigned pair_hash(const void *data)
 struct wakeups *wakeups_new(void)
 {
 	struct wakeups *wakeups = g_new(struct wakeups, 1);
-	wakeups->threads = g_ptr_array_new_with_free_func(woken_thread_free);
+	wakeups->threads = g_ptr_array_new_with_free_func(latencies_free);
 	wakeups->pairs = g_hash_table_new_full(pair_hash, g_int64_equal, g_free, NULL);
 	return wakeups;
 }
@@ -63,35 +42,38 @@ void wakeups_free(struct wakeups *wakeups)
 	g_free(wakeups);
 }
 
-static inline struct woken_thread *find_thread(const struct wakeups *wakeups, uint32_t id)
+void wakeups_forget(struct wakeups *wakeups)
+{
+	g_ptr_array_set_size(wakeups->threads, 0);
+	g_hash_table_remove_all(wakeups->pairs);
+}
+
+static struct latencies *find_thread(const struct wakeups *wakeups, uint32_t id)
 {
 	return id < wakeups->threads->len ? wakeups->threads->pdata[id] : NULL;
 }
 
-static inline struct woken_thread *thread_of(struct wakeups *wakeups, uint32_t id)
+struct latencies *wakeups_latencies(struct wakeups *wakeups, uint32_t thread)
 {
-	struct woken_thread *thread = find_thread(wakeups, id);
-	if (G_LIKELY(thread))
-		return thread;
-	if (id >= wakeups->threads->len)
-		g_ptr_array_set_size(wakeups->threads, id + 1);
-	return wakeups->threads->pdata[id] = g_new0(struct woken_thread, 1);
+	if (thread >= wakeups->threads->len)
+		g_ptr_array_set_size(wakeups->threads, thread + 1);
+	if (!wakeups->threads->pdata[thread])
+		wakeups->threads->pdata[thread] = g_new0(struct latencies, 1);
+	return wakeups->threads->pdata[thread];
 }
 
-void wakeups_add(struct wakeups *wakeups, const struct state_span *sleep)
+uint64_t *wakeups_count(struct wakeups *wakeups, uint32_t waker, uint32_t woken)
 {
-	struct woken_thread *thread = thread_of(wakeups, sleep->thread);
-	struct pair wanted = { (uint64_t)sleep->by << 32 | sleep->thread, 0 };
-	if (!thread->last_pair || thread->last_pair->key != wanted.key)
-		thread->last_pair = g_hash_table_lookup(wakeups->pairs, &wanted);
-	if (!thread->last_pair) {
-		thread->last_pair = g_memdup2(&wanted, sizeof(wanted));
-		g_hash_table_add(wakeups->pairs, thread->last_pair);
+	struct pair wanted = { (uint64_t)waker << 32 | woken, 0 };
+	struct pair *pair = g_hash_table_lookup(wakeups->pairs, &wanted);
+	if (!pair) {
+		pair = g_memdup2(&wanted, sizeof(wanted));
+		g_hash_table_add(wakeups->pairs, pair);
 	}
-	thread->last_pair->count++;
+	return &pair->count;
 }
 
-static inline void rank(struct latencies *latencies, struct latency latency)
+static void rank(struct latencies *latencies, struct latency latency)
 {
 	size_t place = WORST_CASES;
 	for (; place && latency.ns > latencies->worst[place - 1].ns; place--)
@@ -101,13 +83,11 @@ static inline void rank(struct latencies *latencies, struct latency latency)
 		latencies->worst[place] = latency;
 }
 
-void wakeups_add_latency(struct wakeups *wakeups, const struct state_span *wait)
+void latencies_add(struct latencies *latencies, struct latency latency)
 {
-	struct latencies *latencies = &thread_of(wakeups, wait->thread)->latencies;
-	uint64_t ns = wait->to_ns - wait->ready_ns;
-	histogram_add(&latencies->histogram, ns);
-	latencies->total_ns += ns;
-	rank(latencies, (struct latency){ ns, wait->ready_ns, wait->thread, wait->by, wait->cpu });
+	histogram_add(&latencies->histogram, latency.ns);
+	latencies->total_ns += latency.ns;
+	rank(latencies, latency);
 }
 
 static json_t *describe_latencies(const struct latencies *latencies)
@@ -127,8 +107,8 @@ static json_t *describe_latencies(const struct latencies *latencies)
 
 json_t *wakeups_latency_of(const struct wakeups *wakeups, uint32_t thread)
 {
-	const struct woken_thread *found = find_thread(wakeups, thread);
-	return describe_latencies(found ? &found->latencies : &(struct latencies){ 0 });
+	const struct latencies *found = find_thread(wakeups, thread);
+	return describe_latencies(found ? found : &(struct latencies){ 0 });
 }
 
 static json_t *describe_all_latencies(const struct wakeups *wakeups, const struct trace *trace,
@@ -136,13 +116,13 @@ static json_t *describe_all_latencies(const struct wakeups *wakeups, const struc
 {
 	struct latencies all = { 0 };
 	for (size_t id = 0; id < wakeups->threads->len; id++) {
-		const struct woken_thread *thread = find_thread(wakeups, id);
+		const struct latencies *thread = find_thread(wakeups, id);
 		if (!thread || !chosen[id])
 			continue;
-		histogram_merge(&all.histogram, &thread->latencies.histogram);
-		all.total_ns += thread->latencies.total_ns;
+		histogram_merge(&all.histogram, &thread->histogram);
+		all.total_ns += thread->total_ns;
 		for (size_t i = 0; i < WORST_CASES; i++)
-			rank(&all, thread->latencies.worst[i]);
+			rank(&all, thread->worst[i]);
 	}
 	json_t *object = describe_latencies(&all), *worst = json_array();
 	for (size_t i = 0; i < WORST_CASES && all.worst[i].ns; i++) {
@@ -164,12 +144,24 @@ static int by_key(const void *left, const void *right)
 	return (a->key > b->key) - (a->key < b->key);
 }
 
+// A thread is in many pairs. `rows` only borrows from the results.
+static json_t *shared_row(GHashTable *rows, const struct trace *trace, uint32_t thread)
+{
+	json_t *row = json_incref(g_hash_table_lookup(rows, GUINT_TO_POINTER(thread)));
+	if (!row) {
+		row = sched_row_of_thread(trace, thread);
+		g_hash_table_insert(rows, GUINT_TO_POINTER(thread), row);
+	}
+	return row;
+}
+
 void wakeups_describe(const struct wakeups *wakeups, const struct trace *trace, const bool *chosen,
 		      json_t *object)
 {
 	json_object_set_new(object, "wakeup_latency",
 			    describe_all_latencies(wakeups, trace, chosen));
 	json_t *rows = json_array();
+	g_autoptr(GHashTable) threads = g_hash_table_new(NULL, NULL);
 	g_autoptr(GList) pairs = g_list_sort(g_hash_table_get_keys(wakeups->pairs), by_key);
 	for (const GList *item = pairs; item; item = item->next) {
 		const struct pair *pair = item->data;
@@ -177,8 +169,8 @@ void wakeups_describe(const struct wakeups *wakeups, const struct trace *trace, 
 		if (!chosen[woken] && (waker == NO_THREAD || !chosen[waker]))
 			continue;
 		json_array_append_new(rows, json_pack("{so so sI}", "waker",
-						      sched_row_of_thread(trace, waker), "woken",
-						      sched_row_of_thread(trace, woken), "count",
+						      shared_row(threads, trace, waker), "woken",
+						      shared_row(threads, trace, woken), "count",
 						      (json_int_t)pair->count));
 	}
 	rows_sort(rows, "count");

@@ -84,6 +84,7 @@ enum fxt_name {
 	// The category of spans that only picture samples, and their innermost one off a CPU.
 	FXT_NAME_SAMPLED,
 	FXT_NAME_OFF_CPU,
+	FXT_NAME_SCHEDULER, // Of a blob.
 	FXT_NAME_COUNT,
 	FXT_FIRST_FREE_STRING = 64,
 };

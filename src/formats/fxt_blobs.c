@@ -14,7 +14,7 @@ struct stored_event {
 	uint8_t kind, flags;
 	uint16_t cpu;
 	uint32_t count; // Of arguments, or of lost events.
-	uint64_t value; // Weight, duration, counter, or the scheduler's four 16-bit fields.
+	uint64_t value; // Weight, duration or counter.
 };
 
 static void append_text(GByteArray *blob, const char *text)
@@ -88,22 +88,12 @@ void blobs_put_notes(struct fxt_encoder *encoder)
 		fxt_put_blob(encoder, FXT_NAME_NOTES, text, strlen(text));
 }
 
-static bool is_sched(enum event_kind kind)
-{
-	return kind == EVENT_SWITCH || kind == EVENT_WAKEUP || kind == EVENT_MIGRATION;
-}
-
 void blobs_put_event(struct fxt_encoder *encoder, const struct event *event)
 {
 	struct stored_event stored = {
 		event->time_ns, event->thread, event->id,   event->kind,
 		event->flags,	event->cpu,    event->lost, event->weight_ns
 	};
-	if (is_sched(event->kind))
-		stored.value = event->sched.state |
-			       (uint64_t)(uint16_t)event->sched.priority << 16 |
-			       (uint64_t)(uint16_t)event->sched.next_priority << 32 |
-			       (uint64_t)event->sched.other_cpu << 48;
 	if (event->kind != EVENT_INSTANT) {
 		fxt_put_blob(encoder, FXT_NAME_EVENT, &stored, sizeof(stored));
 		return;
@@ -176,6 +166,11 @@ static void remember(GArray *ids, uint32_t id)
 uint32_t blob_parse_function_id(struct blob_parser *parser, struct cursor *blob)
 {
 	return translate(parser->functions, cursor_u32(blob), blob);
+}
+
+const GArray *blob_parser_threads(const struct blob_parser *parser)
+{
+	return parser->threads;
 }
 
 static void parse_function(struct blob_parser *parser, struct cursor *blob)
@@ -259,20 +254,6 @@ static void parse_args(struct blob_parser *parser, struct cursor *blob, struct e
 	event->args = (const struct event_arg *)parser->args->data;
 }
 
-static void parse_sched(struct blob_parser *parser, struct cursor *blob, uint64_t value,
-			struct event *event)
-{
-	event->sched.state = value;
-	event->sched.priority = value >> 16;
-	event->sched.next_priority = value >> 32;
-	event->sched.other_cpu = value >> 48;
-	if (event->kind != EVENT_MIGRATION)
-		event->id = translate_optional(parser->threads, event->id, blob);
-	blob->overrun |=
-		event->sched.state > STATE_DEAD ||
-		(event->kind == EVENT_SWITCH ? event->cpu == NO_CPU : event->thread == NO_THREAD);
-}
-
 bool blob_parse_event(struct blob_parser *parser, struct cursor *blob, struct event *event)
 {
 	struct stored_event stored;
@@ -290,8 +271,6 @@ bool blob_parse_event(struct blob_parser *parser, struct cursor *blob, struct ev
 	if (event->kind == EVENT_SAMPLE) {
 		event->id = translate_optional(parser->stacks, event->id, blob);
 		blob->overrun |= event->thread == NO_THREAD;
-	} else if (is_sched(event->kind)) {
-		parse_sched(parser, blob, stored.value, event);
 	} else if (event->kind == EVENT_INSTANT) {
 		event->id = translate(parser->names, event->id, blob);
 		parse_args(parser, blob, event);

@@ -1,4 +1,5 @@
-// The raw blobs that carry tables, notes and every event but calls through FXT unchanged.
+// The raw blobs that carry tables, notes and every event but calls and the scheduler's through FXT
+// unchanged.
 #pragma once
 
 #include "base/cursor.h"
@@ -22,6 +23,8 @@ struct blob_parser;
 
 struct blob_parser *blob_parser_new(struct trace *trace);
 void blob_parser_free(struct blob_parser *parser);
+// The trace's thread ids (uint32_t), by the file's.
+const GArray *blob_parser_threads(const struct blob_parser *parser);
 
 // Each marks the cursor as overrun if the blob is damaged. Unknown names are ignored.
 void blob_parse_table(struct blob_parser *parser, enum fxt_name name, struct cursor *blob);

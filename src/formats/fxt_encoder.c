@@ -18,7 +18,7 @@ static const char *const fixed_names[FXT_NAME_COUNT] = {
 	[FXT_NAME_FINISH] = "rearview.finish",	   [FXT_NAME_INFERRED] = "inferred",
 	[FXT_NAME_ESTIMATED] = "estimated",	   [FXT_NAME_UNFINISHED] = "unfinished",
 	[FXT_NAME_CONTINUED] = "continued",	   [FXT_NAME_SAMPLED] = "sampled",
-	[FXT_NAME_OFF_CPU] = "(off CPU)",
+	[FXT_NAME_OFF_CPU] = "(off CPU)",	   [FXT_NAME_SCHEDULER] = "rearview.scheduler",
 };
 
 static bool pass_on(struct fxt_encoder *encoder, bool (*step)(struct spool *, GError **),

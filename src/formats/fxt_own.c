@@ -3,6 +3,7 @@
 #include "base/pages.h"
 #include "formats/fxt_blobs.h"
 #include "formats/fxt_parser.h"
+#include "formats/fxt_sched_blob.h"
 #include "formats/handoff.h"
 #include "trace/gap.h"
 
@@ -298,15 +299,11 @@ static void take_event(struct own_parser *parser, struct cursor *blob)
 		blob->overrun = true;
 		return;
 	}
-	uint64_t *now_ns = NULL;
-	if (is_gap ? gap_is_in_thread_order(event.id) : event.kind == EVENT_SAMPLE) {
-		if (event.thread != NO_THREAD)
-			now_ns = &advance(parser, event.thread, event.time_ns)->now_ns;
-	} else if (event.kind >= EVENT_SWITCH && event.kind <= EVENT_MIGRATION) {
-		now_ns = &parser->sched_now_ns;
+	if ((is_gap ? gap_is_in_thread_order(event.id) : event.kind == EVENT_SAMPLE) &&
+	    event.thread != NO_THREAD) {
+		struct lane *lane = advance(parser, event.thread, event.time_ns);
+		event.time_ns = lane->now_ns = MAX(lane->now_ns, event.time_ns);
 	}
-	if (now_ns)
-		event.time_ns = *now_ns = MAX(*now_ns, event.time_ns);
 	emit(parser->out, event);
 }
 
@@ -322,6 +319,9 @@ static bool take_whole_blob(struct own_parser *parser, uint64_t name, struct cur
 				version, FXT_LAYOUT_VERSION);
 	} else if (name == FXT_NAME_EVENT) {
 		take_event(parser, blob);
+	} else if (name == FXT_NAME_SCHEDULER) {
+		sched_blob_emit(blob, blob_parser_threads(parser->blobs), &parser->sched_now_ns,
+				parser->out);
 	} else if (name == FXT_NAME_BINDING) {
 		uint32_t index = cursor_u32(blob) % FXT_STRINGS;
 		parser->functions[index] = blob_parse_function_id(parser->blobs, blob);

@@ -27,6 +27,7 @@ enum {
 
 // Besides threads and NO_THREAD, which is idle, a CPU can hold somebody who was not recorded.
 #define SOMEBODY (NO_THREAD - 1)
+#define IDLE_NAME "swapper"
 #define SOMEBODY_NAME "(not recorded)"
 
 struct task {
@@ -39,17 +40,32 @@ struct cpu {
 	struct task task;
 };
 
+struct shown_name {
+	const char *source; // The trace's, from which this was made.
+	char *text;
+	size_t size;
+};
+
 struct sched_picture {
 	struct fxt_encoder *encoder;
-	GByteArray *packets;
 	GArray *cpus;
+	GArray *names; // By thread.
+	uint8_t *end; // Of the packets so far.
+	uint8_t packets[FXT_MOST_BLOB_BYTES];
 };
+
+static void shown_name_clear(void *data)
+{
+	g_free(((struct shown_name *)data)->text);
+}
 
 struct sched_picture *sched_picture_new(struct fxt_encoder *encoder)
 {
 	struct sched_picture *picture = g_new0(struct sched_picture, 1);
 	picture->encoder = encoder;
-	picture->packets = g_byte_array_new();
+	picture->end = picture->packets;
+	picture->names = g_array_new(false, true, sizeof(struct shown_name));
+	g_array_set_clear_func(picture->names, shown_name_clear);
 	picture->cpus = g_array_new(false, true, sizeof(struct cpu));
 	return picture;
 }
@@ -58,17 +74,17 @@ void sched_picture_free(struct sched_picture *picture)
 {
 	if (!picture)
 		return;
-	g_byte_array_unref(picture->packets);
+	g_array_unref(picture->names);
 	g_array_unref(picture->cpus);
 	g_free(picture);
 }
 
 void sched_picture_finish(struct sched_picture *picture)
 {
-	if (picture->packets->len)
-		fxt_put_perfetto_blob(picture->encoder, picture->packets->data,
-				      picture->packets->len);
-	g_byte_array_set_size(picture->packets, 0);
+	if (picture->end > picture->packets)
+		fxt_put_perfetto_blob(picture->encoder, picture->packets,
+				      picture->end - picture->packets);
+	picture->end = picture->packets;
 }
 
 static struct cpu *cpu_of(struct sched_picture *picture, uint16_t number)
@@ -85,44 +101,66 @@ static uint32_t tid_of(const struct sched_picture *picture, uint32_t thread, uin
 	return thread == NO_THREAD ? 0 : trace_thread(picture->encoder->trace, thread)->tid;
 }
 
+static struct shown_name name_of(struct sched_picture *picture, uint32_t thread)
+{
+	if (thread == SOMEBODY)
+		return (struct shown_name){ NULL, SOMEBODY_NAME, strlen(SOMEBODY_NAME) };
+	if (thread == NO_THREAD)
+		return (struct shown_name){ NULL, IDLE_NAME, strlen(IDLE_NAME) };
+	if (thread >= picture->names->len)
+		g_array_set_size(picture->names, thread + 1);
+	struct shown_name *name = &g_array_index(picture->names, struct shown_name, thread);
+	const char *source = trace_thread(picture->encoder->trace, thread)->name;
+	if (name->source != source) {
+		g_autofree char *start = g_strndup(source, TASK_NAME_BYTES - 1);
+		g_free(name->text);
+		name->source = source;
+		name->text = text_valid(start);
+		name->size = strlen(name->text);
+	}
+	return *name;
+}
+
+static void put_number(struct sched_picture *picture, unsigned field, uint64_t value)
+{
+	picture->end = protobuf_put_number(picture->end, field, value);
+}
+
 static void put_task(struct sched_picture *picture, unsigned field, struct task task, uint16_t cpu)
 {
-	char name[TASK_NAME_BYTES] = "swapper";
-	if (task.thread == SOMEBODY)
-		g_strlcpy(name, SOMEBODY_NAME, sizeof(name));
-	else if (task.thread != NO_THREAD)
-		g_strlcpy(name, trace_thread(picture->encoder->trace, task.thread)->name,
-			  sizeof(name));
-	protobuf_text(picture->packets, field, name);
-	protobuf_number(picture->packets, field + 1, tid_of(picture, task.thread, cpu));
-	protobuf_number(picture->packets, field + 2, (int64_t)task.priority);
+	struct shown_name name = name_of(picture, task.thread);
+	uint8_t *at = protobuf_put_begin(picture->end, field);
+	at = protobuf_put_end(at, mempcpy(at, name.text, name.size));
+	at = protobuf_put_number(at, field + 1, tid_of(picture, task.thread, cpu));
+	picture->end = protobuf_put_number(at, field + 2, (int64_t)task.priority);
 }
 
 // The nested messages around one event's fields, outermost first.
 struct envelope {
-	size_t starts[4];
+	uint8_t *begins[4];
 };
 
 static struct envelope envelope_open(struct sched_picture *picture, unsigned field, uint16_t cpu,
 				     uint64_t time_ns, uint32_t running)
 {
-	GByteArray *out = picture->packets;
 	struct envelope envelope;
-	envelope.starts[0] = protobuf_open(out, TRACE_PACKET);
-	envelope.starts[1] = protobuf_open(out, PACKET_FTRACE_EVENTS);
-	protobuf_number(out, BUNDLE_CPU, cpu);
-	envelope.starts[2] = protobuf_open(out, BUNDLE_EVENT);
-	protobuf_number(out, FTRACE_TIMESTAMP, time_ns);
-	protobuf_number(out, FTRACE_PID, tid_of(picture, running, cpu));
-	envelope.starts[3] = protobuf_open(out, field);
+	uint8_t *at = envelope.begins[0] = protobuf_put_begin(picture->end, TRACE_PACKET);
+	at = envelope.begins[1] = protobuf_put_begin(at, PACKET_FTRACE_EVENTS);
+	at = protobuf_put_number(at, BUNDLE_CPU, cpu);
+	at = envelope.begins[2] = protobuf_put_begin(at, BUNDLE_EVENT);
+	at = protobuf_put_number(at, FTRACE_TIMESTAMP, time_ns);
+	at = protobuf_put_number(at, FTRACE_PID, tid_of(picture, running, cpu));
+	picture->end = envelope.begins[3] = protobuf_put_begin(at, field);
 	return envelope;
 }
 
 static void envelope_close(struct sched_picture *picture, const struct envelope *envelope)
 {
-	for (size_t i = G_N_ELEMENTS(envelope->starts); i-- > 0;)
-		protobuf_close(picture->packets, envelope->starts[i]);
-	if (picture->packets->len >= BLOB_FULL)
+	uint8_t *end = picture->end;
+	for (size_t i = G_N_ELEMENTS(envelope->begins); i-- > 0;)
+		end = protobuf_put_end(envelope->begins[i], end);
+	picture->end = end;
+	if (end - picture->packets >= BLOB_FULL)
 		sched_picture_finish(picture);
 }
 
@@ -161,7 +199,7 @@ static void put_switch(struct sched_picture *picture, uint16_t number, uint64_t 
 	struct envelope envelope =
 		envelope_open(picture, FTRACE_SCHED_SWITCH, number, time_ns, cpu->task.thread);
 	put_task(picture, SWITCH_PREVIOUS, cpu->task, number);
-	protobuf_number(picture->packets, SWITCH_STATE, task_state(state));
+	put_number(picture, SWITCH_STATE, task_state(state));
 	put_task(picture, SWITCH_NEXT, next, number);
 	envelope_close(picture, &envelope);
 	cpu->task = next;
@@ -201,7 +239,7 @@ static void add_wakeup(struct sched_picture *picture, const struct event *event)
 		envelope_open(picture, FTRACE_SCHED_WAKING, origin, event->time_ns, event->id);
 	put_task(picture, WAKING_TASK, task_of(event, event->thread, event->sched.priority),
 		 target);
-	protobuf_number(picture->packets, WAKING_TARGET_CPU, target);
+	put_number(picture, WAKING_TARGET_CPU, target);
 	envelope_close(picture, &envelope);
 }
 

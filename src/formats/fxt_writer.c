@@ -5,6 +5,7 @@
 // record could not say it all, it gets an end record.
 #include "formats/fxt_blobs.h"
 #include "formats/fxt_picture.h"
+#include "formats/fxt_sched_blob.h"
 #include "formats/output.h"
 #include "trace/gap.h"
 
@@ -136,8 +137,15 @@ static const struct event *put_spans(struct fxt_writer *writer, const struct eve
 	return put_calls(writer, lane, event, end);
 }
 
-static void put_other(struct fxt_writer *writer, const struct event *event)
+// Writes at least one event.
+static const struct event *put_others(struct fxt_writer *writer, const struct event *event,
+				      const struct event *end)
 {
+	size_t count = sched_blob_put(&writer->encoder, event, end - event);
+	for (size_t i = 0; i < count; i++)
+		fxt_picture_add(writer->picture, &event[i]);
+	if (count)
+		return event + count;
 	blobs_put_event(&writer->encoder, event);
 	bool in_thread_order = event->kind == EVENT_SAMPLE ||
 			       (event->kind == EVENT_GAP && gap_is_in_thread_order(event->id));
@@ -145,9 +153,10 @@ static void put_other(struct fxt_writer *writer, const struct event *event)
 		struct lane *lane = lane_of(writer, event->thread);
 		lane->last_start_ns = event->time_ns;
 		if (event->kind == EVENT_SAMPLE && lane->depth > 1)
-			return; // Calls have the thread's track.
+			return event + 1; // Calls have the thread's track.
 	}
 	fxt_picture_add(writer->picture, event);
+	return event + 1;
 }
 
 static bool fxt_consume(struct sink *sink, const struct event *events, size_t count, GError **error)
@@ -162,7 +171,7 @@ static bool fxt_consume(struct sink *sink, const struct event *events, size_t co
 		if (event->kind == EVENT_BEGIN || event->kind == EVENT_END)
 			event = put_spans(writer, event, end);
 		else
-			put_other(writer, event++);
+			event = put_others(writer, event, end);
 		if (!fxt_send(&writer->encoder, error))
 			return false;
 	}

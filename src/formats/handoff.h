@@ -22,8 +22,9 @@ struct handoff;
 struct handoff *handoff_new(handoff_fn *work, void *context);
 void handoff_free(struct handoff *handoff);
 
-// Sends the block, and replaces it with an empty one, which may have room from its last use. Waits
-// if the work lags. Fails, and changes nothing, if the work on an earlier block did.
+// Sends the block, and replaces it with an empty one: at first new, then the oldest sent, with its
+// bytes as the work left them. Waits if the work lags. Fails, and changes nothing, if the work on
+// an earlier block did.
 bool handoff_swap(struct handoff *handoff, struct block *block, GError **error);
 // Waits until all that was sent is done.
 bool handoff_wait(struct handoff *handoff, GError **error);

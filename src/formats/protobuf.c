@@ -1,33 +1,16 @@
 #include "formats/protobuf.h"
 
-#include <string.h>
-
 #include "base/text.h"
-
-enum {
-	WIRE_VARINT = 0,
-	WIRE_BYTES = 2,
-	MOST_VARINT_BYTES = 10,
-};
-
-static size_t varint_encode(uint64_t value, uint8_t *bytes)
-{
-	size_t size = 0;
-	for (; value >= 0x80; value >>= 7)
-		bytes[size++] = value | 0x80;
-	bytes[size++] = value;
-	return size;
-}
 
 void protobuf_varint(GByteArray *out, uint64_t value)
 {
-	uint8_t bytes[MOST_VARINT_BYTES];
-	g_byte_array_append(out, bytes, varint_encode(value, bytes));
+	uint8_t bytes[PROTOBUF_MOST_VARINT_BYTES];
+	g_byte_array_append(out, bytes, protobuf_put_varint(bytes, value) - bytes);
 }
 
 void protobuf_number(GByteArray *out, unsigned field, uint64_t value)
 {
-	protobuf_varint(out, field << 3 | WIRE_VARINT);
+	protobuf_varint(out, field << 3 | PROTOBUF_VARINT);
 	protobuf_varint(out, value);
 }
 
@@ -41,15 +24,15 @@ void protobuf_text(GByteArray *out, unsigned field, const char *text)
 
 size_t protobuf_open(GByteArray *out, unsigned field)
 {
-	protobuf_varint(out, field << 3 | WIRE_BYTES);
+	protobuf_varint(out, field << 3 | PROTOBUF_BYTES);
 	return out->len;
 }
 
 void protobuf_close(GByteArray *out, size_t start)
 {
 	size_t size = out->len - start;
-	uint8_t prefix[MOST_VARINT_BYTES];
-	size_t prefix_size = varint_encode(size, prefix);
+	uint8_t prefix[PROTOBUF_MOST_VARINT_BYTES];
+	size_t prefix_size = protobuf_put_varint(prefix, size) - prefix;
 	g_byte_array_set_size(out, out->len + prefix_size);
 	memmove(out->data + start + prefix_size, out->data + start, size);
 	memcpy(out->data + start, prefix, prefix_size);

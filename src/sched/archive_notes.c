@@ -16,15 +16,20 @@ static int by_value(const void *a, const void *b)
 	return (a > b) - (a < b);
 }
 
-json_t *archive_notes_of(const struct capture *capture)
+char *archive_pids_of(const struct capture *capture)
 {
-	json_t *pids = json_array(), *losses = json_array(), *gaps = json_array();
+	GString *text = g_string_new(NULL);
 	g_autoptr(GList) tids = g_list_sort(g_hash_table_get_keys(capture->pids), by_value);
 	for (const GList *tid = tids; tid; tid = tid->next)
-		json_array_append_new(
-			pids,
-			json_pack("[ii]", GPOINTER_TO_INT(tid->data),
-				  GPOINTER_TO_INT(g_hash_table_lookup(capture->pids, tid->data))));
+		g_string_append_printf(
+			text, "%d %d\n", GPOINTER_TO_INT(tid->data),
+			GPOINTER_TO_INT(g_hash_table_lookup(capture->pids, tid->data)));
+	return g_string_free(text, false);
+}
+
+json_t *archive_notes_of(const struct capture *capture)
+{
+	json_t *losses = json_array(), *gaps = json_array();
 	for (size_t cpu = 0; cpu < capture->cpus->len; cpu++) {
 		const GArray *list = g_array_index(capture->cpus, struct capture_cpu, cpu).losses;
 		for (size_t i = 0; list && i < list->len; i++) {
@@ -44,10 +49,10 @@ json_t *archive_notes_of(const struct capture *capture)
 						"unrecorded", gap.id == GAP_UNRECORDED,
 						"before_start", gap.flags & EVENT_INFERRED));
 	}
-	return json_pack("{si sI sI sI sb sb so so so}", "version", VERSION, "start_ns",
+	return json_pack("{si sI sI sI sb sb so so}", "version", VERSION, "start_ns",
 			 bounded(capture->start), "end_ns", bounded(capture->end), "start_date_ns",
 			 bounded(capture->start_date_ns), "keep_last", capture->from_whole,
-			 "partial", capture->partial, "pids", pids, "losses", losses, "gaps", gaps);
+			 "partial", capture->partial, "losses", losses, "gaps", gaps);
 }
 
 // What is negative becomes 0, or with `none`, that.
@@ -68,11 +73,6 @@ bool archive_notes_apply(const json_t *notes, struct capture *capture, GError **
 	capture->partial = json_is_true(json_object_get(notes, "partial"));
 	size_t i;
 	const json_t *item;
-	json_array_foreach(json_object_get(notes, "pids"), i, item) {
-		int32_t tid = MIN(number_or(json_array_get(item, 0), 0), INT32_MAX);
-		int32_t pid = MIN(number_or(json_array_get(item, 1), 0), INT32_MAX);
-		g_hash_table_insert(capture->pids, GINT_TO_POINTER(tid), GINT_TO_POINTER(pid));
-	}
 	json_array_foreach(json_object_get(notes, "losses"), i, item) {
 		if (field_count(item, "cpu") < MOST_CPUS)
 			capture_add_loss(capture, field_count(item, "cpu"),

@@ -7,3 +7,5 @@
 json_t *archive_notes_of(const struct capture *capture);
 // The reverse. Fails for a version that is newer than this release.
 bool archive_notes_apply(const json_t *notes, struct capture *capture, GError **error);
+// The text of `rearview/pids`, for capture_add_pids(). The kernel remembers too many for JSON.
+char *archive_pids_of(const struct capture *capture);

@@ -128,6 +128,8 @@ static void add_all(struct packing *packing, struct capture *capture,
 	json_object_set(notes, "notes", (json_t *)extras->notes);
 	g_autofree char *text = json_dumps(notes, JSON_COMPACT);
 	add_text(packing, "rearview/recording.json", text);
+	g_autofree char *pids = archive_pids_of(capture);
+	add_text(packing, "rearview/pids", pids);
 	g_autoptr(GList) paths =
 		g_list_sort(g_hash_table_get_keys(extras->texts), (GCompareFunc)strcmp);
 	for (const GList *path = paths; path; path = path->next)

@@ -63,17 +63,18 @@ static bool take_text(struct unpacking *unpacking, const char *path, struct path
 {
 	bool is_notes =
 		g_str_equal(end.folder, "rearview") && g_str_equal(end.name, "recording.json");
+	bool is_pids = g_str_equal(end.folder, "rearview") && g_str_equal(end.name, "pids");
 	bool is_option = g_str_equal(end.folder, "options") && g_str_equal(end.name, "overwrite");
 	int32_t stats_cpu = g_str_equal(end.folder, "stats") ? numbered_name(end.name, "cpu") : -1;
 	bool is_topology = g_str_equal(end.folder, "topology") &&
 			   numbered_name(end.cpu, "cpu") >= 0 &&
 			   g_strv_contains(topology_file_names, end.name);
 	bool is_header = g_str_equal(end.name, "header_page");
-	if (!is_notes && !is_option && stats_cpu < 0 && !is_topology && !is_header &&
+	if (!is_notes && !is_pids && !is_option && stats_cpu < 0 && !is_topology && !is_header &&
 	    !g_str_equal(end.name, "format"))
 		return true;
 	g_autoptr(GString) text = tar_walk_text(
-		unpacking->walk, is_notes ? MOST_NOTES_BYTES : MOST_TEXT_BYTES, error);
+		unpacking->walk, is_notes || is_pids ? MOST_NOTES_BYTES : MOST_TEXT_BYTES, error);
 	if (!text || tar_walk_is_cut(unpacking->walk))
 		return text;
 	const char *plain = text->str + text_mark_length(text->str, text->len);
@@ -81,6 +82,8 @@ static bool take_text(struct unpacking *unpacking, const char *path, struct path
 		return page_layout_parse(&unpacking->capture->layout, text->str, text->len, error);
 	if (is_notes) {
 		take_notes(unpacking, plain);
+	} else if (is_pids) {
+		capture_add_pids(unpacking->capture, plain);
 	} else if (is_option) {
 		unpacking->overwrite = plain[strspn(plain, " \r\n")] != '0';
 	} else if (is_topology) {

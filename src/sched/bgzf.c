@@ -4,9 +4,10 @@
 #include <libdeflate.h>
 
 #include "base/cursor.h"
+#include "sched/record_deflate.h"
 
 enum {
-	MEMBER_BYTES = 1 << 16, // The most, packed or not.
+	MEMBER_BYTES = BYTE_STREAM_ROOM, // The most, packed or not.
 	CONTENT_BYTES = 15 * 4096, // Fits a member even if it does not shrink.
 	HEAD_BYTES = 18,
 	TAIL_BYTES = 8,
@@ -44,9 +45,13 @@ void bgzf_packer_free(struct bgzf_packer *packer)
 
 static bool write_member(struct bgzf_packer *packer, GError **error)
 {
-	size_t size = libdeflate_deflate_compress(packer->compressor, packer->content,
-						  packer->gathered, packer->member + HEAD_BYTES,
-						  MEMBER_BYTES - HEAD_BYTES - TAIL_BYTES);
+	// What is not pages, or hardly repeats, is left to the general compressor.
+	size_t size = record_deflate(packer->content, packer->gathered, packer->member + HEAD_BYTES,
+				     packer->gathered / 3);
+	if (!size)
+		size = libdeflate_deflate_compress(packer->compressor, packer->content,
+						   packer->gathered, packer->member + HEAD_BYTES,
+						   MEMBER_BYTES - HEAD_BYTES - TAIL_BYTES);
 	g_assert(size);
 	uint32_t tail[] = { libdeflate_crc32(0, packer->content, packer->gathered),
 			    packer->gathered };
@@ -122,7 +127,8 @@ struct member_stream {
 };
 
 // Leaves `*size` alone at the end of the file, or at a cut.
-static bool read_member(struct member_stream *members, ssize_t *size, GError **error)
+static bool read_member(struct member_stream *members, uint8_t *content, ssize_t *size,
+			GError **error)
 {
 	uint64_t at = members->place.stored;
 	if (!members->has_head &&
@@ -133,8 +139,8 @@ static bool read_member(struct member_stream *members, ssize_t *size, GError **e
 	ssize_t got = read_at(members->fd, bytes, stored + HEAD_BYTES, at, error);
 	if (got < (ssize_t)stored)
 		return got >= 0;
-	if (libdeflate_gzip_decompress(members->decompressor, bytes, stored, members->content,
-				       MEMBER_BYTES, &content_size) != LIBDEFLATE_SUCCESS)
+	if (libdeflate_gzip_decompress(members->decompressor, bytes, stored, content, MEMBER_BYTES,
+				       &content_size) != LIBDEFLATE_SUCCESS)
 		return fail_with(error, ERROR_DAMAGED,
 				 "the compressed data at byte %" PRIu64
 				 " is damaged; copy the file again",
@@ -158,15 +164,16 @@ static bool members_next(struct byte_stream *stream, const uint8_t **data, size_
 		if (!members->decompressor)
 			g_error("out of memory");
 	}
+	uint8_t *content = stream->room ?: members->content;
 	for (*size = 0; members->left && !*size;) {
 		ssize_t content_size = -1;
-		if (!read_member(members, &content_size, error))
+		if (!read_member(members, content, &content_size, error))
 			return false;
 		if (content_size < 0)
 			break;
 		if (members->place.content > members->offset) {
 			size_t fresh = members->place.content - members->offset;
-			*data = members->content + content_size - fresh;
+			*data = content + content_size - fresh;
 			*size = MIN(fresh, members->left);
 		}
 	}
@@ -186,7 +193,7 @@ static void members_free(struct byte_stream *stream)
 struct byte_stream *bgzf_stream(int fd, struct bgzf_place place, uint64_t offset, uint64_t size)
 {
 	struct member_stream *members = g_new(struct member_stream, 1);
-	*members = (struct member_stream){ .stream = { members_next, members_free },
+	*members = (struct member_stream){ .stream = { .next = members_next, .free = members_free },
 					   .fd = fd,
 					   .place = place,
 					   .offset = offset,

@@ -3,10 +3,6 @@
 #include <errno.h>
 #include <unistd.h>
 
-enum {
-	PIECE_BYTES = 1 << 16
-};
-
 struct file_stream {
 	struct byte_stream stream;
 	int fd;
@@ -35,15 +31,16 @@ static bool file_next(struct byte_stream *stream, const uint8_t **data, size_t *
 		      GError **error)
 {
 	struct file_stream *file = (struct file_stream *)stream;
-	size_t wanted = MIN(file->left, PIECE_BYTES);
+	size_t wanted = MIN(file->left, BYTE_STREAM_ROOM);
 	if (!file->buffer)
 		file->buffer = g_malloc(wanted);
-	ssize_t got = read_at(file->fd, file->buffer, wanted, file->offset, error);
+	uint8_t *buffer = stream->room ?: file->buffer;
+	ssize_t got = read_at(file->fd, buffer, wanted, file->offset, error);
 	if (got < 0)
 		return false;
 	file->offset += got;
 	file->left -= got;
-	*data = file->buffer;
+	*data = buffer;
 	*size = got;
 	return true;
 }
@@ -57,7 +54,9 @@ static void file_free(struct byte_stream *stream)
 struct byte_stream *byte_stream_of_file(int fd, uint64_t offset, uint64_t size)
 {
 	struct file_stream *file = g_new(struct file_stream, 1);
-	*file = (struct file_stream){ { file_next, file_free }, fd, offset, size, NULL };
+	*file = (struct file_stream){
+		{ .next = file_next, .free = file_free }, fd, offset, size, NULL
+	};
 	return &file->stream;
 }
 

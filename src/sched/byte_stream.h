@@ -5,6 +5,10 @@
 
 #include "base/error.h"
 
+enum {
+	BYTE_STREAM_ROOM = 1 << 16
+};
+
 // An implementation embeds this as its first member.
 struct byte_stream {
 	// The next piece, which lasts until the next call. `*size` is 0 at the end, which comes
@@ -12,6 +16,8 @@ struct byte_stream {
 	bool (*next)(struct byte_stream *stream, const uint8_t **data, size_t *size,
 		     GError **error);
 	void (*free)(struct byte_stream *stream);
+	// To spare a copy, the user may offer BYTE_STREAM_ROOM bytes here for the next piece.
+	uint8_t *room;
 };
 
 typedef struct byte_stream byte_stream_t;

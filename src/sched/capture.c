@@ -47,6 +47,18 @@ void capture_set_pages(struct capture *capture, uint32_t cpu, struct byte_stream
 	entry->size = size;
 }
 
+void capture_add_pids(struct capture *capture, const char *text)
+{
+	for (char *end; text; text = end) {
+		long tid = strtol(text, &end, 10), pid = strtol(end, &end, 10);
+		if (end == text)
+			break;
+		if (tid > 0 && tid <= INT32_MAX && pid > 0 && pid <= INT32_MAX)
+			g_hash_table_insert(capture->pids, GINT_TO_POINTER(tid),
+					    GINT_TO_POINTER(pid));
+	}
+}
+
 void capture_add_loss(struct capture *capture, uint32_t cpu, struct capture_loss loss)
 {
 	struct capture_cpu *entry = capture_cpu(capture, cpu);

@@ -49,6 +49,8 @@ struct capture_cpu *capture_cpu(struct capture *capture, uint32_t cpu);
 void capture_set_pages(struct capture *capture, uint32_t cpu, struct byte_stream *pages,
 		       uint64_t size);
 void capture_add_loss(struct capture *capture, uint32_t cpu, struct capture_loss loss);
+// From text with a tid and its pid, again and again. May be NULL.
+void capture_add_pids(struct capture *capture, const char *text);
 
 // The counters of a per_cpu/cpuN/stats file.
 struct cpu_stats {

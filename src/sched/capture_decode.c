@@ -4,13 +4,20 @@
 #include "base/units.h"
 #include "sched/capture.h"
 #include "sched/page_walk.h"
+#include "sched/read_ahead.h"
 #include "sched/translator.h"
+#include "sched/usual_records.h"
 
 #define NEVER UINT64_MAX
 // The clocks of two CPUs may differ by this much without a remark.
 #define TOLERATED_STEP_NS (10 * NS_PER_US)
 
+enum {
+	MOST_READING_THREADS = 16 // Each has 2.5M of pages.
+};
+
 struct lane {
+	struct byte_stream *pages;
 	struct page_walk walk;
 	uint64_t next_loss; // The time of `source->losses[loss_index]`.
 	size_t loss_index;
@@ -24,6 +31,8 @@ struct decoding {
 	const struct capture *capture;
 	struct emitter *out;
 	struct translator *translator;
+	struct usual_records usual;
+	unsigned threads_left;
 	struct lane *lanes, **heap;
 	size_t lane_count, heap_size;
 	uint64_t origin, now_ns;
@@ -143,33 +152,15 @@ static G_GNUC_NO_INLINE void emit_any_record(struct decoding *decoding, const st
 	translator_take(decoding->translator, time_ns, lane->cpu, &record);
 }
 
-// Emits the lane's records while they are ordinary switches and wakeups, lie on one page, and come
-// before `limit`. Returns whether there was any. The walk is then at the next, if the page has one.
+// Emits the lane's next records if they are ordinary ones before `limit`, and returns whether there
+// was any.
 static inline bool emit_usual_records(struct decoding *decoding, struct lane *lane, uint64_t limit)
 {
-	const struct format_set *formats = &decoding->capture->formats;
-	struct ftrace_page page = lane->walk.page;
-	const uint8_t *data = lane->walk.record;
-	size_t size = lane->walk.record_size;
-	uint64_t origin = decoding->origin, now = origin + decoding->now_ns;
+	uint64_t origin = decoding->origin, time = lane->walk.page.time;
 	limit = MIN(limit, origin + MIN(decoding->chore_ns, INT64_MAX));
-	for (; data && page.time >= now && page.time < limit;
-	     data = ftrace_page_next(&page, &size)) {
-		const struct known_event *known = format_set_find(formats, data, size);
-		if (G_UNLIKELY(!known || !known->layout.is_usual ||
-			       size < known->layout.least_size ||
-			       known->layout.kind == RECORD_WAKING))
-			break;
-		now = page.time;
-		struct sched_record record = sched_record_parse(&known->layout, data, size, true);
-		translator_take(decoding->translator, now - origin, lane->cpu, &record);
-	}
-	decoding->now_ns = now - origin;
-	bool moved = data != lane->walk.record;
-	lane->walk.page = page;
-	lane->walk.record = data;
-	lane->walk.record_size = size;
-	return moved;
+	return time >= origin + decoding->now_ns && time < limit &&
+	       usual_records_emit(&decoding->usual, decoding->translator, &lane->walk, lane->cpu,
+				  origin, limit, &decoding->now_ns);
 }
 
 static inline bool is_before(const struct lane *a, const struct lane *b)
@@ -198,7 +189,9 @@ static bool open_lanes(struct decoding *decoding, GError **error)
 		struct lane *lane = &decoding->lanes[decoding->lane_count++];
 		lane->cpu = cpu;
 		lane->source = &g_array_index(capture->cpus, struct capture_cpu, cpu);
-		page_walk_init(&lane->walk, &capture->layout, lane->source->pages);
+		if (lane->source->pages)
+			lane->pages = read_ahead_new(lane->source->pages, &decoding->threads_left);
+		page_walk_init(&lane->walk, &capture->layout, lane->pages);
 		if (!page_walk_next(&lane->walk, error))
 			return false;
 		lane->walk.follows_loss |= lane->source->overwritten > 0;
@@ -300,13 +293,18 @@ bool capture_decode(struct capture *capture, struct emitter *out, GError **error
 	struct decoding decoding = { .capture = capture,
 				     .out = out,
 				     .translator = translator,
+				     .usual = usual_records_of(&capture->formats),
+				     .threads_left =
+					     g_get_num_processors() > 1 ? MOST_READING_THREADS : 0,
 				     .lanes = lanes,
 				     .heap = heap,
 				     .renew_ns = NEVER };
 	bool done = open_lanes(&decoding, error) && merge_lanes(&decoding, error);
 	if (done)
 		sum_up(&decoding);
-	for (size_t i = 0; i < decoding.lane_count; i++)
+	for (size_t i = 0; i < decoding.lane_count; i++) {
 		page_walk_clear(&lanes[i].walk);
+		byte_stream_free(lanes[i].pages);
+	}
 	return done;
 }

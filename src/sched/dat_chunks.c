@@ -86,8 +86,12 @@ struct byte_stream *dat_chunks_open(int fd, enum dat_packing packing, uint64_t o
 				    uint64_t *size)
 {
 	struct chunks *chunks = g_new(struct chunks, 1);
-	*chunks = (struct chunks){ { chunks_next, chunks_free }, fd, packing,
-				   offset + sizeof(uint32_t),	 0,  g_byte_array_new() };
+	*chunks = (struct chunks){ { .next = chunks_next, .free = chunks_free },
+				   fd,
+				   packing,
+				   offset + sizeof(uint32_t),
+				   0,
+				   g_byte_array_new() };
 	struct stat status;
 	bool whole = fstat(fd, &status) == 0 && offset <= (uint64_t)status.st_size &&
 		     *size <= status.st_size - offset;

@@ -210,25 +210,14 @@ bool ftrace_collector_run(struct ftrace_collector *collector, int stop_fd, uint6
 	return true;
 }
 
-static void read_pids(struct ftrace_collector *collector)
-{
-	g_autofree char *text = tracefs_text(collector->root, "saved_tgids");
-	for (char *at = text, *end; at; at = end) {
-		long tid = strtol(at, &end, 10), pid = strtol(end, &end, 10);
-		if (end == at)
-			break;
-		g_hash_table_insert(collector->tools.capture->pids, GINT_TO_POINTER(tid),
-				    GINT_TO_POINTER(pid));
-	}
-}
-
 bool ftrace_collector_stop(struct ftrace_collector *collector, struct collected *result,
 			   GError **error)
 {
 	struct capture *capture = collector->tools.capture;
 	capture->end = clock_now_ns();
 	bool done = tracefs_set(collector->instance.folder, "tracing_on", "0", error);
-	read_pids(collector);
+	g_autofree char *pids = tracefs_text(collector->root, "saved_tgids");
+	capture_add_pids(capture, pids);
 	*result = (struct collected){ capture,
 				      { collector->texts, collector->topology, NULL },
 				      .cpu_count = 0 };

@@ -46,7 +46,7 @@ static void held_free(struct byte_stream *stream)
 struct byte_stream *held_bytes_new(void)
 {
 	struct held_bytes *held = g_new0(struct held_bytes, 1);
-	held->stream = (struct byte_stream){ held_next, held_free };
+	held->stream = (struct byte_stream){ .next = held_next, .free = held_free };
 	return &held->stream;
 }
 

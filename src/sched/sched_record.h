@@ -63,8 +63,7 @@ static inline enum thread_state record_layout_state(const struct record_layout *
 }
 
 enum {
-	CONTEXT_HARD_INTERRUPT = 0x08, // Bits of common_flags.
-	CONTEXT_SOFT_INTERRUPT = 0x10,
+	CONTEXT_INTERRUPT = 0x08 | 0x10 // In common_flags: a hard one, and a soft one.
 };
 
 static inline int32_t record_number(const struct format_field *field, const uint8_t *data,
@@ -107,7 +106,7 @@ sched_record_parse(const struct record_layout *layout, const uint8_t *data, size
 	}
 	uint8_t context = is_usual ? data[layout->context.offset] :
 				     format_field_number(&layout->context, data);
-	if (!(context & (CONTEXT_HARD_INTERRUPT | CONTEXT_SOFT_INTERRUPT)))
+	if (!(context & CONTEXT_INTERRUPT))
 		record.other_tid = record_number(&layout->current, data, is_usual);
 	record.to_cpu = MIN((uint32_t)record_number(&layout->to_cpu, data, is_usual), NO_CPU);
 	if (layout->kind == RECORD_MIGRATION)

@@ -14,6 +14,7 @@ struct cached_thread {
 	int32_t tid;
 	uint32_t id;
 	char name[USUAL_NAME_BYTES]; // As the last record had it, with whatever followed the NUL.
+	uint64_t padding; // To a power of two.
 };
 
 struct waking {
@@ -27,7 +28,8 @@ struct translator {
 	struct emitter *out;
 	GHashTable *pids;
 	uint8_t switch_flags; // For the user to set.
-	bool has_wakeups;
+	bool has_wakeups, has_wakings;
+	bool wakeups_are_plain; // The first of those, and not the second.
 	GArray *wakings; // By thread.
 	GArray *name_ids; // By event id: the instant's name, plus one.
 	GString *texts;
@@ -77,6 +79,8 @@ static inline bool translator_fill_wakeup(struct translator *translator, struct 
 	struct waking *waking = &g_array_index(translator->wakings, struct waking, event->thread);
 	if (record->kind == RECORD_WAKING) {
 		*waking = (struct waking){ event->id, cpu, true };
+		translator->has_wakings = true;
+		translator->wakeups_are_plain = false;
 		event->flags |= EVENT_ESTIMATED;
 		return !translator->has_wakeups;
 	}
@@ -85,6 +89,7 @@ static inline bool translator_fill_wakeup(struct translator *translator, struct 
 		return true;
 	}
 	translator->has_wakeups = true;
+	translator->wakeups_are_plain = !translator->has_wakings;
 	if (waking->pending) {
 		event->id = waking->waker;
 		event->sched.other_cpu = waking->cpu;

@@ -2,6 +2,7 @@
 import gzip
 import io
 import json
+import os
 import re
 import tarfile
 from collections import Counter
@@ -244,3 +245,20 @@ def test_a_dat_that_cannot_be_read_says_why(rv, dat, offset, byte, message):
     data = dat.read_bytes()
     dat.write_bytes(data[:offset] + byte + data[offset + 1:])
     assert message in rv("report", dat, status=1).stderr
+
+
+def test_a_long_archive_reads_the_same_on_one_core_and_on_several(rv):
+    """With several, threads unpack the pages and add up the events."""
+    files = files_of(archive())
+    pages, files["traces/cpu0"] = files["traces/cpu0"], b""
+    for lap in range(5):
+        for at in range(0, len(pages), 4096):
+            time = int.from_bytes(pages[at:at + 8], "little") + lap * 3_000_000_000
+            files["traces/cpu0"] += time.to_bytes(8, "little") + pages[at + 8:at + 4096]
+    plain = pack(rv.dir / "long.tar", files, "w")
+    rv("export", plain, "-o", "long.tar.gz")
+    core = min(os.sched_getaffinity(0))
+    alone = rv.command(need_tool("taskset"), "-c", core, rv.binary, "report", "--json", plain)
+    expected = json.loads(alone.stdout)
+    assert expected["events"]["sched_switch"] == 5 * 15056
+    assert essence(rv.report(plain)) == essence(rv.report("long.tar.gz")) == essence(expected)

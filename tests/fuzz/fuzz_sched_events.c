@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-#include "analysis/cpu_load.h"
+#include "analysis/state_totals.h"
 
 enum {
 	THREADS = 4,
@@ -52,7 +52,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	memset(thread_ns, 0, sizeof(thread_ns));
 	memset(cpu_ns, 0, sizeof(cpu_ns));
-	struct states_listener listener = { thread_span, cpu_span, cpu_load_new(0, UINT64_MAX) };
+	struct states_listener listener = {
+		thread_span, cpu_span, state_totals_new((struct sched_range){ 0, UINT64_MAX })
+	};
 	struct states *states = states_new(&listener);
 	uint64_t time_ns = 0;
 	for (size_t at = 0; at + 4 <= size; at += 4) {
@@ -61,11 +63,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		states_feed(states, &event, 1);
 	}
 	states_finish(states, time_ns);
-	struct cpu_load_totals totals = cpu_load_finish(listener.load, time_ns);
+	struct cpu_load_totals totals = cpu_load_finish(listener.totals->load, time_ns);
 	if (totals.wall_ns > time_ns || totals.idle_ns > CPUS * time_ns ||
 	    totals.per_thread_ns > THREADS * time_ns)
 		abort();
-	cpu_load_free(listener.load);
+	state_totals_free(listener.totals);
 	states_free(states);
 	return 0;
 }

@@ -1,7 +1,7 @@
 #include "support.h"
 
-#include "analysis/cpu_load.h"
 #include "analysis/sched_report.h"
+#include "analysis/state_totals.h"
 #include "trace/json_fields.h"
 
 #define IDLE NO_THREAD
@@ -258,8 +258,9 @@ static void spans_cover_all_time_and_never_lie(void **state)
 	for (uint32_t seed = 0; seed < 20; seed++) {
 		bool lossy = seed > 3;
 		struct world *world = world_new(seed, lossy);
-		world->listener =
-			(struct states_listener){ check_thread, check_cpu, cpu_load_new(0, TICKS) };
+		world->listener = (struct states_listener){
+			check_thread, check_cpu, state_totals_new((struct sched_range){ 0, TICKS })
+		};
 		struct states *states = states_new(&world->listener);
 		states_feed(states, (struct event *)world->events->data, world->events->len);
 		states_finish(states, TICKS);
@@ -270,13 +271,13 @@ static void spans_cover_all_time_and_never_lie(void **state)
 		assert_int_equal(states_broken_links(states), 0);
 		assert_in_range(world->unknown_ns, 0, lossy ? THREADS * TICKS / 4 : 0);
 
-		struct cpu_load_totals found = cpu_load_finish(world->listener.load, TICKS);
+		struct cpu_load_totals found = cpu_load_finish(world->listener.totals->load, TICKS);
 		struct cpu_load_totals truth = true_load(world, 0, TICKS);
 		assert_in_range(found.wall_ns, lossy ? truth.wall_ns / 2 : truth.wall_ns,
 				truth.wall_ns);
 		if (!lossy)
 			assert_memory_equal(&found, &truth, sizeof(truth));
-		cpu_load_free(world->listener.load);
+		state_totals_free(world->listener.totals);
 		states_free(states);
 		world_free(world);
 	}
@@ -350,6 +351,33 @@ static void a_range_is_reported_as_it_was(void **state)
 	world_free(world);
 }
 
+// Antagonists need every span, which rules out the fast path.
+static void the_fast_path_gives_the_same_report(void **state)
+{
+	for (uint32_t seed = 0; seed < 12; seed++) {
+		struct world *world = world_new(seed, seed % 2);
+		g_autoptr(GRand) random = g_rand_new_with_seed(seed);
+		struct event *events = (struct event *)world->events->data;
+		size_t count = 0;
+		for (size_t i = 0; i < world->events->len; i++) {
+			events[count] = events[i];
+			if (events[i].kind != EVENT_GAP)
+				events[count].sched.priority = events[count].sched.next_priority =
+					i;
+			count += seed < 4 || g_rand_int_range(random, 0, 50); // Broken links.
+		}
+		struct sched_report_options options = { 500 * (uint64_t)(seed % 3),
+							.to_ns = seed % 3 ? TICKS - 500 :
+									    UINT64_MAX };
+		g_autoptr(json_t) fast = report_of(events, count, options);
+		options.antagonists_tid = 100;
+		g_autoptr(json_t) slow = report_of(events, count, options);
+		json_object_del(slow, "antagonists");
+		assert_true(json_equal(fast, slow));
+		world_free(world);
+	}
+}
+
 static void latency_runs_from_the_first_wakeup_to_the_cpu(void **state)
 {
 	g_autoptr(json_t) report = report_of(
@@ -384,6 +412,7 @@ int main(void)
 		cmocka_unit_test(a_record_may_state_where_it_begins),
 		cmocka_unit_test(spans_cover_all_time_and_never_lie),
 		cmocka_unit_test(a_range_is_reported_as_it_was),
+		cmocka_unit_test(the_fast_path_gives_the_same_report),
 		cmocka_unit_test(latency_runs_from_the_first_wakeup_to_the_cpu),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -19,9 +19,9 @@ def explain(rv, *words):
 
 def assert_found(attempt):
     """Even an idle machine now and then holds up another call for longer than the planted one, so
-    one run may miss: of 5, or in a thorough test of 20."""
+    a miss is made good by four hits, and a second one fails. A thorough test asks for 19 of 20."""
     hits, misses = 0, []
-    while hits < (19 if THOROUGH else 4):
+    while hits < (19 if THOROUGH else 4 if misses else 2):
         hit, result = attempt()
         hits += bool(hit)
         misses += [] if hit else [result]

@@ -270,11 +270,13 @@ static void take_record(struct perf_record *record, void *context)
 uint64_t state_intake_read(struct state_intake *intake, struct perf_rings *rings)
 {
 	uint64_t now_ns = perf_rings_read(rings, take_record, intake);
+	intake->bytes = 0;
 	// The kernel's own report comes only with the CPU's next record, and there may be none.
 	for (size_t cpu = 0; cpu < intake->cpus->len; cpu++) {
 		struct heard *heard = &g_array_index(intake->cpus, struct heard, cpu);
 		if (heard->bytes + LONGEST_RECORD_BYTES > perf_rings_bytes(rings))
 			add_loss(intake, cpu, now_ns, 0);
+		intake->bytes += heard->bytes;
 		heard->bytes = 0;
 	}
 	return now_ns;

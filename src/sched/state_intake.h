@@ -11,6 +11,7 @@ struct state_intake {
 	const struct format_set *formats; // Of the tracepoints; NULL with context-switch records.
 	bool no_children;
 	GArray *cpus; // What was last heard from each.
+	uint64_t bytes; // Of the records of the last reading.
 	GHashTable *births; // Parent's tid -> the ids of a child that it has yet to wake.
 };
 

@@ -29,6 +29,7 @@ struct states_source {
 	struct throttles *throttles;
 	struct state_intake intake;
 	size_t prune_at;
+	uint64_t read_ns;
 };
 
 extern const struct source_type states_source;
@@ -153,13 +154,25 @@ static bool follow_process(struct states_source *states, pid_t pid, pid_t root, 
 	return true;
 }
 
+// The kernel wakes the keeper only when there is so much to read that a request which had to wait
+// for that would be in the tail of a server's latency. So the rings are read sooner, in pieces.
+static uint64_t next_interval_ns(uint64_t elapsed_ns, uint64_t bytes)
+{
+	const uint64_t piece_bytes = 24 << 10, shortest_ns = 4 * NS_PER_MS, longest_ns = NS_PER_S;
+	uint64_t piece_ns = MIN(elapsed_ns, longest_ns) * piece_bytes / MAX(bytes, piece_bytes / 4);
+	return CLAMP(piece_ns, shortest_ns, longest_ns);
+}
+
 static bool poll_states(struct source *source, GError **error)
 {
 	struct states_source *states = (struct states_source *)source;
 	struct state_intake *intake = &states->intake;
 	uint64_t now_ns = state_intake_read(intake, states->rings);
-	source->poll_at_ns =
-		throttles_poll(states->throttles, now_ns) ? now_ns + THROTTLE_POLL_NS : UINT64_MAX;
+	uint64_t interval_ns = next_interval_ns(now_ns - states->read_ns, intake->bytes);
+	if (throttles_poll(states->throttles, now_ns))
+		interval_ns = MIN(interval_ns, THROTTLE_POLL_NS);
+	states->read_ns = now_ns;
+	source->poll_at_ns = now_ns + interval_ns;
 	if (g_hash_table_size(intake->tasks.by_key) >= states->prune_at) {
 		tasks_prune(&intake->tasks, state_history_reach_ns(&intake->history));
 		states->prune_at =

@@ -160,9 +160,11 @@ def redis_latency(bench: Bench) -> Iterator[Figure]:
     yield Figure("redis, p99.9 latency", ours, "µs", "untraced", plain, ratio_at_most=1.1)
 
     pauses: dict[str, list[float]] = {"attach": [], "snapshot": [], "detach": []}
-    shares = []
+    shares, alone = [], []
     for _ in range(max(3, bench.scaled(7))):
         take()
+        time.sleep(SETTLING_S)
+        alone.append(take()[1])
         tracer = bench.attach(server.pid, "--trigger", "processCommand>10s", "--multi-snapshot")
         time.sleep(SETTLING_S)
         pauses["attach"].append(take()[1])
@@ -180,7 +182,7 @@ def redis_latency(bench: Bench) -> Iterator[Figure]:
         tracer.wait(None)
     for step, longest in pauses.items():
         yield Figure(f"redis, slowest request during {step}", median(longest) / 1e3, "ms",
-                     at_most=5)
+                     f"untraced, in {SETTLING_S} s", median(alone) / 1e3, at_most=5)
     yield Figure("rearview's share of a core, watching redis", median(shares), "%", at_most=5)
     pinger.close()
 

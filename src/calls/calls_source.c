@@ -12,8 +12,8 @@
 #include "symbols/unwind.h"
 
 // Only the loader's probe wakes the keeper. At watch rings and lossless ones it has to look.
-#define BUSY_POLL_NS (1000 * NS_PER_US)
-#define WATCHING_POLL_NS (2 * NS_PER_MS)
+#define BUSY_POLL_NS NS_PER_MS
+#define WATCHING_POLL_NS (3 * NS_PER_MS)
 #define IDLE_POLL_NS (250 * NS_PER_MS)
 #define POLL_NS_A_LANE (2 * NS_PER_US)
 

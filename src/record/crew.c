@@ -6,6 +6,9 @@
 #include "base/pace.h"
 #include "record/source_types.h"
 
+// Waking costs more than reading thread states does, so that is done early to share a wake-up.
+#define EARLY_NS (3 * NS_PER_MS)
+
 struct crew {
 	struct source_host host;
 	const struct recording_options *options;
@@ -195,10 +198,11 @@ bool crew_poll(struct crew *crew, const struct pollfd *fds, GError **error)
 		// The matcher relies on having every watch event from before each poll.
 		bool watches = crew->side_options.watch_count &&
 			       (role == ROLE_MAIN || role == ROLE_BREAKPOINTS);
-		if (!source || (fds && !fds[role].revents && now < source->poll_at_ns && !watches))
+		uint64_t soon = now + (role == ROLE_STATES ? EARLY_NS : 0);
+		if (!source || (fds && !fds[role].revents && soon < source->poll_at_ns && !watches))
 			continue;
-		if (role == ROLE_STATES)
-			pace_set(PACE_PATIENT); // Nothing waits for these, and they come in bulk.
+		if (role == ROLE_STATES && fds && fds[role].revents)
+			pace_set(PACE_PATIENT); // They have piled up, and nothing waits for them.
 		g_autoptr(GError) problem = NULL;
 		if (source->type->poll(source, role == ROLE_MAIN ? error : &problem))
 			continue;

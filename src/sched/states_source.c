@@ -158,7 +158,7 @@ static bool follow_process(struct states_source *states, pid_t pid, pid_t root, 
 // for that would be in the tail of a server's latency. So the rings are read sooner, in pieces.
 static uint64_t next_interval_ns(uint64_t elapsed_ns, uint64_t bytes)
 {
-	const uint64_t piece_bytes = 24 << 10, shortest_ns = 4 * NS_PER_MS, longest_ns = NS_PER_S;
+	const uint64_t piece_bytes = 24 << 10, shortest_ns = 6 * NS_PER_MS, longest_ns = NS_PER_S;
 	uint64_t piece_ns = MIN(elapsed_ns, longest_ns) * piece_bytes / MAX(bytes, piece_bytes / 4);
 	return CLAMP(piece_ns, shortest_ns, longest_ns);
 }

@@ -47,21 +47,34 @@ typedef struct image image_t;
 // No area is larger than this. 0 if there is nothing to patch. The bias does not matter.
 size_t image_size_bound(const struct plan *plan, const struct image_options *options);
 
+// Takes the contents of the area, piece by piece, from several threads at once. What it is not
+// given never runs. The area needs to be readable and executable only.
+struct image_writer {
+	bool (*write)(void *context, uint64_t address, const void *bytes, size_t size,
+		      GError **error);
+	void *context;
+};
+
 // The same arguments give the same bytes. `area` is where the trampolines will be, aligned to a
 // page. Fails if that is out of the reach of the module, about 2 GB. The options are copied; the
 // plan must outlive the image.
 struct image *image_new(const struct plan *plan, const struct image_options *options, uint64_t area,
-			GError **error);
+			const struct image_writer *writer, GError **error);
 void image_free(struct image *image);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(image_t, image_free)
 
-// The contents of the area, which needs to be readable and executable only.
-const uint8_t *image_code(const struct image *image, size_t *size);
+// How far into the area the image reaches: a whole number of pages.
+size_t image_size(const struct image *image);
 
 // The edits of the text, as a new array of struct image_edit in order of address, none
 // overlapping. The old bytes are the file's. None crosses a page, and the program is right with any
 // set of whole pages edited. That holds for image_drop_edits() too.
 GArray *image_edits(const struct image *image);
+
+// The same edits in parts, in order, so that threads can share the work. No two parts edit one
+// page.
+size_t image_part_count(const struct image *image);
+GArray *image_part_edits(const struct image *image, size_t part);
 
 // An image never changes, so forked processes can share it. Which functions are dropped is the
 // caller's state: a flag for each function of the module, or NULL for none.
@@ -83,6 +96,9 @@ struct image_place {
 
 // False if `pc` is not in the area.
 bool image_locate(const struct image *image, uint64_t pc, struct image_place *place);
+
+// Whether the instruction at `pc` is in the area and reads the TSC.
+bool image_reads_clock(const struct image *image, uint64_t pc);
 
 // What the two probes of one call take, measured in this process in well under a millisecond. 0 if
 // it may not run code of its own making.

@@ -123,6 +123,21 @@ struct plan {
 size_t plan_window_from(const struct plan *plan, uint32_t offset);
 size_t plan_site_from(const struct plan *plan, uint32_t offset);
 
+static inline const struct window *plan_window(const struct plan *plan, size_t index)
+{
+	return &g_array_index(plan->windows, struct window, index);
+}
+
+// The first site from `site` on that does not lie before the window.
+static inline size_t plan_skip_sites(const struct plan *plan, size_t site,
+				     const struct window *window)
+{
+	while (site < plan->sites->len &&
+	       g_array_index(plan->sites, struct site, site).offset < window->offset)
+		site++;
+	return site;
+}
+
 // The site of a point, given its address in the file; or NULL.
 const struct site *plan_point_site(const struct plan *plan, uint64_t address);
 // The site of the loader's probe, or NULL.

@@ -107,9 +107,7 @@ static bool ignore_registers(void *context, const struct user_regs_struct *regs)
 // From places where a thread could be stuck, it gets out or sticks at another.
 static void check_leaving(const struct image *image)
 {
-	size_t size;
-	image_code(image, &size);
-	for (uint64_t pc = AREA; pc < AREA + MIN(size, 1024); pc += 8) {
+	for (uint64_t pc = AREA; pc < AREA + MIN(image_size(image), 1024); pc += 8) {
 		struct image_place place;
 		g_assert(image_locate(image, pc, &place));
 		struct image_thread thread = { .regs = { .rip = pc, .rsp = 1 << 20 },
@@ -119,6 +117,13 @@ static void check_leaving(const struct image *image)
 		if (place.exact && image_leave(image, &thread) == IMAGE_STUCK)
 			g_assert(image_locate(image, thread.regs.rip, &place) && place.exact);
 	}
+}
+
+static bool check_write(void *bound, uint64_t address, const void *bytes, size_t size,
+			GError **error)
+{
+	g_assert(address >= AREA && address + size <= AREA + *(size_t *)bound);
+	return true;
 }
 
 static void check_module(struct module *module, uint8_t choices)
@@ -143,7 +148,9 @@ static void check_module(struct module *module, uint8_t choices)
 					 .point_count = 1,
 					 .lossless = choices & 4,
 					 .loader_probe = true };
-	g_autoptr(image_t) image = image_new(plan, &options, AREA, NULL);
+	size_t bound = image_size_bound(plan, &options);
+	struct image_writer writer = { check_write, &bound };
+	g_autoptr(image_t) image = image_new(plan, &options, AREA, &writer, NULL);
 	if (!image)
 		return;
 	check_edits(image_edits(image), image, module);

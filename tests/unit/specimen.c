@@ -115,6 +115,12 @@ void specimen_restore(struct specimen *specimen)
 	}
 }
 
+static bool write_in_place(void *context, uint64_t address, const void *bytes, size_t size,
+			   GError **error)
+{
+	return memcpy((void *)address, bytes, size);
+}
+
 void specimen_prepare(struct specimen *specimen, struct image_options options)
 {
 	specimen_restore(specimen);
@@ -126,11 +132,9 @@ void specimen_prepare(struct specimen *specimen, struct image_options options)
 		mmap(page_of(specimen->bias - (256 << 20)), specimen->area_size,
 		     PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	g_autoptr(GError) error = NULL;
-	specimen->image = image_new(specimen->plan, &options, (uintptr_t)specimen->area, &error);
+	specimen->image = image_new(specimen->plan, &options, (uintptr_t)specimen->area,
+				    &(struct image_writer){ write_in_place, NULL }, &error);
 	assert_no_error(error);
-	size_t size;
-	const uint8_t *code = image_code(specimen->image, &size);
-	memcpy(specimen->area, code, size);
 }
 
 void specimen_edit(struct specimen *specimen, GArray *edits, uint32_t seed)

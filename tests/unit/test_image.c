@@ -248,8 +248,8 @@ static void test_area_out_of_reach(void **state)
 {
 	g_autoptr(specimen_t) specimen = specimen_new(assembly);
 	g_autoptr(GError) error = NULL;
-	assert_null(
-		image_new(specimen->plan, &(struct image_options){ 0 }, UINT64_C(3) << 30, &error));
+	assert_null(image_new(specimen->plan, &(struct image_options){ 0 }, UINT64_C(3) << 30, NULL,
+			      &error));
 	assert_error_has(error, "2 GB");
 }
 

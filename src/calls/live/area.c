@@ -3,10 +3,12 @@
 #include <sys/mman.h>
 
 #include "base/cursor.h"
+#include "base/parallel.h"
 
 enum {
 	PAGE = 4096,
-	VERSION = 1
+	VERSION = 1,
+	LOG_PIECES_A_HELPER = 32,
 };
 
 #define MAGIC "rearview probes"
@@ -32,11 +34,11 @@ static uint64_t whole_pages(uint64_t bytes)
 
 GArray *area_taken_ranges(const GArray *maps)
 {
-	GArray *taken = g_array_new(false, false, sizeof(struct range));
+	GArray *taken = g_array_new(false, false, sizeof(struct address_range));
 	uint64_t previous_end = 0;
 	for (size_t i = 0; i < maps->len; i++) {
 		const struct mapping *mapping = &g_array_index(maps, struct mapping, i);
-		struct range range = { mapping->start, mapping->end };
+		struct address_range range = { mapping->start, mapping->end };
 		if (g_str_equal(mapping->path, "[stack]"))
 			range.start -= MIN(range.start - previous_end, STACK_ROOM);
 		g_array_append_val(taken, range);
@@ -45,8 +47,8 @@ GArray *area_taken_ranges(const GArray *maps)
 	return taken;
 }
 
-bool area_place(GArray *taken, struct range text, size_t code_bytes, struct range *area,
-		GError **error)
+bool area_place(GArray *taken, struct address_range text, size_t code_bytes,
+		struct address_range *area, GError **error)
 {
 	// A change takes less room in the log than its trampoline does. Unused pages cost nothing.
 	uint64_t size = 2 * (PAGE + whole_pages(code_bytes));
@@ -55,12 +57,13 @@ bool area_place(GArray *taken, struct range text, size_t code_bytes, struct rang
 	// The nearest gap below is best. Above lies the heap, so there the farthest is.
 	size_t chosen = SIZE_MAX;
 	for (size_t i = 0; i < taken->len; i++) {
-		uint64_t start = MAX(i ? g_array_index(taken, struct range, i - 1).end : 0, lowest);
-		uint64_t end = MIN(g_array_index(taken, struct range, i).start, highest);
+		uint64_t start =
+			MAX(i ? g_array_index(taken, struct address_range, i - 1).end : 0, lowest);
+		uint64_t end = MIN(g_array_index(taken, struct address_range, i).start, highest);
 		if (start >= text.end && chosen != SIZE_MAX && area->end <= text.start)
 			break;
 		if (end > start && end - start >= size) {
-			*area = (struct range){ end - size, end };
+			*area = (struct address_range){ end - size, end };
 			chosen = i;
 		}
 	}
@@ -71,16 +74,13 @@ bool area_place(GArray *taken, struct range text, size_t code_bytes, struct rang
 	return true;
 }
 
-bool area_write(const struct target_process *process, struct range area, const struct image *image,
-		const GArray *changes, GError **error)
+GBytes *area_log_piece(struct address_range area, const GArray *changes)
 {
-	size_t code_size, log_size = 0;
-	const uint8_t *code = image_code(image, &code_size);
+	size_t size = 0;
 	for (size_t i = 0; i < changes->len; i++)
-		log_size += sizeof(int32_t) + 1 +
-			    2 * g_array_index(changes, struct text_change, i).length;
-	g_autofree uint8_t *log = g_malloc(log_size);
-	uint8_t *at = log;
+		size += sizeof(int32_t) + 1 +
+			2 * g_array_index(changes, struct text_change, i).length;
+	uint8_t *log = g_malloc(size), *at = log;
 	for (size_t i = 0; i < changes->len; i++) {
 		const struct text_change *change = &g_array_index(changes, struct text_change, i);
 		int32_t distance = change->address - area.start;
@@ -89,18 +89,58 @@ bool area_write(const struct target_process *process, struct range area, const s
 		at = mempcpy(at, change->before, change->length);
 		at = mempcpy(at, change->after, change->length);
 	}
-	struct area_header header = {
-		MAGIC,	 VERSION, area.start, area.end - area.start, PAGE + whole_pages(code_size),
-		log_size
-	};
-	if (header.log_offset + log_size > header.size)
-		return fail_with(error, ERROR_FAILED, "its undo log does not fit");
-	return target_write(process, area.start, &header, sizeof(header), error) &&
-	       target_write(process, area_code(area), code, code_size, error) &&
-	       target_write(process, area.start + header.log_offset, log, log_size, error);
+	return g_bytes_new_take(log, size);
 }
 
-static bool read_header(const struct target_process *process, struct range within,
+struct log_writing {
+	const struct target_process *process;
+	GBytes *const *pieces;
+	const uint64_t *addresses;
+};
+
+static bool write_log_piece(void *context, size_t index, GError **error)
+{
+	const struct log_writing *writing = context;
+	size_t size;
+	const void *bytes = g_bytes_get_data(writing->pieces[index], &size);
+	return !size ||
+	       target_write(writing->process, writing->addresses[index], bytes, size, error);
+}
+
+static bool write_header(const struct target_process *process, struct address_range area,
+			 size_t code_bytes, size_t log_bytes, GError **error)
+{
+	struct area_header header = { MAGIC,
+				      VERSION,
+				      area.start,
+				      area.end - area.start,
+				      PAGE + whole_pages(code_bytes),
+				      log_bytes };
+	if (header.log_offset + log_bytes > header.size)
+		return fail_with(error, ERROR_FAILED, "its undo log does not fit");
+	return target_write(process, area.start, &header, sizeof(header), error);
+}
+
+bool area_begin(const struct target_process *process, struct address_range area, GError **error)
+{
+	return write_header(process, area, 0, 0, error);
+}
+
+bool area_write_log(const struct target_process *process, struct address_range area,
+		    size_t code_bytes, const GPtrArray *pieces, GError **error)
+{
+	g_autofree uint64_t *addresses = g_new(uint64_t, pieces->len + 1);
+	addresses[0] = area_code(area) + whole_pages(code_bytes);
+	for (size_t i = 0; i < pieces->len; i++)
+		addresses[i + 1] = addresses[i] + g_bytes_get_size(pieces->pdata[i]);
+	struct log_writing writing = { process, (GBytes *const *)pieces->pdata, addresses };
+	return write_header(process, area, code_bytes, addresses[pieces->len] - addresses[0],
+			    error) &&
+	       parallel_try(pieces->len, pieces->len / LOG_PIECES_A_HELPER, write_log_piece,
+			    &writing, error);
+}
+
+static bool read_header(const struct target_process *process, struct address_range within,
 			struct area_header *header)
 {
 	return target_read(process, within.start, header, sizeof(*header)) == sizeof(*header) &&
@@ -111,24 +151,25 @@ static bool read_header(const struct target_process *process, struct range withi
 
 GArray *area_find_all(const struct target_process *process, const GArray *maps)
 {
-	GArray *areas = g_array_new(false, false, sizeof(struct range));
+	GArray *areas = g_array_new(false, false, sizeof(struct address_range));
 	for (size_t i = 0; i < maps->len; i++) {
 		const struct mapping *mapping = &g_array_index(maps, struct mapping, i);
 		if (mapping->protection != (PROT_READ | PROT_EXEC) || *mapping->path)
 			continue;
 		// The kernel joins neighbours into one mapping.
-		struct range rest = { mapping->start, mapping->end };
+		struct address_range rest = { mapping->start, mapping->end };
 		struct area_header header;
 		for (; rest.start < rest.end && read_header(process, rest, &header);
 		     rest.start += header.size) {
-			struct range area = { rest.start, rest.start + header.size };
+			struct address_range area = { rest.start, rest.start + header.size };
 			g_array_append_val(areas, area);
 		}
 	}
 	return areas;
 }
 
-void *area_read_undo(const struct target_process *process, struct range area, GArray *changes)
+void *area_read_undo(const struct target_process *process, struct address_range area,
+		     GArray *changes)
 {
 	struct area_header header;
 	if (!read_header(process, area, &header) || header.log_size > MIN(header.size, LARGEST_LOG))
@@ -151,7 +192,8 @@ void *area_read_undo(const struct target_process *process, struct range area, GA
 	return log;
 }
 
-uint64_t area_follow_jump(const struct target_process *process, struct range area, uint64_t pc)
+uint64_t area_follow_jump(const struct target_process *process, struct address_range area,
+			  uint64_t pc)
 {
 	struct __attribute__((packed)) {
 		uint8_t opcode;

@@ -3,15 +3,14 @@
 // is killed, for the next.
 #pragma once
 
-#include "calls/image.h"
 #include "symbols/module.h"
 #include "target/target.h"
 
-struct range {
+struct address_range {
 	uint64_t start, end;
 };
 
-static inline bool range_has(struct range range, uint64_t address)
+static inline bool range_has(struct address_range range, uint64_t address)
 {
 	return address >= range.start && address < range.end;
 }
@@ -24,28 +23,35 @@ struct text_change {
 };
 
 // Where the trampolines begin.
-static inline uint64_t area_code(struct range area)
+static inline uint64_t area_code(struct address_range area)
 {
 	return area.start + 4096;
 }
 
 // A free place, within reach of `text`, for an area with `code_bytes` of trampolines. `taken`
 // holds the ranges in use, in order, and gains this one.
-bool area_place(GArray *taken, struct range text, size_t code_bytes, struct range *area,
-		GError **error);
+bool area_place(GArray *taken, struct address_range text, size_t code_bytes,
+		struct address_range *area, GError **error);
 // What area_place() must keep clear of.
 GArray *area_taken_ranges(const GArray *maps);
 
-// Fills a mapped area. `changes` are those that will lead into it.
-bool area_write(const struct target_process *process, struct range area, const struct image *image,
-		const GArray *changes, GError **error);
+// Marks a mapped area as ours, with an empty log. The trampolines come next.
+bool area_begin(const struct target_process *process, struct address_range area, GError **error);
+// The log's entries for some of the changes that will lead into the area.
+GBytes *area_log_piece(struct address_range area, const GArray *changes);
+// Puts the pieces, which are in order of address, after the trampolines. No change may be made
+// before that is done.
+bool area_write_log(const struct target_process *process, struct address_range area,
+		    size_t code_bytes, const GPtrArray *pieces, GError **error);
 
-// The areas in a process, as an array of struct range.
+// The areas in a process, as an array of struct address_range.
 GArray *area_find_all(const struct target_process *process, const GArray *maps);
 // Appends the changes that undo an area's. They point into the result, which is NULL if the log
 // cannot be read.
-void *area_read_undo(const struct target_process *process, struct range area, GArray *changes);
+void *area_read_undo(const struct target_process *process, struct address_range area,
+		     GArray *changes);
 
 // If the process has a jump into the area at `pc`, as a thread in the middle of a hop does, the
 // jump's target. Otherwise `pc`. Only the memory can tell: a page may be patched or not.
-uint64_t area_follow_jump(const struct target_process *process, struct range area, uint64_t pc);
+uint64_t area_follow_jump(const struct target_process *process, struct address_range area,
+			  uint64_t pc);

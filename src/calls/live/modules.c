@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "calls/borrowers.h"
+#include "calls/live/altered.h"
 #include "calls/live/rewrite.h"
 #include "target/proc.h"
 
@@ -75,7 +76,8 @@ static GPtrArray *compare_with_maps(struct space *space, const GArray *maps, GPt
 		patch->inode = mapping->inode;
 		g_ptr_array_add(space->patches, patch);
 		bool is_loader = patch->unit->plan && plan_has_loader_probe(patch->unit->plan);
-		if (patch_code_bound(patch, engine_is_lossless(space->engine)))
+		patch->code_bound = patch_code_bound(patch, engine_is_lossless(space->engine));
+		if (patch->code_bound)
 			g_ptr_array_insert(fresh, is_loader ? 0 : -1, patch);
 	}
 	return fresh;
@@ -92,11 +94,10 @@ static void give_up(struct space *space, const struct patch *patch, const GError
 static bool map_area(struct space *space, struct remote *remote, struct patch *patch,
 		     GArray **taken, GError **error)
 {
-	size_t bound = patch_code_bound(patch, engine_is_lossless(space->engine));
 	// The program's other threads may take the place first.
 	for (int tries_left = 4;; tries_left--) {
-		struct range area;
-		if (!area_place(*taken, patch->text, bound, &area, error))
+		struct address_range area;
+		if (!area_place(*taken, patch->text, patch->code_bound, &area, error))
 			return false;
 		if (remote_map_code(remote, area.start, area.end - area.start,
 				    tries_left ? NULL : error)) {
@@ -157,18 +158,30 @@ static uint64_t enter_trampoline(struct rewrite *rewrite, uint64_t pc)
 
 static bool activate(struct space *space, struct patch *patch, GError **error)
 {
-	g_autoptr(GArray) edits = NULL;
+	const struct unit *unit = patch->unit;
+	g_autofree uint8_t *selection = g_memdup2(unit->selection, unit->function_count + 1);
 	size_t altered;
-	g_autoptr(GArray) changes =
-		patch_prepare(patch, space_process(space), engine_is_lossless(space->engine),
-			      &edits, &altered, error);
-	const struct module_info *info = module_info(patch->unit->module);
-	if (changes && altered)
+	bool as_in_file = altered_deselect(patch, space_process(space), selection, &altered);
+	if (!patch_prepare(patch, space_process(space), engine_is_lossless(space->engine),
+			   selection, error))
+		return false;
+	const struct module_info *info = module_info(unit->module);
+	if (altered)
 		engine_notice(
 			space->engine, info->path,
 			"%zu functions of %s are not traced, because their code is not what the file holds",
 			altered, info->name);
-	struct patch_rewrite state = { { changes, .redirect = enter_trampoline }, space, patch };
+	struct patch_rewrite state = { { .redirect = enter_trampoline }, space, patch };
+	// A program that waits for us anyway gains nothing from short holds.
+	if (as_in_file && !space_is_running(space)) {
+		bool written = rewrite_hold(space, &state.rewrite, error) &&
+			       patch_write_text(patch, space_process(space), error);
+		space_resume(space);
+		return written;
+	}
+	g_autoptr(GArray) edits = image_edits(patch->image);
+	g_autoptr(GArray) changes = patch_changes_from_file(patch, edits, error);
+	state.rewrite.changes = changes;
 	return changes && rewrite_text(space, &state.rewrite, error);
 }
 

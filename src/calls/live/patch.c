@@ -3,6 +3,12 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "base/parallel.h"
+#include "calls/live/pool.h"
+
+enum {
+	PARTS_TO_LOG_A_HELPER = 8
+};
 
 struct shared_image {
 	struct image *image;
@@ -66,45 +72,6 @@ size_t patch_code_bound(const struct patch *patch, bool lossless)
 	return patch->unit->plan ? image_size_bound(patch->unit->plan, &options) : 0;
 }
 
-// Deselects the function that holds, or last comes before, the address.
-static size_t deselect(const struct unit *unit, uint64_t address, uint8_t *selection)
-{
-	const struct module_function *function = NULL;
-	for (uint64_t back = 0; !function && back < 64; back++)
-		function = module_function_at(unit->module, address - back);
-	if (!function)
-		return 0;
-	size_t index = plan_function(unit->plan, function - unit->functions).owner;
-	bool was_selected = selection[index];
-	selection[index] = 0;
-	return was_selected;
-}
-
-// A debugger, a uprobe or the program itself may have changed the code.
-static size_t deselect_altered(const struct patch *patch, const struct target_process *process,
-			       uint8_t *selection)
-{
-	const struct module_info *info = module_info(patch->unit->module);
-	size_t altered = 0;
-	uint8_t found[1 << 16];
-	for (size_t i = 0; i < info->segment_count; i++) {
-		const struct module_segment *segment = &info->segments[i];
-		for (size_t at = 0; segment->flags & PF_X && at < segment->file_size;
-		     at += sizeof(found)) {
-			uint64_t address = segment->address + at;
-			const uint8_t *file = info->image + segment->offset + at;
-			size_t size = target_read(process, patch->bias + address, found,
-						  MIN(sizeof(found), segment->file_size - at));
-			if (memcmp(found, file, size) == 0)
-				continue;
-			for (size_t j = 0; j < size; j++)
-				if (found[j] != file[j])
-					altered += deselect(patch->unit, address + j, selection);
-		}
-	}
-	return altered;
-}
-
 GArray *patch_changes_of(const GArray *edits)
 {
 	GArray *changes = g_array_sized_new(false, false, sizeof(struct text_change), edits->len);
@@ -117,45 +84,118 @@ GArray *patch_changes_of(const GArray *edits)
 	return changes;
 }
 
-GArray *patch_prepare(struct patch *patch, const struct target_process *process, bool lossless,
-		      GArray **edits, size_t *altered, GError **error)
+GArray *patch_changes_from_file(const struct patch *patch, const GArray *edits, GError **error)
 {
-	const struct unit *unit = patch->unit;
-	g_autofree uint8_t *selection = g_memdup2(unit->selection, unit->function_count + 1);
-	*altered = deselect_altered(patch, process, selection);
-	struct image_options options = options_of(patch, lossless);
-	options.selection = selection;
-	struct image *image = image_new(unit->plan, &options, area_code(patch->area), error);
-	if (!image)
-		return NULL;
-	patch->owner = g_rc_box_new(struct shared_image);
-	patch->image = patch->owner->image = image;
-
-	*edits = image_edits(image);
-	g_autoptr(GArray) changes = patch_changes_of(*edits);
+	g_autoptr(GArray) changes = patch_changes_of(edits);
+	const uint8_t *file = NULL;
+	uint64_t start = 0;
+	size_t available = 0;
 	for (size_t i = 0; i < changes->len; i++) {
 		struct text_change *change = &g_array_index(changes, struct text_change, i);
-		size_t available;
-		change->before =
-			module_bytes(unit->module, change->address - patch->bias, &available);
-		if (!change->before || available < change->length) {
+		if (change->address - start + change->length > available) {
+			start = change->address;
+			file = module_bytes(patch->unit->module, start - patch->bias, &available);
+		}
+		if (!file || available < change->length) {
 			g_set_error(error, REARVIEW_ERROR, ERROR_DAMAGED,
 				    "its code lies outside the file");
 			return NULL;
 		}
+		change->before = file + (change->address - start);
 	}
-	return area_write(process, patch->area, image, changes, error) ? g_steal_pointer(&changes) :
-									 NULL;
+	return g_steal_pointer(&changes);
+}
+
+struct installation {
+	const struct patch *patch;
+	const struct target_process *process;
+	GPtrArray *log; // A piece for each part of the image.
+};
+
+static bool write_trampolines(void *context, uint64_t address, const void *bytes, size_t size,
+			      GError **error)
+{
+	return target_write(((struct installation *)context)->process, address, bytes, size, error);
+}
+
+static bool log_part(void *context, size_t part, GError **error)
+{
+	const struct installation *installation = context;
+	const struct patch *patch = installation->patch;
+	g_autoptr(GArray) edits = image_part_edits(patch->image, part);
+	g_autoptr(GArray) changes = patch_changes_from_file(patch, edits, error);
+	if (changes)
+		installation->log->pdata[part] = area_log_piece(patch->area, changes);
+	return changes;
+}
+
+bool patch_prepare(struct patch *patch, const struct target_process *process, bool lossless,
+		   const uint8_t *selection, GError **error)
+{
+	struct image_options options = options_of(patch, lossless);
+	options.selection = selection;
+	g_autoptr(GPtrArray) log = g_ptr_array_new_with_free_func((GDestroyNotify)g_bytes_unref);
+	struct installation installation = { patch, process, log };
+	struct image_writer writer = { write_trampolines, &installation };
+	if (!area_begin(process, patch->area, error))
+		return false;
+	struct image *image =
+		image_new(patch->unit->plan, &options, area_code(patch->area), &writer, error);
+	if (!image)
+		return false;
+	patch->owner = g_rc_box_new(struct shared_image);
+	patch->image = patch->owner->image = image;
+	g_ptr_array_set_size(log, (int)image_part_count(image));
+	return parallel_try(log->len, log->len / PARTS_TO_LOG_A_HELPER, log_part, &installation,
+			    error) &&
+	       area_write_log(process, patch->area, image_size(image), log, error);
+}
+
+// Whether one write can make both changes and leave no page that it touches without one.
+static bool continues_run(const struct text_change *last, const struct text_change *next)
+{
+	return next->address / PAGE_BYTES <= last->address / PAGE_BYTES + 1 &&
+	       (uint64_t)(next->before - last->before) == next->address - last->address;
+}
+
+static bool write_run(const struct target_process *process, const struct text_change *first,
+		      const struct text_change *last, GError **error)
+{
+	size_t size = last->address + last->length - first->address;
+	g_autofree uint8_t *bytes = g_memdup2(first->before, size);
+	for (const struct text_change *change = first; change <= last; change++)
+		memcpy(bytes + (change->address - first->address), change->after, change->length);
+	return target_write(process, first->address, bytes, size, error);
+}
+
+static bool write_part(void *context, size_t part, GError **error)
+{
+	const struct installation *installation = context;
+	g_autoptr(GArray) edits = image_part_edits(installation->patch->image, part);
+	g_autoptr(GArray) changes = patch_changes_from_file(installation->patch, edits, error);
+	if (!changes)
+		return false;
+	const struct text_change *all = (const struct text_change *)changes->data;
+	for (size_t first = 0, last = 0; first < changes->len; first = ++last) {
+		while (last + 1 < changes->len && continues_run(&all[last], &all[last + 1]))
+			last++;
+		if (!write_run(installation->process, &all[first], &all[last], error))
+			return false;
+	}
+	return true;
+}
+
+bool patch_write_text(const struct patch *patch, const struct target_process *process,
+		      GError **error)
+{
+	struct installation installation = { patch, process, NULL };
+	size_t parts = image_part_count(patch->image);
+	return parallel_try(parts, parts / 2, write_part, &installation, error);
 }
 
 bool patch_reads_clock(const struct patch *patch, uint64_t pc)
 {
-	static const uint8_t rdtsc[] = { 0x0f, 0x31 };
-	size_t size = 0;
-	const uint8_t *code = patch->image ? image_code(patch->image, &size) : NULL;
-	uint64_t offset = pc - area_code(patch->area);
-	return offset < size && size - offset >= sizeof(rdtsc) &&
-	       memcmp(code + offset, rdtsc, sizeof(rdtsc)) == 0;
+	return patch->image && image_reads_clock(patch->image, pc);
 }
 
 static bool read_memory(void *thread, uint64_t address, void *data, size_t size)

@@ -19,10 +19,10 @@ bool restore_owns_gs(const GArray *maps, uint64_t gs_base)
 
 static GArray *ring_ranges(const GArray *maps)
 {
-	GArray *ranges = g_array_new(false, false, sizeof(struct range));
+	GArray *ranges = g_array_new(false, false, sizeof(struct address_range));
 	for (size_t i = 0; i < maps->len; i++) {
 		const struct mapping *mapping = &g_array_index(maps, struct mapping, i);
-		struct range range = { mapping->start, mapping->end };
+		struct address_range range = { mapping->start, mapping->end };
 		if (is_ring(mapping))
 			g_array_append_val(ranges, range);
 	}
@@ -34,10 +34,10 @@ static size_t unmap_ranges(struct remote *remote, const GArray *ranges, size_t f
 {
 	size_t i = first;
 	for (; i < ranges->len && calls; calls--) {
-		struct range joined = g_array_index(ranges, struct range, i++);
+		struct address_range joined = g_array_index(ranges, struct address_range, i++);
 		while (i < ranges->len &&
-		       g_array_index(ranges, struct range, i).start == joined.end)
-			joined.end = g_array_index(ranges, struct range, i++).end;
+		       g_array_index(ranges, struct address_range, i).start == joined.end)
+			joined.end = g_array_index(ranges, struct address_range, i++).end;
 		remote_unmap(remote, joined.start, joined.end - joined.start, NULL);
 	}
 	return i;
@@ -64,7 +64,7 @@ static void unmap_gently(struct space *space, const GArray *ranges)
 struct undo {
 	struct rewrite rewrite;
 	const struct space *space;
-	struct range area;
+	struct address_range area;
 };
 
 static uint64_t finish_hop(struct rewrite *rewrite, uint64_t pc)
@@ -73,7 +73,7 @@ static uint64_t finish_hop(struct rewrite *rewrite, uint64_t pc)
 	return area_follow_jump(space_process(undo->space), undo->area, pc);
 }
 
-static bool undo_area(struct space *space, struct range area, GError **error)
+static bool undo_area(struct space *space, struct address_range area, GError **error)
 {
 	if (!space->lanes->len)
 		return true;
@@ -89,7 +89,7 @@ static bool undo_area(struct space *space, struct range area, GError **error)
 static bool in_any(const GArray *areas, uint64_t pc)
 {
 	for (size_t i = 0; i < areas->len; i++)
-		if (range_has(g_array_index(areas, struct range, i), pc))
+		if (range_has(g_array_index(areas, struct address_range, i), pc))
 			return true;
 	return false;
 }
@@ -164,7 +164,7 @@ bool restore_space(struct space *space, bool *occupied, GError **error)
 	if (space_is_running(space))
 		pace_set(PACE_PATIENT);
 	for (size_t i = 0; i < areas->len; i++)
-		if (!undo_area(space, g_array_index(areas, struct range, i), error))
+		if (!undo_area(space, g_array_index(areas, struct address_range, i), error))
 			return false;
 	enum use use;
 	if (!await_unused(space, areas, &use, error))
@@ -174,7 +174,8 @@ bool restore_space(struct space *space, bool *occupied, GError **error)
 	if (use == UNUSED) {
 		clear_gs(space, maps);
 		for (size_t i = 0; i < space->patches->len; i++)
-			((struct patch *)space->patches->pdata[i])->area = (struct range){ 0 };
+			((struct patch *)space->patches->pdata[i])->area =
+				(struct address_range){ 0 };
 		space_resume(space);
 		unmap_gently(space, areas);
 		unmap_gently(space, rings);

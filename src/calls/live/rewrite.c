@@ -138,17 +138,29 @@ static bool redirect_lane(struct lane *lane, struct rewrite *rewrite)
 	return true;
 }
 
-static bool write_batch(struct space *space, enum space_state began_in, struct rewrite *rewrite,
-			const GArray *runs, GError **error)
+static bool hold(struct space *space, enum space_state began_in, struct rewrite *rewrite,
+		 GError **error)
 {
 	if (!space_hold(space, error))
 		return false;
 	if (space->state != began_in)
 		return fail_with(error, ERROR_GONE, "%s has been let go", space->name);
-	bool written = true;
-	for (size_t i = 0; written && i < space->lanes->len; i++)
-		written = redirect_lane(space->lanes->pdata[i], rewrite) ||
-			  fail_with(error, ERROR_FAILED, "a thread cannot be moved out of a probe");
+	for (size_t i = 0; i < space->lanes->len; i++)
+		if (!redirect_lane(space->lanes->pdata[i], rewrite))
+			return fail_with(error, ERROR_FAILED,
+					 "a thread cannot be moved out of a probe");
+	return true;
+}
+
+bool rewrite_hold(struct space *space, struct rewrite *rewrite, GError **error)
+{
+	return hold(space, space->state, rewrite, error);
+}
+
+static bool write_batch(struct space *space, enum space_state began_in, struct rewrite *rewrite,
+			const GArray *runs, GError **error)
+{
+	bool written = hold(space, began_in, rewrite, error);
 	for (size_t i = 0; written && i < runs->len; i++) {
 		const struct run *run = &g_array_index(runs, struct run, i);
 		const struct target_process *process = space_process(space);

@@ -21,3 +21,7 @@ struct rewrite {
 
 // May poll.
 bool rewrite_text(struct space *space, struct rewrite *rewrite, GError **error);
+
+// Holds and redirects every thread, for a caller that makes the changes itself. Whatever the
+// result, space_resume() ends the hold.
+bool rewrite_hold(struct space *space, struct rewrite *rewrite, GError **error);

@@ -234,7 +234,7 @@ void analysis_run(struct plan *plan, const struct plan_options *options)
 	g_autofree bitmap *no_hops = bitmap_new(&plan->text);
 	analysis.outcomes = outcomes;
 	analysis.no_hops = no_hops;
-	atlas_parallel(atlas, atlas->batch_count, plan_batch, &analysis);
+	atlas_each_batch(atlas, plan_batch, &analysis);
 	settle_hops(&analysis);
 	gather_sites(&analysis);
 	for (size_t i = 0; i < plan->function_count; i++) {

@@ -1,10 +1,7 @@
 #include "calls/x86_64/atlas.h"
 
-#include "base/parallel.h"
-
 enum {
-	BATCH_BYTES = 64 << 10,
-	BYTES_PER_THREAD = 256 << 10,
+	BATCH_BYTES = 32 << 10
 };
 
 void bit_set_range(bitmap *bits, uint32_t start, uint32_t end)
@@ -109,12 +106,6 @@ void atlas_free(struct atlas *atlas)
 	for (size_t i = 0; i < G_N_ELEMENTS(blocks); i++)
 		g_free(blocks[i]);
 	g_free(atlas);
-}
-
-void atlas_parallel(const struct atlas *atlas, size_t count,
-		    void (*work)(void *context, size_t index), void *context)
-{
-	parallel_run(count, atlas->text->size / BYTES_PER_THREAD, work, context);
 }
 
 uint32_t atlas_piece_at(const struct atlas *atlas, int64_t offset)

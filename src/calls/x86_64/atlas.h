@@ -7,6 +7,7 @@
 
 #include <stdatomic.h>
 
+#include "base/parallel.h"
 #include "calls/plan_data.h"
 #include "calls/x86_64/instruction.h"
 
@@ -117,9 +118,12 @@ struct atlas *atlas_new(struct plan *plan);
 void atlas_free(struct atlas *atlas);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(atlas_t, atlas_free)
 
-// Calls `work` for each index below `count`, on all CPUs if the module is large.
-void atlas_parallel(const struct atlas *atlas, size_t count,
-		    void (*work)(void *context, size_t index), void *context);
+// Calls `work` with the index of each batch, on all CPUs if the module is large.
+static inline void atlas_each_batch(const struct atlas *atlas,
+				    void (*work)(void *context, size_t index), void *context)
+{
+	parallel_run(atlas->batch_count, atlas->batch_count / 4, work, context);
+}
 
 // The piece that holds the offset, or NO_FUNCTION.
 uint32_t atlas_piece_at(const struct atlas *atlas, int64_t offset);

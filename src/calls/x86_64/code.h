@@ -1,6 +1,7 @@
 // Machine code being written, into memory that is known to be large enough.
 #pragma once
 
+#include <glib.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <string.h>
@@ -11,14 +12,27 @@ enum {
 	OPCODE_SHORT_JUMP = 0xeb,
 	OPCODE_SHORT_BRANCH = 0x70, // Plus the condition.
 	OPCODE_NOP = 0x90,
+	OPCODE_BREAKPOINT = 0xcc,
 };
 
-struct code {
+typedef struct code {
 	uint8_t *bytes;
 	uint32_t size;
 	uint64_t address; // Where bytes[0] will run.
 	bool out_of_reach; // A distance did not fit in 32 bits.
-};
+} code_t;
+
+// For code whose bytes come from g_malloc().
+static inline void code_clear(struct code *code)
+{
+	g_clear_pointer(&code->bytes, g_free);
+}
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(code_t, code_clear)
+
+static inline bool code_holds(const struct code *code, uint64_t address, size_t size)
+{
+	return size <= code->size && address - code->address <= code->size - size;
+}
 
 static inline uint64_t code_here(const struct code *code)
 {

@@ -5,6 +5,7 @@
 // at either of its ends: back at the start if it had published nothing, or else after it. Moved
 // instructions are emulated one by one on the real stack.
 #include "calls/x86_64/emulate.h"
+#include "calls/x86_64/probe.h"
 #include "calls/x86_64/trampoline.h"
 
 enum {
@@ -17,6 +18,7 @@ struct leaver {
 	const struct image *image;
 	struct image_thread *thread;
 	struct machine machine;
+	struct code code; // Where the thread is.
 	bool lost; // set_registers() failed.
 
 	bool in_probe;
@@ -38,14 +40,14 @@ static bool commit(struct leaver *leaver)
 static bool load(void *context, uint64_t address, void *data, size_t size)
 {
 	struct leaver *leaver = context;
-	const struct code *code = &leaver->image->code;
+	const struct code *code = &leaver->code;
 	for (size_t i = leaver->scratch_count; i-- > 0;) {
 		if (leaver->scratch[i].address == address) {
 			memcpy(data, &leaver->scratch[i].value, size);
 			return true;
 		}
 	}
-	if (address - code->address <= code->size - size) {
+	if (code_holds(code, address, size)) {
 		memcpy(data, code->bytes + (address - code->address), size);
 		return true;
 	}
@@ -73,19 +75,24 @@ static bool store(void *context, enum store_kind kind, uint64_t address, const v
 
 static uint64_t area_offset(const struct leaver *leaver)
 {
-	return leaver->machine.regs.rip - leaver->image->code.address;
+	return leaver->machine.regs.rip - leaver->image->area;
 }
 
 static bool in_routine(const struct leaver *leaver)
 {
-	return area_offset(leaver) < leaver->image->starts[0];
+	return area_offset(leaver) < PROBE_ROUTINES_BYTES;
 }
 
 // In a routine the clock has always passed the lease, which ends its wait.
 static bool step(struct leaver *leaver)
 {
-	const struct code *code = &leaver->image->code;
-	uint64_t offset = area_offset(leaver);
+	struct code *code = &leaver->code;
+	uint64_t pc = leaver->machine.regs.rip;
+	if (!code_holds(code, pc, 1)) {
+		code_clear(code);
+		*code = image_code_at(leaver->image, pc);
+	}
+	uint64_t offset = pc - code->address;
 	leaver->machine.ticks = in_routine(leaver) ? UINT64_MAX : leaver->thread->ticks;
 	return offset < code->size &&
 	       emulate_step(&leaver->machine, code->bytes + offset, code->size - offset);
@@ -115,7 +122,7 @@ static bool settle_probe(struct leaver *leaver, const struct mark *mark)
 	if (!run_probe(leaver, mark, published))
 		return false;
 	if (!published)
-		leaver->machine.regs.rip = leaver->image->code.address + mark->start;
+		leaver->machine.regs.rip = leaver->image->area + mark->start;
 	return true;
 }
 
@@ -186,7 +193,7 @@ static const struct window *hop_to(const struct leaver *leaver, uint64_t pc)
 		// code.
 		uint8_t bytes[JUMP_BYTES], expected[JUMP_BYTES];
 		struct code code = { .bytes = expected, .address = pc };
-		code_transfer(&code, OPCODE_JUMP, image->code.address + image->starts[i]);
+		code_transfer(&code, OPCODE_JUMP, image->area + image->starts[i]);
 		if (leaver->thread->read(leaver->thread->context, pc, bytes, JUMP_BYTES) &&
 		    memcmp(bytes, expected, JUMP_BYTES) == 0)
 			return window;
@@ -201,9 +208,10 @@ enum image_outcome image_leave(const struct image *image, struct image_thread *t
 		.regs = thread->regs, .context = &leaver, .load = load, .store = store
 	};
 	enum image_outcome outcome = IMAGE_LEFT;
-	if (area_offset(&leaver) < image->code.size) {
+	if (area_offset(&leaver) < image->size) {
 		leaver.machine.regs.orig_rax = -1; // No system call is to be restarted.
 		outcome = leave_area(&leaver);
+		code_clear(&leaver.code);
 	} else {
 		const struct window *hop = hop_to(&leaver, thread->regs.rip);
 		if (!hop)

@@ -13,7 +13,7 @@ enum {
 	PROBE_ROUTINES_BYTES = 320,
 };
 
-struct address_range {
+struct probe_range {
 	uint64_t start, size;
 };
 
@@ -27,7 +27,7 @@ struct probe {
 
 	// If there are ranges, nothing is recorded where the value that `push` gives lies in one.
 	// That instruction runs with the stack pointer below the red zone.
-	const struct address_range *ranges;
+	const struct probe_range *ranges;
 	size_t range_count;
 	void (*emit_push)(struct code *code, const void *context);
 	const void *context;

@@ -4,7 +4,7 @@
 #include "symbols/landings.h"
 
 enum {
-	SLICE_BYTES = 1 << 20,
+	SLICE_BYTES = 256 << 10,
 	MAX_TABLE_ENTRIES = 1 << 17,
 	MAX_LABELS = 64,
 };
@@ -52,7 +52,8 @@ static void scan_pointers(struct atlas *atlas)
 		size_t skipped = MIN(-segment->address % 8, segment->file_size);
 		struct pointer_scan scan = { atlas, info->image + segment->offset + skipped,
 					     segment->file_size - skipped };
-		atlas_parallel(atlas, scan.size / SLICE_BYTES + 1, scan_slice, &scan);
+		size_t slices = scan.size / SLICE_BYTES + 1;
+		parallel_run(slices, slices / 4, scan_slice, &scan);
 	}
 }
 
@@ -195,5 +196,5 @@ static void follow_batch(void *context, size_t index)
 void references_follow(struct atlas *atlas)
 {
 	scan_pointers(atlas);
-	atlas_parallel(atlas, atlas->batch_count, follow_batch, atlas);
+	atlas_each_batch(atlas, follow_batch, atlas);
 }

@@ -241,5 +241,5 @@ void sweep_text(struct atlas *atlas)
 				    -1;
 	atlas->imports_arch_prctl = module_imports(atlas->module, "arch_prctl");
 	sweep_section_heads(atlas);
-	atlas_parallel(atlas, atlas->batch_count, sweep_batch, atlas);
+	atlas_each_batch(atlas, sweep_batch, atlas);
 }

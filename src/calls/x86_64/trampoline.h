@@ -5,15 +5,31 @@
 #include "calls/plan_data.h"
 #include "calls/x86_64/code.h"
 
+// The windows that begin in one slice of the text.
+struct image_part {
+	uint32_t first_window, first_site;
+	size_t start, bound; // Of their trampolines, in the area.
+};
+
+// The area holds the shared routines, then the trampolines in the order of the windows.
 struct image {
 	const struct plan *plan;
 	struct image_options options; // Owns what it points to. The selection is never NULL.
-	uint64_t text_address;
-	struct code code; // The shared routines, then the trampolines in the order of the windows.
-	size_t code_room;
+	uint64_t text_address, area;
+	size_t size;
+	struct image_part *parts; // And one more, which ends the last.
+	size_t part_count;
 	uint32_t *starts; // For each window and one more: where its trampoline would begin.
 	bool *patched; // For each function: whether its windows are in use.
 };
+
+// A function's windows are in use if it has a probe, or lends an island to one whose windows are.
+// `dropped` may be NULL.
+bool *image_find_patched(const struct plan *plan, const struct image_options *options,
+			 const bool *dropped);
+
+// The trampoline that holds the address, or else the routines. The caller clears it.
+struct code image_code_at(const struct image *image, uint64_t address);
 
 enum mark_kind {
 	MARK_PROBE,
@@ -42,16 +58,19 @@ struct marks {
 
 // A branch that leads into a window, and is aimed once all trampolines have their places.
 struct fixup {
-	uint32_t end; // Of its distance, in the area.
+	uint32_t end; // Of its distance, in the code that was being written.
 	uint32_t target; // In the text.
 };
 
 size_t trampoline_size_bound(const struct plan *plan, const struct image_options *options,
 			     const struct window *window, size_t first_site);
 
-// Appends the trampoline of a window to the image's code.
-void trampoline_emit(struct image *image, size_t window, size_t first_site, GArray *fixups);
+// Appends the trampoline of a window to `code`.
+void trampoline_emit(const struct image *image, size_t window, size_t first_site, struct code *code,
+		     GArray *fixups);
 
+// These make a trampoline again. The caller clears the code.
+struct code trampoline_code(const struct image *image, size_t window);
 void trampoline_marks(const struct image *image, size_t window, struct marks *marks);
 
 // The address that stands for arriving at the instruction at `offset` from within the function,
@@ -63,7 +82,7 @@ bool trampoline_at(const struct image *image, uint64_t address, size_t *window);
 
 static inline const struct window *image_window(const struct image *image, size_t index)
 {
-	return &g_array_index(image->plan->windows, struct window, index);
+	return plan_window(image->plan, index);
 }
 
 // The last mark that starts at or before an offset of the area.

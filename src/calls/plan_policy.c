@@ -89,8 +89,12 @@ uint32_t policy_loader_function(struct module *module)
 {
 	size_t count;
 	const struct module_function *functions = module_functions(module, &count);
-	const struct module_function *found = module_function_named(module, "_dl_debug_state");
-	return found ? (uint32_t)(found - functions) : NO_FUNCTION;
+	uint64_t address;
+	const struct module_function *found =
+		module_symbol_address(module, "_dl_debug_state", &address) ?
+			module_function_at(module, address) :
+			NULL;
+	return found && found->address == address ? (uint32_t)(found - functions) : NO_FUNCTION;
 }
 
 static enum reason judge_name(const char *name)

@@ -8,26 +8,27 @@ enum {
 	DIGITS = 1 << DIGIT_BITS
 };
 
-struct sort_key {
-	uint64_t address;
-	size_t index;
-};
-
 static uint64_t address_of(const GArray *table, size_t item_size, size_t index)
 {
 	return *(const uint64_t *)(table->data + index * item_size);
 }
 
-static void sort_by_digit(const struct sort_key *from, struct sort_key *to, size_t count,
+static size_t digit_of(const char *item, unsigned shift)
+{
+	return (*(const uint64_t *)item >> shift) % DIGITS;
+}
+
+static void sort_by_digit(const char *from, char *to, size_t count, size_t item_size,
 			  unsigned shift)
 {
+	const char *end = from + count * item_size;
 	uint32_t place[DIGITS + 1] = { 0 };
-	for (size_t i = 0; i < count; i++)
-		place[(from[i].address >> shift) % DIGITS + 1]++;
+	for (const char *item = from; item < end; item += item_size)
+		place[digit_of(item, shift) + 1]++;
 	for (size_t digit = 1; digit < DIGITS; digit++)
 		place[digit] += place[digit - 1];
-	for (size_t i = 0; i < count; i++)
-		to[place[(from[i].address >> shift) % DIGITS]++] = from[i];
+	for (const char *item = from; item < end; item += item_size)
+		memcpy(to + place[digit_of(item, shift)]++ * item_size, item, item_size);
 }
 
 void address_table_sort(GArray *table)
@@ -44,21 +45,18 @@ void address_table_sort(GArray *table)
 	if (sorted)
 		return;
 
-	g_autofree struct sort_key *both = g_new0(struct sort_key, 2 * count);
-	struct sort_key *keys = both, *spare = both + count;
-	for (size_t i = 0; i < count; i++)
-		keys[i] = (struct sort_key){ address_of(table, item_size, i), i };
+	g_autofree char *spare = g_malloc_n(count, item_size);
+	char *from = table->data, *to = spare;
 	for (unsigned shift = 0; shift < 64; shift += DIGIT_BITS) {
 		if ((varying >> shift) % DIGITS == 0)
 			continue;
-		sort_by_digit(keys, spare, count, shift);
-		struct sort_key *done = spare;
-		spare = keys;
-		keys = done;
+		sort_by_digit(from, to, count, item_size, shift);
+		char *done = to;
+		to = from;
+		from = done;
 	}
-	g_autofree char *items = g_memdup2(table->data, count * item_size);
-	for (size_t i = 0; i < count; i++)
-		memcpy(table->data + i * item_size, items + keys[i].index * item_size, item_size);
+	if (from == spare)
+		memcpy(table->data, spare, count * item_size);
 }
 
 size_t address_table_rank(const GArray *table, uint64_t address)

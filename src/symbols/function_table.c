@@ -1,11 +1,16 @@
 // Merges a module's symbols and unwind records into one list of functions.
 #include <inttypes.h>
 
+#include "base/parallel.h"
 #include "symbols/address_table.h"
 #include "symbols/debug_file.h"
 #include "symbols/demangle.h"
 #include "symbols/frame_table.h"
 #include "symbols/go_table.h"
+
+enum {
+	LARGE_FILE_BYTES = 1 << 20
+};
 
 struct symbol {
 	uint64_t address;
@@ -75,7 +80,8 @@ static void add_symbols(struct module *module, GArray *symbols, struct elf_symbo
 		    entry.st_shndx == SHN_UNDEF || entry.st_shndx == SHN_ABS)
 			continue;
 		const char *name = elf_string(table.strings, entry.st_name);
-		const char *version = strchr(name, '@');
+		const char *mark = strpbrk(name, ".@");
+		const char *version = mark ? strchr(mark, '@') : NULL;
 		if (version) {
 			g_autofree char *bare = g_strndup(name, version - name);
 			name = module_keep(module, bare);
@@ -85,7 +91,7 @@ static void add_symbols(struct module *module, GArray *symbols, struct elf_symbo
 					 MIN(entry.st_size, UINT32_MAX),
 					 type,
 					 ELF64_ST_BIND(entry.st_info),
-					 is_cold_name(name) };
+					 mark && is_cold_name(name) };
 		if (*name)
 			g_array_append_val(symbols, symbol);
 	}
@@ -160,7 +166,7 @@ static void add_names(GPtrArray *names, const struct symbol *symbols, size_t cou
 }
 
 // Walks the symbols and the unwind records side by side.
-struct merge {
+struct function_merge {
 	struct function_table *table;
 	const struct frame_table *frames;
 	const GArray *code;
@@ -168,8 +174,8 @@ struct merge {
 	uint64_t covered_to; // The furthest end of a function so far.
 };
 
-static void add_function(struct merge *merge, uint64_t address, const struct symbol *symbols,
-			 size_t count)
+static void add_function(struct function_merge *merge, uint64_t address,
+			 const struct symbol *symbols, size_t count)
 {
 	const struct code_range *code = code_at(merge->code, address);
 	const struct frame_entry *frame = merge->frame;
@@ -207,7 +213,7 @@ static void add_function(struct merge *merge, uint64_t address, const struct sym
 	g_array_append_val(table->first_name, first);
 }
 
-static void merge_all(struct merge *merge, const GArray *sorted_symbols)
+static void merge_all(struct function_merge *merge, const GArray *sorted_symbols)
 {
 	const struct symbol *symbols = (const void *)sorted_symbols->data;
 	const struct frame_entry *frames = (const void *)merge->frames->entries->data;
@@ -244,16 +250,34 @@ static void size_the_unsized(GArray *functions, const GArray *code)
 	}
 }
 
+struct sources {
+	struct module *module;
+	GArray *symbols;
+};
+
+static void read_source(void *context, size_t index)
+{
+	struct sources *sources = context;
+	if (index == 0)
+		sources->symbols = list_symbols(sources->module);
+	else
+		module_eh_frame(sources->module);
+}
+
 static void *function_table_load(struct module *module)
 {
 	g_autoptr(GArray) code = list_code(module);
-	g_autoptr(GArray) symbols = list_symbols(module);
+	struct sources sources = { module, NULL };
+	parallel_run(2, module->info.image_size >= LARGE_FILE_BYTES, read_source, &sources);
+	g_autoptr(GArray) symbols = sources.symbols;
 	struct function_table *table = g_new(struct function_table, 1);
 	table->functions =
 		g_array_sized_new(false, false, sizeof(struct module_function), symbols->len);
 	table->names = g_ptr_array_sized_new(symbols->len + 1);
 	table->first_name = g_array_sized_new(false, false, sizeof(uint32_t), symbols->len);
-	struct merge merge = { .table = table, .frames = module_eh_frame(module), .code = code };
+	struct function_merge merge = { .table = table,
+					.frames = module_eh_frame(module),
+					.code = code };
 	merge_all(&merge, symbols);
 	g_array_append_val(table->first_name, table->names->len);
 	size_the_unsized(table->functions, code);
@@ -315,36 +339,6 @@ const struct module_function *module_function_named(struct module *module, const
 			if (strcmp(table->names->pdata[name], symbol) == 0)
 				return &g_array_index(table->functions, struct module_function, i);
 	return NULL;
-}
-
-static bool find_symbol(struct elf_symbols table, const char *wanted, bool defined,
-			uint64_t *address)
-{
-	size_t length = strlen(wanted);
-	for (Elf64_Sym entry; elf_symbols_next(&table, &entry);) {
-		if ((entry.st_shndx != SHN_UNDEF) != defined)
-			continue;
-		const char *name = elf_string(table.strings, entry.st_name);
-		if (strncmp(name, wanted, length) == 0 && (!name[length] || name[length] == '@')) {
-			*address = entry.st_value;
-			return true;
-		}
-	}
-	return false;
-}
-
-bool module_symbol_address(struct module *module, const char *symbol, uint64_t *address)
-{
-	return find_symbol(elf_file_symbols(module->file, SHT_DYNSYM), symbol, true, address) ||
-	       find_symbol(elf_file_symbols(module->file, SHT_SYMTAB), symbol, true, address) ||
-	       find_symbol(elf_file_symbols(module_debug_file(module), SHT_SYMTAB), symbol, true,
-			   address);
-}
-
-bool module_imports(const struct module *module, const char *symbol)
-{
-	uint64_t address;
-	return find_symbol(elf_file_symbols(module->file, SHT_DYNSYM), symbol, false, &address);
 }
 
 const char *module_function_name(struct module *module, const struct module_function *function)

@@ -200,18 +200,6 @@ bool module_bias(const struct module *module, const struct mapping *mapping, uin
 	return best;
 }
 
-bool module_offset_address(const struct module *module, uint64_t offset, uint64_t *address)
-{
-	for (size_t i = 0; i < module->info.segment_count; i++) {
-		const struct module_segment *segment = &module->info.segments[i];
-		if (offset - segment->offset < segment->file_size) {
-			*address = segment->address + (offset - segment->offset);
-			return true;
-		}
-	}
-	return false;
-}
-
 bool module_is_start(const struct module *module, uint64_t address)
 {
 	return module->info.entry && address - module->info.entry < 64;

@@ -81,8 +81,6 @@ bool module_name_matches(const char *glob, const char *name);
 const uint8_t *module_bytes(const struct module *module, uint64_t address, size_t *available);
 // What to add to a link-time address, given an executable mapping of the file.
 bool module_bias(const struct module *module, const struct mapping *mapping, uint64_t *bias);
-// The address of a byte of the file.
-bool module_offset_address(const struct module *module, uint64_t offset, uint64_t *address);
 
 // Whether the address is in the first instructions that run, which in the loader have neither a
 // function's symbol nor unwind data.

@@ -2,18 +2,19 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <libdeflate.h>
 #include <stdio.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
-#include <zlib.h>
 
 #include "base/io.h"
 
 enum {
 	LAYOUT_VERSION = 1,
-	SMALLEST_CACHED_TEXT = 128 << 10,
+	SMALLEST_CACHED_TEXT = 8 << 10,
 	CACHE_MAX_BYTES = 256 << 20,
+	CACHE_MAX_FILES = 1000,
 	KEY_BYTES = 32,
 };
 
@@ -76,12 +77,12 @@ static bool make_key(uint8_t *key, const struct plan *plan)
 	if (stat("/proc/self/exe", &self))
 		return false;
 	g_autofree char *facts = g_strdup_printf(
-		"%d %s %jd %jd.%ld %s %s %zu %ju %ju %zu %u %lu", LAYOUT_VERSION, REARVIEW_VERSION,
+		"%d %s %jd %jd.%ld %s %s %zu %ju %ju %zu %u %u", LAYOUT_VERSION, REARVIEW_VERSION,
 		(intmax_t)self.st_size, (intmax_t)self.st_mtim.tv_sec, self.st_mtim.tv_nsec,
 		info->build_id ? info->build_id : "", info->name, info->image_size,
 		(uintmax_t)info->inode, (uintmax_t)info->mtime_ns, plan->function_count,
 		checksum_functions(plan->module),
-		info->build_id ? 0 : crc32_z(0, plan->text.bytes, plan->text.size));
+		info->build_id ? 0 : libdeflate_crc32(0, plan->text.bytes, plan->text.size));
 	g_autoptr(GChecksum) checksum = g_checksum_new(G_CHECKSUM_SHA256);
 	g_checksum_update(checksum, (const uint8_t *)facts, -1);
 	size_t size = KEY_BYTES;
@@ -116,7 +117,7 @@ void plan_cache_free(struct plan_cache *cache)
 	g_free(cache);
 }
 
-struct block {
+struct plan_block {
 	void *data;
 	size_t size;
 };
@@ -125,20 +126,23 @@ enum {
 	BLOCKS = 3
 };
 
-static void list_blocks(const struct plan *plan, struct block blocks[static BLOCKS])
+static void list_blocks(const struct plan *plan, struct plan_block blocks[static BLOCKS])
 {
-	blocks[0] = (struct block){ plan->verdicts, plan->function_count * sizeof(struct verdict) };
-	blocks[1] =
-		(struct block){ plan->windows->data, plan->windows->len * sizeof(struct window) };
-	blocks[2] = (struct block){ plan->sites->data, plan->sites->len * sizeof(struct site) };
+	blocks[0] = (struct plan_block){ plan->verdicts,
+					 plan->function_count * sizeof(struct verdict) };
+	blocks[1] = (struct plan_block){ plan->windows->data,
+					 plan->windows->len * sizeof(struct window) };
+	blocks[2] =
+		(struct plan_block){ plan->sites->data, plan->sites->len * sizeof(struct site) };
 }
 
-static uint32_t checksum_all(const struct header *header, const struct block *blocks)
+static uint32_t checksum_all(const struct header *header, const struct plan_block *blocks)
 {
-	uint32_t sum = crc32_z(0, (const uint8_t *)header, offsetof(struct header, checksum));
+	uint32_t sum =
+		libdeflate_crc32(0, (const uint8_t *)header, offsetof(struct header, checksum));
 	for (size_t i = 0; i < BLOCKS; i++) {
 		if (blocks[i].size)
-			sum = crc32_z(sum, blocks[i].data, blocks[i].size);
+			sum = libdeflate_crc32(sum, blocks[i].data, blocks[i].size);
 	}
 	return sum;
 }
@@ -163,7 +167,7 @@ bool plan_cache_read(const struct plan_cache *cache, struct plan *plan)
 		return false;
 	g_array_set_size(plan->windows, header.window_count);
 	g_array_set_size(plan->sites, header.site_count);
-	struct block blocks[BLOCKS];
+	struct plan_block blocks[BLOCKS];
 	list_blocks(plan, blocks);
 	bool whole = true;
 	for (size_t i = 0; i < BLOCKS && whole; i++)
@@ -178,7 +182,7 @@ bool plan_cache_read(const struct plan_cache *cache, struct plan *plan)
 	return false;
 }
 
-// Removes the file that was used longest ago, if all together are too large.
+// Removes the file that was used longest ago, if all together are too large or too many.
 static bool evict_one(int directory)
 {
 	DIR *listing = fdopendir(openat(directory, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC));
@@ -186,13 +190,14 @@ static bool evict_one(int directory)
 		return false;
 	g_autofree char *oldest = NULL;
 	time_t oldest_time = 0;
-	uint64_t total = 0;
+	uint64_t total = 0, count = 0;
 	for (const struct dirent *entry; (entry = readdir(listing));) {
 		struct stat status;
 		if (fstatat(directory, entry->d_name, &status, AT_SYMLINK_NOFOLLOW) ||
 		    !S_ISREG(status.st_mode))
 			continue;
 		total += status.st_size;
+		count++;
 		if (!oldest || status.st_atime < oldest_time) {
 			g_free(oldest);
 			oldest = g_strdup(entry->d_name);
@@ -200,12 +205,13 @@ static bool evict_one(int directory)
 		}
 	}
 	closedir(listing);
-	return oldest && total > CACHE_MAX_BYTES && unlinkat(directory, oldest, 0) == 0;
+	return oldest && (total > CACHE_MAX_BYTES || count >= CACHE_MAX_FILES) &&
+	       unlinkat(directory, oldest, 0) == 0;
 }
 
 void plan_cache_write(const struct plan_cache *cache, const struct plan *plan)
 {
-	struct block blocks[BLOCKS];
+	struct plan_block blocks[BLOCKS];
 	list_blocks(plan, blocks);
 	struct header header = { .window_count = plan->windows->len,
 				 .site_count = plan->sites->len,

@@ -1,7 +1,12 @@
 #include "calls/live/catalog.h"
 
+#include "base/parallel.h"
 #include "calls/ring.h"
 #include "source/watch.h"
+
+enum {
+	MOST_PLANNERS = 4 // Each has helpers of its own.
+};
 
 struct catalog {
 	const struct source_options *options;
@@ -59,7 +64,7 @@ void catalog_free(struct catalog *catalog)
 }
 
 // A place in the module at hand, and the watch that wants it.
-struct wanted {
+struct wanted_place {
 	struct watch_place place;
 	size_t watch;
 	bool is_point;
@@ -68,12 +73,14 @@ struct wanted {
 static GArray *find_wanted(const struct source_options *options, struct module *module,
 			   bool is_main)
 {
-	GArray *all = g_array_new(false, false, sizeof(struct wanted));
+	GArray *all = g_array_new(false, false, sizeof(struct wanted_place));
 	for (size_t i = 0; i < options->watch_count; i++) {
 		g_autoptr(GArray) places = watch_resolve(options->watches[i], module, is_main);
 		for (size_t j = 0; j < places->len; j++) {
-			struct wanted wanted = { g_array_index(places, struct watch_place, j), i,
-						 options->watches[i]->kind != WATCH_FUNCTION };
+			struct wanted_place wanted = { g_array_index(places, struct watch_place, j),
+						       i,
+						       options->watches[i]->kind !=
+							       WATCH_FUNCTION };
 			g_array_append_val(all, wanted);
 		}
 	}
@@ -85,9 +92,9 @@ static struct plan *load_plan(struct module *module, const GArray *wanted)
 	g_autofree uint64_t *points = g_new(uint64_t, wanted->len);
 	struct plan_options options = { .points = points };
 	for (size_t i = 0; i < wanted->len; i++)
-		if (g_array_index(wanted, struct wanted, i).is_point)
+		if (g_array_index(wanted, struct wanted_place, i).is_point)
 			points[options.point_count++] =
-				g_array_index(wanted, struct wanted, i).place.address;
+				g_array_index(wanted, struct wanted_place, i).place.address;
 	return plan_load(module, &options);
 }
 
@@ -110,7 +117,8 @@ static uint32_t point_id(struct catalog *catalog, struct unit *unit, uint64_t ad
 	return catalog->next_id++;
 }
 
-static void watch_place(struct catalog *catalog, struct unit *unit, const struct wanted *wanted)
+static void watch_place(struct catalog *catalog, struct unit *unit,
+			const struct wanted_place *wanted)
 {
 	const struct watch *watch = catalog->options->watches[wanted->watch];
 	size_t index = wanted->place.function - unit->functions;
@@ -134,38 +142,76 @@ static void watch_place(struct catalog *catalog, struct unit *unit, const struct
 	}
 }
 
-const struct unit *catalog_add(struct catalog *catalog, struct module *module, bool is_main)
-{
-	for (size_t i = 0; i < catalog->units->len; i++)
-		if (((struct unit *)catalog->units->pdata[i])->module == module)
-			return catalog->units->pdata[i];
-	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&catalog->lock);
-	struct unit *unit = g_new(struct unit, 1);
-	*unit = (struct unit){ .module = module_ref(module),
-			       .first_id = catalog->next_id,
-			       .points = g_array_new(false, false, sizeof(struct image_point)) };
-	g_ptr_array_add(catalog->units, unit);
+// A unit that has no ids yet.
+struct draft {
+	const struct catalog *catalog;
+	struct arrival arrival;
+	struct unit *unit;
+	GArray *wanted; // NULL if nothing in it can be watched.
+};
 
+static void plan_draft(void *drafts, size_t index)
+{
+	struct draft *draft = (struct draft *)drafts + index;
+	const struct catalog *catalog = draft->catalog;
+	struct module *module = draft->arrival.module;
+	struct unit *unit = draft->unit = g_new(struct unit, 1);
+	*unit = (struct unit){ .module = module_ref(module),
+			       .points = g_array_new(false, false, sizeof(struct image_point)) };
 	bool patches = !catalog->options->stacks_only;
 	if (patches && module_info(module)->is_vdso)
-		return unit;
-	g_autoptr(GArray) wanted = find_wanted(catalog->options, module, is_main);
+		return;
+	g_autoptr(GArray) wanted = find_wanted(catalog->options, module, draft->arrival.is_main);
 	uint64_t address;
 	if (!wanted->len && !selection_allows_module(catalog->selection, module) &&
 	    !module_symbol_address(module, "_dl_debug_state", &address))
-		return unit;
+		return;
 	unit->functions = module_functions(module, &unit->function_count);
-	catalog->next_id += unit->function_count;
 	g_autofree bool *selected = selection_apply(catalog->selection, module);
 	unit->selection = g_new(uint8_t, unit->function_count + 1);
 	for (size_t i = 0; i < unit->function_count; i++)
 		unit->selection[i] = selected[i] ? IMAGE_TRACE : 0;
 	if (patches) {
 		unit->plan = load_plan(module, wanted);
-		for (size_t i = 0; i < wanted->len; i++)
-			watch_place(catalog, unit, &g_array_index(wanted, struct wanted, i));
+		draft->wanted = g_steal_pointer(&wanted);
 	}
-	return unit;
+}
+
+static void admit(struct catalog *catalog, struct draft *draft)
+{
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&catalog->lock);
+	struct unit *unit = draft->unit;
+	unit->first_id = catalog->next_id;
+	catalog->next_id += unit->function_count;
+	g_ptr_array_add(catalog->units, unit);
+	g_autoptr(GArray) wanted = g_steal_pointer(&draft->wanted);
+	for (size_t i = 0; wanted && i < wanted->len; i++)
+		watch_place(catalog, unit, &g_array_index(wanted, struct wanted_place, i));
+}
+
+void catalog_add(struct catalog *catalog, const struct arrival *arrivals, size_t count)
+{
+	g_autofree struct draft *drafts = g_new(struct draft, count);
+	size_t fresh = 0;
+	for (size_t i = 0; i < count; i++) {
+		bool known = catalog_unit(catalog, arrivals[i].module);
+		for (size_t k = 0; k < fresh; k++)
+			known |= drafts[k].arrival.module == arrivals[i].module;
+		if (!known)
+			drafts[fresh++] = (struct draft){ catalog, .arrival = arrivals[i] };
+	}
+	if (fresh)
+		parallel_run(fresh, MIN(fresh - 1, MOST_PLANNERS - 1), plan_draft, drafts);
+	for (size_t i = 0; i < fresh; i++)
+		admit(catalog, &drafts[i]);
+}
+
+const struct unit *catalog_unit(const struct catalog *catalog, const struct module *module)
+{
+	for (size_t i = 0; i < catalog->units->len; i++)
+		if (((struct unit *)catalog->units->pdata[i])->module == module)
+			return catalog->units->pdata[i];
+	return NULL;
 }
 
 uint32_t catalog_id_limit(struct catalog *catalog)

@@ -29,8 +29,16 @@ struct catalog *catalog_new(const struct source_options *options, struct source_
 			    GError **error);
 void catalog_free(struct catalog *catalog);
 
-// Plans the module if it is new. The unit lasts as long as the catalog.
-const struct unit *catalog_add(struct catalog *catalog, struct module *module, bool is_main);
+// A module that a process has loaded.
+struct arrival {
+	struct module *module;
+	bool is_main;
+};
+
+// Plans those of the modules that are new, side by side.
+void catalog_add(struct catalog *catalog, const struct arrival *arrivals, size_t count);
+// NULL if the module has not been added. The unit lasts as long as the catalog.
+const struct unit *catalog_unit(const struct catalog *catalog, const struct module *module);
 
 // Another thread may call these two.
 // One more than the highest id.

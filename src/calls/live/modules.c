@@ -23,9 +23,21 @@ static bool is_loaded(const struct module *module, const GArray *maps, const str
 	return true;
 }
 
-static struct patch *patch_for_mapping(struct engine *engine, pid_t pid, const GArray *maps,
-				       const struct mapping *mapping)
+// Code that is mapped from a module.
+struct load {
+	struct module *module;
+	const struct mapping *mapping;
+	uint64_t bias;
+};
+
+static void load_clear(void *load)
 {
+	module_unref(((struct load *)load)->module);
+}
+
+static bool open_load(struct engine *engine, pid_t pid, const GArray *maps, struct load *load)
+{
+	const struct mapping *mapping = load->mapping;
 	g_autoptr(GError) error = NULL;
 	g_autoptr(module_t) module =
 		module_open_mapping(pid, mapping, engine->options->search, &error);
@@ -33,21 +45,45 @@ static struct patch *patch_for_mapping(struct engine *engine, pid_t pid, const G
 	if (!module && (error_is(error, ERROR_DENIED) || error_is(error, ERROR_DAMAGED)))
 		engine_notice(engine, mapping->path, "%s is not traced: %s", mapping->path,
 			      error->message);
-	uint64_t bias;
-	if (!module || !module_bias(module, mapping, &bias) ||
-	    !is_loaded(module, maps, mapping, bias))
-		return NULL;
-	bool is_main = proc_auxv(pid, AT_ENTRY) == bias + module_info(module)->entry;
-	return patch_new(catalog_add(engine->catalog, module, is_main), bias);
+	if (!module || !module_bias(module, mapping, &load->bias) ||
+	    !is_loaded(module, maps, mapping, load->bias))
+		return false;
+	load->module = g_steal_pointer(&module);
+	return true;
+}
+
+static bool has_patch(const struct space *space, const struct mapping *mapping)
+{
+	return space_patch_at(space, mapping->start) || space_patch_at(space, mapping->end - 1);
+}
+
+// Adds the modules to the catalog, and returns a struct load for each mapping of their code. With a
+// space, leaves out those that it knows.
+static GArray *plan_loads(struct engine *engine, pid_t pid, const GArray *maps,
+			  const struct space *space)
+{
+	GArray *loads = g_array_new(false, false, sizeof(struct load));
+	g_array_set_clear_func(loads, load_clear);
+	g_autoptr(GArray) arrivals = g_array_new(false, false, sizeof(struct arrival));
+	for (size_t i = 0; i < maps->len; i++) {
+		struct load load = { .mapping = &g_array_index(maps, struct mapping, i) };
+		if (!mapping_is_code(load.mapping) || (space && has_patch(space, load.mapping)) ||
+		    !open_load(engine, pid, maps, &load))
+			continue;
+		uint64_t entry = load.bias + module_info(load.module)->entry;
+		struct arrival arrival = { load.module, proc_auxv(pid, AT_ENTRY) == entry };
+		g_array_append_val(loads, load);
+		g_array_append_val(arrivals, arrival);
+	}
+	catalog_add(engine->catalog, (struct arrival *)arrivals->data, arrivals->len);
+	return loads;
 }
 
 void modules_plan(struct engine *engine, pid_t pid)
 {
 	g_autoptr(GArray) maps = maps_read(pid, NULL);
-	for (size_t i = 0; maps && i < maps->len; i++)
-		if (mapping_is_code(&g_array_index(maps, struct mapping, i)))
-			patch_free(patch_for_mapping(engine, pid, maps,
-						     &g_array_index(maps, struct mapping, i)));
+	if (maps)
+		g_array_unref(plan_loads(engine, pid, maps, NULL));
 }
 
 static bool is_still_loaded(const struct patch *patch, const GArray *maps)
@@ -64,19 +100,19 @@ static GPtrArray *compare_with_maps(struct space *space, const GArray *maps, GPt
 		if (!is_still_loaded(space->patches->pdata[i], maps))
 			g_ptr_array_add(gone, g_ptr_array_steal_index(space->patches, i));
 	GPtrArray *fresh = g_ptr_array_new();
-	pid_t pid = target_proc_id(space_process(space));
-	for (size_t i = 0; i < maps->len; i++) {
-		const struct mapping *mapping = &g_array_index(maps, struct mapping, i);
-		if (!mapping_is_code(mapping) || space_patch_at(space, mapping->start) ||
-		    space_patch_at(space, mapping->end - 1))
+	struct engine *engine = space->engine;
+	g_autoptr(GArray) loads =
+		plan_loads(engine, target_proc_id(space_process(space)), maps, space);
+	for (size_t i = 0; i < loads->len; i++) {
+		const struct load *load = &g_array_index(loads, struct load, i);
+		if (has_patch(space, load->mapping))
 			continue;
-		struct patch *patch = patch_for_mapping(space->engine, pid, maps, mapping);
-		if (!patch)
-			continue;
-		patch->inode = mapping->inode;
+		struct patch *patch =
+			patch_new(catalog_unit(engine->catalog, load->module), load->bias);
+		patch->inode = load->mapping->inode;
 		g_ptr_array_add(space->patches, patch);
 		bool is_loader = patch->unit->plan && plan_has_loader_probe(patch->unit->plan);
-		patch->code_bound = patch_code_bound(patch, engine_is_lossless(space->engine));
+		patch->code_bound = patch_code_bound(patch, engine_is_lossless(engine));
 		if (patch->code_bound)
 			g_ptr_array_insert(fresh, is_loader ? 0 : -1, patch);
 	}

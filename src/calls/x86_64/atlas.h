@@ -19,12 +19,12 @@ static inline bool bit_test(const bitmap *bits, uint32_t offset)
 	return atomic_load_explicit(&bits[offset / 64], memory_order_relaxed) >> offset % 64 & 1;
 }
 
-// The 64 bits from `offset` on.
-static inline uint64_t bits_from(const bitmap *bits, uint32_t offset)
+// At least 25 bits from `offset` on, of a bitmap that no thread changes any more.
+static inline uint32_t bits_from(const bitmap *bits, uint32_t offset)
 {
-	uint64_t low = atomic_load_explicit(&bits[offset / 64], memory_order_relaxed);
-	uint64_t high = atomic_load_explicit(&bits[offset / 64 + 1], memory_order_relaxed);
-	return ((unsigned __int128)high << 64 | low) >> offset % 64;
+	uint32_t word;
+	memcpy(&word, (const uint8_t *)bits + offset / 8, sizeof(word));
+	return word >> offset % 8;
 }
 
 static inline void bit_set(bitmap *bits, uint32_t offset)

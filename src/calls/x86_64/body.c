@@ -17,7 +17,7 @@ void body_clear(struct body *body)
 	g_array_unref(body->steps);
 	g_array_unref(body->sites);
 	g_array_unref(body->windows);
-	g_clear_pointer(&body->choices, g_array_unref);
+	g_clear_pointer(&body->ways, g_array_unref);
 }
 
 bool body_holds(const struct body *body, int64_t offset)
@@ -76,13 +76,46 @@ static bool lands_well(const struct atlas *atlas, const struct piece *piece, int
 	return bit_test(atlas->starts, target - 1) && atlas->text->bytes[target - 1] == 0xf0;
 }
 
-static uint8_t marks_of(const struct atlas *atlas, uint32_t offset, struct instruction op)
+static uint8_t marks_of(const struct atlas *atlas, uint32_t offset, const struct instruction *op)
 {
-	uint64_t pinned = bits_from(atlas->pinned, offset),
+	uint32_t pinned = bits_from(atlas->pinned, offset),
 		 branched = bits_from(atlas->branched, offset);
-	bool fixed = op.traits & TRAIT_FIXED || (pinned | branched) & ((1U << op.length) - 2);
-	return (pinned & 1 ? STEP_PINNED : 0) | (branched & 1 ? STEP_BRANCHED : 0) |
-	       (fixed ? STEP_FIXED : 0);
+	bool fixed = (op->traits & TRAIT_FIXED) | ((pinned | branched) & ((1U << op->length) - 2));
+	return (pinned & 1) * STEP_PINNED | (branched & 1) * STEP_BRANCHED | fixed * STEP_FIXED;
+}
+
+// Fills in steps up to the next that may end the flow, and returns the last of them.
+static struct step *decode_run(const struct atlas *atlas, const struct piece *piece,
+			       uint32_t offset, const uint16_t *shape, struct step *step)
+{
+	for (;; step++, shape++) {
+		const struct instruction *op = &instruction_trie.shapes[*shape];
+		if (G_LIKELY(*shape)) {
+			step->op = *op;
+		} else {
+			step->op = instruction_decode(atlas->text, offset, piece->end);
+			op = &step->op;
+		}
+		step->offset = offset;
+		step->depth = 0;
+		step->marks = marks_of(atlas, offset, op);
+		step->padding = 0;
+		offset += op->length;
+		if (op->kind >= OP_BRANCH || offset >= piece->end)
+			return step;
+	}
+}
+
+// Returns whether a known path leads to the last step, given whether one does to the first.
+static bool follow_reach(struct body *body, const struct step *first, const struct step *last,
+			 bool reached)
+{
+	for (const struct step *step = first; !reached && step <= last; step++) {
+		reached = step->marks & (STEP_PINNED | STEP_BRANCHED);
+		if (!reached && !instruction_is_filler(step->op) && step->op.kind != OP_HALT)
+			body->unreached = true;
+	}
+	return reached;
 }
 
 static bool decode_piece(struct body *body, const struct piece *piece)
@@ -90,37 +123,30 @@ static bool decode_piece(struct body *body, const struct piece *piece)
 	const struct atlas *atlas = body->atlas;
 	size_t count = body->steps->len;
 	g_array_set_size(body->steps, count + piece->end - piece->start);
+	struct step *head = body_step(body, count), *next = head;
 	bool reached = true;
 	const uint16_t *shape = piece->shapes;
 	for (uint32_t offset = piece->start; offset < piece->end;) {
-		struct step *step = body_step(body, count++);
-		struct instruction op = *shape ?
-						instruction_trie.shapes[*shape] :
-						instruction_decode(atlas->text, offset, piece->end);
-		shape++;
-		*step = (struct step){ .offset = offset,
-				       .op = op,
-				       .marks = marks_of(atlas, offset, op) |
-						(offset == piece->start ? STEP_FIRST : 0) };
-		if (instruction_is_direct_jump(op) &&
-		    !lands_well(atlas, piece, body_target(body, step)))
+		struct step *last = decode_run(atlas, piece, offset, shape, next);
+		if (instruction_is_direct_jump(last->op) &&
+		    !lands_well(atlas, piece, body_target(body, last)))
 			return false;
-		reached |= (step->marks & (STEP_PINNED | STEP_BRANCHED)) != 0;
-		if (!reached && !instruction_is_filler(op) && op.kind != OP_HALT)
-			body->unreached = true;
-		offset += op.length;
-		if (instruction_ends_flow(op)) {
+		reached = follow_reach(body, next, last, reached);
+		shape += last + 1 - next;
+		next = last + 1;
+		offset = last->offset + last->op.length;
+		if (instruction_ends_flow(last->op)) {
 			// A handler may resume after a trapping instruction.
-			uint32_t end =
-				op.kind == OP_HALT ? offset : skip_padding(atlas, piece, offset);
-			step->padding = MIN(end - offset, UINT8_MAX);
+			bool halts = last->op.kind == OP_HALT;
+			uint32_t end = halts ? offset : skip_padding(atlas, piece, offset);
+			last->padding = MIN(end - offset, UINT8_MAX);
 			for (; offset < end; offset++)
 				shape += bit_test(atlas->starts, offset);
-			reached &=
-				op.kind == OP_HALT && atlas->text->bytes[offset - 1] == OPCODE_HLT;
+			reached &= halts && atlas->text->bytes[offset - 1] == OPCODE_HLT;
 		}
 	}
-	g_array_set_size(body->steps, count);
+	head->marks |= STEP_FIRST;
+	g_array_set_size(body->steps, count + (next - head));
 	return true;
 }
 

@@ -41,7 +41,7 @@ struct body {
 	bool unreached; // Some of it has no known way in, and may be data.
 	GArray *sites;
 	GArray *windows;
-	GArray *choices; // Private to cover.c.
+	GArray *ways; // Private to cover.c.
 };
 
 void body_init(struct body *body, struct atlas *atlas);

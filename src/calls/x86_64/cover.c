@@ -24,44 +24,44 @@ enum {
 };
 
 // The best way to deal with all steps before one.
-struct choice {
+struct way {
 	int32_t cost;
-	uint32_t from; // The step where the last window begins, or the step before.
+	uint32_t from; // Where the window that ends here begins, or else where the last one ends.
 	uint8_t kind;
 	bool is_window;
 	uint8_t until_needed; // Steps from this one to the next that needs a window.
 };
 
-struct search {
+struct cover {
 	struct body *body;
 	const struct text *text;
 	const bitmap *no_hops;
 	struct step *steps;
-	struct choice *choices;
+	struct way *ways;
 	size_t count;
 	bool loops;
 };
 
-static void offer(struct search *search, size_t first, size_t last, enum window_kind kind, int cost)
+static void offer(struct cover *cover, size_t first, size_t last, enum window_kind kind, int cost)
 {
-	struct choice *choice = &search->choices[last + 1];
-	cost += search->choices[first].cost + COST_WINDOW;
-	if (cost < choice->cost)
-		*choice = (struct choice){ cost, first, kind, true, choice->until_needed };
+	struct way *way = &cover->ways[last + 1];
+	cost += cover->ways[first].cost + COST_WINDOW;
+	if (cost < way->cost)
+		*way = (struct way){ cost, first, kind, true, way->until_needed };
 }
 
-static bool fits_page(const struct search *search, const struct step *head, uint32_t bytes)
+static bool fits_page(const struct cover *cover, const struct step *head, uint32_t bytes)
 {
-	return text_same_page(search->text, head->offset, head->offset + bytes - 1);
+	return text_same_page(cover->text, head->offset, head->offset + bytes - 1);
 }
 
 // The window becomes a call, so a return address is pushed early, and must be wanted in the end.
-static bool can_end_in_call(const struct search *search, size_t first, size_t last, uint32_t length)
+static bool can_end_in_call(const struct cover *cover, size_t first, size_t last, uint32_t length)
 {
-	const struct step *head = &search->steps[first], *call = &search->steps[last];
+	const struct step *head = &cover->steps[first], *call = &cover->steps[last];
 	if (length < JUMP_BYTES || length > CALL_WINDOW_MAX_BYTES ||
-	    !fits_page(search, head, length) || search->body->facts & PIECE_RED_ZONE ||
-	    (search->loops && first == search->body->entry) || call->op.traits & TRAIT_RSP_BASED ||
+	    !fits_page(cover, head, length) || cover->body->facts & PIECE_RED_ZONE ||
+	    (cover->loops && first == cover->body->entry) || call->op.traits & TRAIT_RSP_BASED ||
 	    (call->op.traits & (TRAIT_MEMORY | TRAIT_RIP_BASED)) == TRAIT_MEMORY)
 		return false;
 	for (const struct step *step = head; step < call; step++) {
@@ -85,19 +85,19 @@ static bool can_be_bypassed(const struct step *head)
 }
 
 // Returns whether the window has room for the long jump.
-static bool offer_kinds(struct search *search, size_t first, size_t last, uint32_t length, int cost)
+static bool offer_kinds(struct cover *cover, size_t first, size_t last, uint32_t length, int cost)
 {
-	const struct step *head = &search->steps[first];
-	uint32_t room = length + search->steps[last].padding;
-	if (room >= JUMP_BYTES && fits_page(search, head, JUMP_BYTES)) {
-		offer(search, first, last, WINDOW_JUMP, cost);
+	const struct step *head = &cover->steps[first];
+	uint32_t room = length + cover->steps[last].padding;
+	if (room >= JUMP_BYTES && fits_page(cover, head, JUMP_BYTES)) {
+		offer(cover, first, last, WINDOW_JUMP, cost);
 		return true;
 	}
-	if (room >= HOP_BYTES && fits_page(search, head, HOP_BYTES) && search->no_hops &&
-	    !bit_test(search->no_hops, head->offset))
-		offer(search, first, last, WINDOW_HOP, cost + COST_HOP);
+	if (room >= HOP_BYTES && fits_page(cover, head, HOP_BYTES) && cover->no_hops &&
+	    !bit_test(cover->no_hops, head->offset))
+		offer(cover, first, last, WINDOW_HOP, cost + COST_HOP);
 	else if (can_be_bypassed(head))
-		offer(search, first, last, WINDOW_BYPASSED, cost + COST_REDIRECT);
+		offer(cover, first, last, WINDOW_BYPASSED, cost + COST_REDIRECT);
 	return false;
 }
 
@@ -108,19 +108,19 @@ static bool can_follow(const struct step *step)
 	return step->marks & STEP_BRANCHED || !instruction_ends_flow(step[-1].op);
 }
 
-static void offer_windows_from(struct search *search, size_t first)
+static void offer_windows_from(struct cover *cover, size_t first)
 {
-	const struct step *head = &search->steps[first];
+	const struct step *head = &cover->steps[first];
 	uint32_t length = 0;
 	int cost = 0;
 	bool useful = false;
-	for (size_t last = first; last < search->count; last++) {
-		const struct step *step = &search->steps[last];
+	for (size_t last = first; last < cover->count; last++) {
+		const struct step *step = &cover->steps[last];
 		length += step->op.length;
 		if (step->marks & STEP_FIXED || length > WINDOW_MAX_BYTES ||
 		    (step != head && !can_follow(step)) ||
 		    (step->marks & STEP_SOURCE &&
-		     !text_same_page(search->text, head->offset, step->offset)))
+		     !text_same_page(cover->text, head->offset, step->offset)))
 			return;
 		useful |= (step->marks & NEEDED) != 0;
 		cost += step->op.traits & TRAIT_HARD ? COST_HARD :
@@ -129,64 +129,62 @@ static void offer_windows_from(struct search *search, size_t first)
 		if (step != head && step->marks & STEP_BRANCHED)
 			cost += COST_REDIRECT;
 		if (instruction_is_call(step->op)) {
-			if (useful && can_end_in_call(search, first, last, length))
-				offer(search, first, last, WINDOW_CALL, cost + COST_CALL);
+			if (useful && can_end_in_call(cover, first, last, length))
+				offer(cover, first, last, WINDOW_CALL, cost + COST_CALL);
 			return;
 		}
-		if (useful && offer_kinds(search, first, last, length, cost) &&
-		    search->choices[last + 1].until_needed > LEAD_STEPS)
+		if (useful && offer_kinds(cover, first, last, length, cost) &&
+		    cover->ways[last + 1].until_needed > LEAD_STEPS)
 			return;
 	}
 }
 
 // Returns the first step that no window can hold, or NULL.
-static struct step *find_path(struct search *search)
+static struct step *find_path(struct cover *cover)
 {
-	struct choice *choices = search->choices;
-	choices[search->count] = (struct choice){ .cost = NO_WAY, .until_needed = UINT8_MAX };
-	for (size_t i = search->count; i-- > 0;) {
-		uint8_t distance = MIN(choices[i + 1].until_needed + 1, UINT8_MAX);
-		choices[i] =
-			(struct choice){ .cost = NO_WAY,
-					 .until_needed =
-						 search->steps[i].marks & NEEDED ? 0 : distance };
+	struct way *ways = cover->ways;
+	ways[cover->count] = (struct way){ .cost = NO_WAY, .until_needed = UINT8_MAX };
+	uint32_t distance = UINT8_MAX;
+	for (size_t i = cover->count; i-- > 0;) {
+		distance = cover->steps[i].marks & NEEDED ? 0 : distance + 1;
+		ways[i] = (struct way){ .cost = NO_WAY, .until_needed = MIN(distance, UINT8_MAX) };
 	}
-	choices[0].cost = 0;
+	ways[0].cost = 0;
 	size_t furthest = 0;
-	for (size_t i = 0; i < search->count; i++) {
-		if (choices[i].cost == NO_WAY)
+	for (size_t i = 0; i < cover->count; i++) {
+		if (ways[i].cost == NO_WAY)
 			continue;
 		furthest = i;
-		if (choices[i].until_needed && choices[i].cost <= choices[i + 1].cost) {
-			choices[i + 1].cost = choices[i].cost;
-			choices[i + 1].from = i;
-			choices[i + 1].is_window = false;
+		if (ways[i].until_needed && ways[i].cost <= ways[i + 1].cost) {
+			ways[i + 1].cost = ways[i].cost;
+			ways[i + 1].from = ways[i].is_window ? i : ways[i].from;
+			ways[i + 1].is_window = false;
 		}
-		if (choices[i].until_needed <= LEAD_STEPS)
-			offer_windows_from(search, i);
+		if (ways[i].until_needed <= LEAD_STEPS)
+			offer_windows_from(cover, i);
 	}
-	return choices[search->count].cost == NO_WAY ? &search->steps[furthest] : NULL;
+	return ways[cover->count].cost == NO_WAY ? &cover->steps[furthest] : NULL;
 }
 
-static struct step *own_target(const struct search *search, const struct step *step)
+static struct step *own_target(const struct cover *cover, const struct step *step)
 {
 	if (!instruction_is_direct_jump(step->op))
 		return NULL;
-	return body_find(search->body, body_target(search->body, step));
+	return body_find(cover->body, body_target(cover->body, step));
 }
 
 // Demands a window for each branch to `target`, or pins it if one could not have it. Returns
 // whether that changed anything.
-static bool demand_sources(struct search *search, const struct step *head, struct step *target,
+static bool demand_sources(struct cover *cover, const struct step *head, struct step *target,
 			   bool overwritten)
 {
 	bool changed = false;
-	for (size_t i = 0; i < search->count; i++) {
-		struct step *step = &search->steps[i];
+	for (size_t i = 0; i < cover->count; i++) {
+		struct step *step = &cover->steps[i];
 		if (!instruction_is_direct_jump(step->op) ||
-		    body_target(search->body, step) != target->offset)
+		    body_target(cover->body, step) != target->offset)
 			continue;
-		if (overwritten && !text_same_page(search->text, head->offset, step->offset)) {
+		if (overwritten && !text_same_page(cover->text, head->offset, step->offset)) {
 			target->marks |= STEP_PINNED;
 			return true;
 		}
@@ -197,26 +195,26 @@ static bool demand_sources(struct search *search, const struct step *head, struc
 }
 
 // Lists the windows of the path, last first. Returns whether they hold all that they need to.
-static bool take_path(struct search *search)
+static bool take_path(struct cover *cover)
 {
-	struct body *body = search->body;
+	struct body *body = cover->body;
 	g_array_set_size(body->windows, 0);
 	bool complete = true;
-	for (size_t end = search->count; end; end = search->choices[end].from) {
-		const struct choice *choice = &search->choices[end];
-		if (!choice->is_window)
+	for (size_t end = cover->count; end; end = cover->ways[end].from) {
+		const struct way *way = &cover->ways[end];
+		if (!way->is_window)
 			continue;
-		struct step *head = &search->steps[choice->from], *last = &search->steps[end - 1];
+		struct step *head = &cover->steps[way->from], *last = &cover->steps[end - 1];
 		struct window window = { .offset = head->offset,
 					 .function = body->function,
 					 .host = NO_FUNCTION,
 					 .length = last->offset + last->op.length - head->offset,
-					 .kind = choice->kind };
+					 .kind = way->kind };
 		g_array_append_val(body->windows, window);
-		bool overwritten = choice->kind != WINDOW_BYPASSED;
+		bool overwritten = way->kind != WINDOW_BYPASSED;
 		for (struct step *step = head + overwritten; step <= last; step++) {
 			if (step->marks & (STEP_BRANCHED | STEP_OPENS_PART) &&
-			    demand_sources(search, head, step, overwritten))
+			    demand_sources(cover, head, step, overwritten))
 				complete = false;
 		}
 	}
@@ -224,30 +222,30 @@ static bool take_path(struct search *search)
 }
 
 // A branch that has no room: gives up on moving its target.
-static void release_sources(struct search *search, const struct step *branch)
+static void release_sources(struct cover *cover, const struct step *branch)
 {
-	struct step *target = own_target(search, branch);
+	struct step *target = own_target(cover, branch);
 	target->marks = (target->marks & ~STEP_OPENS_PART) | STEP_PINNED;
-	for (size_t i = 0; i < search->count; i++) {
-		struct step *step = &search->steps[i];
-		if (step->marks & STEP_SOURCE && own_target(search, step) == target)
+	for (size_t i = 0; i < cover->count; i++) {
+		struct step *step = &cover->steps[i];
+		if (step->marks & STEP_SOURCE && own_target(cover, step) == target)
 			step->marks &= ~STEP_SOURCE;
 	}
 }
 
-static void mark_needs(struct search *search)
+static void mark_needs(struct cover *cover)
 {
-	const struct body *body = search->body;
-	const struct step *entry = &search->steps[body->entry];
-	for (size_t i = 0; i < search->count; i++) {
-		struct step *step = &search->steps[i];
+	const struct body *body = cover->body;
+	const struct step *entry = &cover->steps[body->entry];
+	for (size_t i = 0; i < cover->count; i++) {
+		struct step *step = &cover->steps[i];
 		step->marks &= ~NEEDED;
 		if (!instruction_is_direct_jump(step->op))
 			continue;
 		int64_t target = body_target(body, step);
-		if (target == search->steps[0].offset || target == entry->offset) {
+		if (target == cover->steps[0].offset || target == entry->offset) {
 			step->marks |= STEP_LOOP;
-			search->loops = true;
+			cover->loops = true;
 		}
 	}
 	for (size_t i = 0; i < body->sites->len; i++)
@@ -257,24 +255,24 @@ static void mark_needs(struct search *search)
 
 const struct step *cover_sites(struct body *body, const bitmap *no_hops)
 {
-	if (!body->choices)
-		body->choices = g_array_new(false, false, sizeof(struct choice));
-	g_array_set_size(body->choices, body->steps->len + 1);
-	struct search search = { .body = body,
-				 .text = body->atlas->text,
-				 .no_hops = no_hops,
-				 .steps = body_step(body, 0),
-				 .choices = (struct choice *)body->choices->data,
-				 .count = body->steps->len };
-	mark_needs(&search);
+	if (!body->ways)
+		body->ways = g_array_new(false, false, sizeof(struct way));
+	g_array_set_size(body->ways, body->steps->len + 1);
+	struct cover cover = { .body = body,
+			       .text = body->atlas->text,
+			       .no_hops = no_hops,
+			       .steps = body_step(body, 0),
+			       .ways = (struct way *)body->ways->data,
+			       .count = body->steps->len };
+	mark_needs(&cover);
 	for (int round = 0; round < MAX_ROUNDS; round++) {
-		const struct step *stuck = find_path(&search);
+		const struct step *stuck = find_path(&cover);
 		if (stuck && (stuck->marks & NEEDED) != STEP_SOURCE)
 			return stuck;
 		if (stuck)
-			release_sources(&search, stuck);
-		else if (take_path(&search))
+			release_sources(&cover, stuck);
+		else if (take_path(&cover))
 			return NULL;
 	}
-	return &search.steps[body->entry];
+	return &cover.steps[body->entry];
 }

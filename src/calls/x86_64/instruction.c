@@ -5,8 +5,6 @@
 #include "calls/x86_64/emulate.h"
 
 enum {
-
-	ALL_FLAGS = 0x3f,
 	FLAG_SEARCH_STEPS = 4096,
 };
 
@@ -321,9 +319,8 @@ uint32_t instruction_after_endbr(const struct text *text, uint32_t offset)
 	return op.kind == OP_ENDBR ? offset + op.length : offset;
 }
 
-bool instruction_needs_flags(const struct text *text, int64_t offset)
+bool instruction_reads_flags(const struct text *text, int64_t offset, uint8_t unset)
 {
-	uint8_t unset = ALL_FLAGS;
 	for (int step = 0; step < FLAG_SEARCH_STEPS; step++) {
 		if (!unset || !text_holds(text, offset))
 			return false;

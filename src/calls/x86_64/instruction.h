@@ -57,7 +57,8 @@ enum instruction_trait {
 };
 
 enum {
-	NO_REGISTER = 0xff
+	NO_REGISTER = 0xff,
+	ALL_FLAGS = 0x3f,
 };
 
 struct instruction {
@@ -106,8 +107,13 @@ static inline struct instruction instruction_decode(const struct text *text, uin
 // Where a probe for this place goes: an endbr64 stays in front of it.
 uint32_t instruction_after_endbr(const struct text *text, uint32_t offset);
 
-// Whether the code at `offset` may read a status flag before it sets it.
-bool instruction_needs_flags(const struct text *text, int64_t offset);
+// Whether the code at `offset` may read one of these status flags before it sets it.
+bool instruction_reads_flags(const struct text *text, int64_t offset, uint8_t unset);
+
+static inline bool instruction_needs_flags(const struct text *text, int64_t offset)
+{
+	return instruction_reads_flags(text, offset, ALL_FLAGS);
+}
 
 static inline int64_t signed_field(const uint8_t *bytes, size_t size)
 {

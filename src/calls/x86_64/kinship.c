@@ -39,27 +39,45 @@ static bool passes_flags(const struct atlas *atlas, const struct piece *piece)
 	return piece->facts & PIECE_FLAGS_BACK || (by_pointer && piece->facts & PIECE_FLAGS_IN);
 }
 
+struct linking {
+	struct atlas *atlas;
+	GArray **links; // For each batch.
+};
+
+static void link_batch(void *context, size_t index)
+{
+	const struct linking *linking = context;
+	struct atlas *atlas = linking->atlas;
+	const GArray *edges = atlas->batches[index].transfers;
+	GArray *links = linking->links[index] =
+		g_array_sized_new(false, false, sizeof(struct link), edges->len);
+	for (size_t i = 0; i < edges->len; i++) {
+		const struct edge *edge = &g_array_index(edges, struct edge, i);
+		uint32_t to = atlas_piece_at(atlas, edge->to);
+		if (to == NO_FUNCTION || atlas->functions[to].flags & FUNCTION_PLT)
+			continue;
+		uint32_t start = atlas->pieces[to].start;
+		bool to_middle =
+			edge->to > start && edge->to > instruction_after_endbr(atlas->text, start);
+		struct link link = { edge->from, to, edge->kind, to_middle };
+		if (edge->kind == EDGE_CALL_FOR_FLAGS)
+			atlas->pieces[to].facts |= PIECE_FLAGS_OUT;
+		else if (edge->kind == EDGE_RETURN_FOR_FLAGS)
+			atlas->pieces[to].facts |=
+				runs_into_reader(atlas, edge->to) ? PIECE_FLAGS_BACK : 0;
+		else if (edge->from != NO_FUNCTION)
+			g_array_append_val(links, link);
+	}
+}
+
 static GArray *find_links(struct atlas *atlas)
 {
+	g_autofree GArray **of_batches = g_new(GArray *, atlas->batch_count);
+	atlas_each_batch(atlas, link_batch, &(struct linking){ atlas, of_batches });
 	GArray *links = g_array_new(false, false, sizeof(struct link));
-	for (uint32_t b = 0; b < atlas->batch_count; b++) {
-		const GArray *edges = atlas->batches[b].transfers;
-		for (size_t i = 0; i < edges->len; i++) {
-			const struct edge *edge = &g_array_index(edges, struct edge, i);
-			uint32_t to = atlas_piece_at(atlas, edge->to);
-			if (to == NO_FUNCTION || atlas->functions[to].flags & FUNCTION_PLT)
-				continue;
-			uint32_t entry =
-				instruction_after_endbr(atlas->text, atlas->pieces[to].start);
-			struct link link = { edge->from, to, edge->kind, edge->to > entry };
-			if (edge->kind == EDGE_CALL_FOR_FLAGS)
-				atlas->pieces[to].facts |= PIECE_FLAGS_OUT;
-			else if (edge->kind == EDGE_RETURN_FOR_FLAGS)
-				atlas->pieces[to].facts |=
-					runs_into_reader(atlas, edge->to) ? PIECE_FLAGS_BACK : 0;
-			else if (edge->from != NO_FUNCTION)
-				g_array_append_val(links, link);
-		}
+	for (uint32_t i = 0; i < atlas->batch_count; i++) {
+		g_array_append_vals(links, of_batches[i]->data, of_batches[i]->len);
+		g_array_unref(of_batches[i]);
 	}
 	return links;
 }
@@ -197,8 +215,10 @@ static bool pass_facts(struct atlas *atlas, const GArray *links)
 		if (from == to)
 			continue;
 		uint32_t passed = atlas->pieces[from].facts & (PIECE_RED_ZONE | PIECE_FLAGS_OUT);
-		changed |= (passed & ~atlas->pieces[to].facts) != 0;
-		atlas->pieces[to].facts |= passed;
+		if (passed & ~atlas->pieces[to].facts) {
+			atlas->pieces[to].facts |= passed;
+			changed = true;
+		}
 		if (link->to_middle && link->kind != EDGE_TABLE)
 			atlas->pieces[from].facts |= atlas->pieces[to].facts & PIECE_RED_ZONE;
 	}

@@ -18,6 +18,7 @@ struct sweep {
 	uint32_t start, end;
 	uint32_t facts;
 	uint16_t *next_shape;
+	uint32_t call, return_point; // Of the latest call.
 	bool pushes_flags, names_set_gs, reaches_arch_prctl;
 	bool absolute; // Whether constants can be addresses.
 	uint64_t lowest, highest; // The module's addresses.
@@ -48,24 +49,53 @@ static void note_jump(struct sweep *sweep, uint32_t offset, struct instruction o
 	}
 }
 
+// The code after the latest call reads flags that the callee has left.
+static void note_flags_returned(struct sweep *sweep)
+{
+	const struct text *text = sweep->atlas->text;
+	add_edge(sweep, sweep->batch->transfers, EDGE_RETURN_FOR_FLAGS, sweep->return_point);
+	struct instruction op = instruction_decode(text, sweep->call, sweep->end);
+	int64_t target = instruction_target(text, sweep->call, op);
+	if (op.kind == OP_CALL && text_holds(text, target))
+		add_edge(sweep, sweep->batch->transfers, EDGE_CALL_FOR_FLAGS, target);
+}
+
 static void note_call(struct sweep *sweep, uint32_t offset, struct instruction op)
 {
 	struct atlas *atlas = sweep->atlas;
-	uint32_t next = offset + op.length;
-	bool reads_flags = next < sweep->end && instruction_needs_flags(atlas->text, next);
-	if (reads_flags)
-		add_edge(sweep, sweep->batch->transfers, EDGE_RETURN_FOR_FLAGS, next);
+	sweep->call = offset;
+	sweep->return_point = offset + op.length;
 	int64_t target = instruction_target(atlas->text, offset, op);
 	if (op.kind != OP_CALL || !text_holds(atlas->text, target))
 		return;
-	bit_set(atlas->pinned, target);
-	bit_set(atlas->called, target);
+	if (!bit_test(atlas->called, target)) {
+		bit_set(atlas->pinned, target);
+		bit_set(atlas->called, target);
+	}
 	sweep->reaches_arch_prctl |= target == atlas->arch_prctl;
 	// As in a retpoline: its `ret` is no exit.
 	if (is_own(sweep, target) && target != sweep->start)
 		sweep->facts |= PIECE_ODD_STACK;
-	if (reads_flags)
-		add_edge(sweep, sweep->batch->transfers, EDGE_CALL_FOR_FLAGS, target);
+}
+
+// `left` are the flags that still hold what the latest callee left. Returns those for the next
+// instruction.
+static uint8_t note_control(struct sweep *sweep, uint32_t offset, struct instruction op,
+			    uint8_t left)
+{
+	const struct text *text = sweep->atlas->text;
+	if (instruction_is_call(op)) {
+		note_call(sweep, offset, op);
+		return sweep->return_point < sweep->end ? ALL_FLAGS : 0;
+	}
+	if (instruction_is_direct_jump(op))
+		note_jump(sweep, offset, op);
+	if (op.kind == OP_JUMP &&
+	    instruction_reads_flags(text, instruction_target(text, offset, op), left))
+		note_flags_returned(sweep);
+	if (op.kind == OP_INVALID)
+		sweep->facts |= PIECE_BROKEN;
+	return op.kind == OP_BRANCH ? left : 0;
 }
 
 static void note_constant(struct sweep *sweep, uint64_t value, enum edge_kind kind)
@@ -108,6 +138,15 @@ static void note_operands(struct sweep *sweep, uint32_t offset, struct instructi
 		sweep->reaches_arch_prctl = true;
 }
 
+// Most instructions address memory by way of some other register, which tells nothing.
+static bool may_refer(const struct sweep *sweep, struct instruction op)
+{
+	bool long_address =
+		sweep->absolute & (op.displacement_size >= 4) & ((op.traits & TRAIT_MEMORY) != 0);
+	return ((op.traits & (TRAIT_RIP_BASED | TRAIT_RSP_BASED | TRAIT_GS)) != 0) |
+	       (op.immediate_size >= 4) | long_address;
+}
+
 static void sweep_range(struct sweep *sweep, uint32_t piece, uint32_t start, uint32_t end)
 {
 	struct atlas *atlas = sweep->atlas;
@@ -117,8 +156,11 @@ static void sweep_range(struct sweep *sweep, uint32_t piece, uint32_t start, uin
 	sweep->facts = 0;
 	sweep->pushes_flags = sweep->names_set_gs = false;
 	sweep->reaches_arch_prctl = atlas->imports_arch_prctl;
+	const struct text text = *atlas->text;
+	uint16_t ignored, *shape = piece == NO_FUNCTION ? &ignored : sweep->next_shape;
 	uint32_t word = start / 64;
 	uint64_t starts = 0;
+	uint8_t left = 0;
 	for (uint32_t offset = start; offset < end;) {
 		if (offset / 64 != word) {
 			atlas->starts[word] |= starts;
@@ -126,20 +168,25 @@ static void sweep_range(struct sweep *sweep, uint32_t piece, uint32_t start, uin
 			starts = 0;
 		}
 		starts |= UINT64_C(1) << offset % 64;
-		struct instruction op = instruction_decode(atlas->text, offset, end);
-		if (piece != NO_FUNCTION)
-			*sweep->next_shape++ = op.shape;
-		sweep->pushes_flags |= op.stack == STACK_PUSH && op.flags_read;
-		if (op.kind == OP_INVALID)
-			sweep->facts |= PIECE_BROKEN;
-		else if (instruction_is_direct_jump(op))
-			note_jump(sweep, offset, op);
-		else if (instruction_is_call(op))
-			note_call(sweep, offset, op);
-		if (op.traits & (TRAIT_MEMORY | TRAIT_GS) || op.immediate_size >= 4)
+		struct instruction op = instruction_decode(&text, offset, end);
+		*shape = op.shape;
+		shape += piece != NO_FUNCTION;
+		if (G_UNLIKELY(op.flags_read & left)) {
+			note_flags_returned(sweep);
+			left = 0;
+		}
+		left &= ~op.flags_written;
+		sweep->pushes_flags |= (op.stack == STACK_PUSH) & (op.flags_read != 0);
+		if (op.kind >= OP_CALL || op.kind == OP_INVALID)
+			left = note_control(sweep, offset, op, left);
+		if (may_refer(sweep, op))
 			note_operands(sweep, offset, op);
 		offset += op.length;
 	}
+	if (instruction_reads_flags(&text, end, left))
+		note_flags_returned(sweep);
+	if (piece != NO_FUNCTION)
+		sweep->next_shape = shape;
 	atlas->starts[word] |= starts;
 	bit_set(atlas->starts, end);
 }

@@ -53,6 +53,7 @@ static uint64_t keep_event(struct builder *builder, struct event event)
 	switch ((enum event_kind)event.kind) {
 	case EVENT_SAMPLE:
 		length_ns = event.weight_ns;
+		chart->sample_count++;
 		keep_for_thread(chart, &event);
 		break;
 	case EVENT_SWITCH:

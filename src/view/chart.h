@@ -72,7 +72,7 @@ struct track {
 struct chart {
 	struct trace *trace;
 	uint64_t end_ns;
-	uint64_t call_count;
+	uint64_t call_count, sample_count;
 	GPtrArray *tracks;
 	uint32_t row_count;
 	GArray *sched_events; // In the scheduler's order, its gaps too.

@@ -4,6 +4,7 @@
 #include "view/drawing.h"
 
 #include "base/pages.h"
+#include "trace/event.h"
 
 enum {
 	BRANCHES = 4,
@@ -19,19 +20,17 @@ struct summary {
 	uint32_t parts; // How many spans.
 };
 
-// Higher for the span that is to be shown: its length or value, and below that its tag.
-static inline uint64_t span_rank(struct span span, bool by_value)
+// A rank is a weight, which is the span's length or value, and below that its tag.
+static inline struct summary span_summary(struct span span, enum row_kind kind)
 {
-	uint32_t weight = value_tag((float)(int64_t)span_ns(span));
-	if (by_value)
+	float busy_ns = (float)(int64_t)span_ns(span);
+	if (kind == ROW_STATES && (uint8_t)span.tag == STATE_SLEEPING)
+		busy_ns = 0;
+	uint32_t weight = value_tag(busy_ns);
+	if (kind_has_values(kind))
 		weight = span.tag >> 31 ? ~span.tag : span.tag | UINT32_C(1) << 31;
-	return (uint64_t)weight << 32 | span.tag;
-}
-
-static inline struct summary span_summary(struct span span, bool by_value)
-{
-	return (struct summary){ span.start_ns, span.end_ns, span_rank(span, by_value),
-				 (float)(int64_t)span_ns(span), 1 };
+	return (struct summary){ span.start_ns, span.end_ns, (uint64_t)weight << 32 | span.tag,
+				 busy_ns, 1 };
 }
 
 #define NOTHING ((struct summary){ .start_ns = UINT64_MAX })
@@ -86,12 +85,11 @@ void row_summarise(struct row *row)
 	struct tree tree = tree_of(row);
 	row->summaries.size = tree.firsts[tree.levels] * sizeof(struct summary);
 	struct summary *next = row->summaries.data = pages_new(row->summaries.size);
-	bool by_value = row_has_values(row);
 	for (size_t pack = 0; pack < tree.firsts[1]; pack++) {
 		struct summary sum = NOTHING;
 		struct unpacking spans = unpacking_from(row, pack * PACK_SPANS);
 		for (uint32_t left = pack_size(row, pack); left; left--)
-			summary_add(&sum, span_summary(unpacking_next(&spans), by_value));
+			summary_add(&sum, span_summary(unpacking_next(&spans), row->kind));
 		*next++ = sum;
 	}
 	for (unsigned level = 1; level < tree.levels; level++) {
@@ -130,7 +128,7 @@ static void pick_below(struct pick *pick, const struct tree *tree, unsigned heig
 	}
 	for (uint32_t i = 0; i < pack_size(row, parent); i++) {
 		uint32_t index = parent * PACK_SPANS + i;
-		struct summary span = span_summary(row_span(row, index), row_has_values(row));
+		struct summary span = span_summary(row_span(row, index), row->kind);
 		if (pick_may_improve(pick, row, span)) {
 			pick->index = index;
 			pick->rank = span.best;
@@ -203,7 +201,8 @@ static inline size_t window_finds_wide(struct window window, struct summary sum)
 
 static inline size_t window_cell(struct window window, struct summary sum)
 {
-	int64_t pixel = (int64_t)((sum.start_ns >> window.shift) - (window.from_ns >> window.shift));
+	int64_t pixel =
+		(int64_t)((sum.start_ns >> window.shift) - (window.from_ns >> window.shift));
 	return CELL_FIRST + 2 * (size_t)MAX(pixel + 1, 0);
 }
 
@@ -217,12 +216,14 @@ static size_t draw_level(struct easel *easel, const struct tree *tree, unsigned 
 	for (size_t i = 0; i < count; i++) {
 		struct family family = tree_family(tree, level, opened[i]);
 		const struct summary *ahead =
-			family.level + (size_t)opened[MIN(i + PREFETCH_AHEAD, count - 1)] * BRANCHES;
+			family.level +
+			(size_t)opened[MIN(i + PREFETCH_AHEAD, count - 1)] * BRANCHES;
 		__builtin_prefetch(ahead);
 		__builtin_prefetch((const char *)ahead + 64);
 		for (size_t child = family.first; child < family.end; child++) {
 			struct summary sum = family.level[child];
-			size_t seen = window_sees(window, sum), wide = window_finds_wide(window, sum);
+			size_t seen = window_sees(window, sum),
+			       wide = window_finds_wide(window, sum);
 			summary_add(&cells[window_cell(window, sum) & -(seen & ~wide)], sum);
 			to_open[found] = child;
 			found += seen & wide;
@@ -234,13 +235,16 @@ static size_t draw_level(struct easel *easel, const struct tree *tree, unsigned 
 }
 
 // The usual case, in a loop of its own: most of the time of a dense picture goes here.
-G_GNUC_NO_INLINE static void draw_inner_pack(struct summary *cells, struct window window, struct unpacking spans)
+G_GNUC_NO_INLINE static void draw_inner_pack(struct summary *cells, struct window window,
+					     struct unpacking spans)
 {
 	uint64_t origin_ns = window.from_ns >> window.shift << window.shift;
 	cells += CELL_FIRST + 2;
 	for (int i = 0; i < PACK_SPANS; i++) {
-		struct summary span = span_summary(unpacking_next(&spans), false);
-		summary_add(&cells[2 * ((span.start_ns - origin_ns) >> window.shift) + window_finds_wide(window, span)], span);
+		struct summary span = span_summary(unpacking_next(&spans), ROW_CALLS);
+		summary_add(&cells[2 * ((span.start_ns - origin_ns) >> window.shift) +
+				   window_finds_wide(window, span)],
+			    span);
 	}
 }
 
@@ -250,7 +254,6 @@ static void draw_packs(struct easel *easel, const struct row *row, size_t count)
 	struct summary *cells = easel->cells;
 	const uint32_t *opened = easel->opened;
 	const struct pack *packs = row->packs.data;
-	bool by_value = row_has_values(row);
 	for (size_t i = 0; i < count; i++) {
 		__builtin_prefetch(&packs[opened[MIN(i + 2 * PREFETCH_AHEAD, count - 1)]]);
 		uint32_t ahead = opened[MIN(i + PREFETCH_AHEAD, count - 1)];
@@ -260,12 +263,12 @@ static void draw_packs(struct easel *easel, const struct row *row, size_t count)
 
 		struct unpacking spans = unpacking_from(row, opened[i] * PACK_SPANS);
 		// Only the first and the last can reach out of the window.
-		if (i && i + 1 < count && !by_value) {
+		if (i && i + 1 < count && row_has_frames(row)) {
 			draw_inner_pack(cells, window, spans);
 			continue;
 		}
 		for (uint32_t left = pack_size(row, opened[i]); left; left--) {
-			struct summary span = span_summary(unpacking_next(&spans), by_value);
+			struct summary span = span_summary(unpacking_next(&spans), row->kind);
 			size_t cell = window_cell(window, span) + window_finds_wide(window, span);
 			summary_add(&cells[cell & -window_sees(window, span)], span);
 		}
@@ -285,9 +288,10 @@ static uint32_t easel_take_marks(struct easel *easel)
 		double left = (double)(int64_t)(cell->start_ns - window.from_ns) * scale;
 		double right = (double)(int64_t)(cell->end_ns - window.from_ns) * scale;
 		*mark++ = (struct row_mark){ .left = MAX(left, -1),
-					 .right = MIN(right, most),
-					 .tag = (uint32_t)cell->best,
-					 .busy = cell->parts > 1 ? cell->busy_ns * scale : MARK_WHOLE };
+					     .right = MIN(right, most),
+					     .tag = (uint32_t)cell->best,
+					     .busy = cell->parts > 1 ? cell->busy_ns * scale :
+								       MARK_WHOLE };
 		*cell = NOTHING;
 	}
 	return mark - easel->marks;

@@ -8,7 +8,8 @@
 void row_summarise(struct row *row);
 
 // The span that row_draw() would show for this stretch: of those that touch it the longest, or
-// in a row of values the highest. Returns its index, or the row's count if there is none.
+// in a row of values the highest. Sleep counts as no length, so that it hides no work. Returns an
+// index, or the row's count if there is none.
 uint32_t row_pick(const struct row *row, uint64_t from_ns, uint64_t to_ns);
 
 // One rectangle: a span at least a pixel wide, or the shorter ones that begin in one pixel.

@@ -56,7 +56,7 @@ static json_t *track_json(const struct trace *trace, const struct track *track)
 			  key->cpu == NO_CPU ? json_null() : json_integer(key->cpu), "name",
 			  text_json(track_name(trace, key)), "row", (json_int_t)track->first_row,
 			  "rows", (json_int_t)track->row_count, "spans", spans);
-	if (row_has_values(track->rows))
+	if (kind_has_values(key->kind))
 		add_value_range(json, track->rows);
 	if (key->kind == ROW_GAPS)
 		json_object_set_new(json, "loss", json_boolean(gap_is_loss(key->id)));
@@ -88,11 +88,11 @@ bool answer_trace(struct view_request *request, struct reply *reply, GError **er
 	for (size_t i = 0; i < chart->tracks->len; i++)
 		json_array_append_new(tracks, track_json(trace, chart->tracks->pdata[i]));
 	*reply = reply_json(json_pack(
-		"{so sI sI sb so so so so so so so}", "title", text_json(request->site->title),
+		"{so sI sI sI sb so so so so so so so}", "title", text_json(request->site->title),
 		"duration_ns", (json_int_t)chart->end_ns, "calls", (json_int_t)chart->call_count,
-		"has_perfetto", request->site->perfetto_dir != NULL, "notes",
-		json_deep_copy(trace_notes(trace)), "warnings", warnings, "functions", functions,
-		"names", names, "threads", threads_json(trace), "tracks", tracks, "activity",
-		activity_json(chart)));
+		"samples", (json_int_t)chart->sample_count, "has_perfetto",
+		request->site->perfetto_dir != NULL, "notes", json_deep_copy(trace_notes(trace)),
+		"warnings", warnings, "functions", functions, "names", names, "threads",
+		threads_json(trace), "tracks", tracks, "activity", activity_json(chart)));
 	return true;
 }

@@ -60,9 +60,9 @@ static inline bool row_has_frames(const struct row *row)
 	return row->kind == ROW_CALLS || row->kind == ROW_SAMPLES;
 }
 
-static inline bool row_has_values(const struct row *row)
+static inline bool kind_has_values(enum row_kind kind)
 {
-	return row->kind == ROW_QUEUE || row->kind == ROW_COUNTER;
+	return kind == ROW_QUEUE || kind == ROW_COUNTER;
 }
 
 // For row_append() alone.
@@ -91,11 +91,14 @@ struct unpacking {
 
 static inline struct unpacking unpacking_from(const struct row *row, uint32_t index)
 {
-	static const uint64_t masks[] = { 0,	      0xff,	    0xffff,	    0xffffff,
-					  0xffffffff, 0xffffffffff, 0xffffffffffff, 0xffffffffffffff,
-					  UINT64_MAX };
+	static const uint64_t masks[] = {
+		0,	    0xff,	  0xffff,	  0xffffff,
+		0xffffffff, 0xffffffffff, 0xffffffffffff, 0xffffffffffffff,
+		UINT64_MAX
+	};
 	struct pack pack = ((const struct pack *)row->packs.data)[index / PACK_SPANS];
-	size_t offset = (size_t)pack.place * PACK_SPANS + (size_t)index % PACK_SPANS * pack.span_bytes;
+	size_t offset =
+		(size_t)pack.place * PACK_SPANS + (size_t)index % PACK_SPANS * pack.span_bytes;
 	return (struct unpacking){ (const uint8_t *)row->bytes.data + offset, pack,
 				   masks[pack.start_bytes], masks[pack.length_bytes],
 				   masks[pack.tag_bytes] };

@@ -1,4 +1,5 @@
-// Finds calls, sampled frames and instants by name. Matches are in the order of their start,
+// Finds calls, sampled frames and instants by name, or in a trace with neither calls nor samples,
+// a thread's turns on a CPU. Matches are in the order of their start,
 // then of their row.
 #include "view/handlers.h"
 
@@ -43,6 +44,7 @@ struct search {
 	struct range range;
 	const bool *functions; // Which match.
 	const bool *names;
+	const bool *threads;
 };
 
 // The matches, seen from one place.
@@ -60,10 +62,13 @@ static void survey_row(struct survey *survey, const struct search *search, uint3
 	struct row_ref at = chart_row(search->request->chart, number);
 	const struct row *row = at.row;
 	bool framed = row_has_frames(row);
-	if ((!framed && row->kind != ROW_INSTANTS) ||
-	    !range_has_thread(&search->range, at.track->key.thread))
+	const bool *wanted = framed		       ? search->functions :
+			     row->kind == ROW_INSTANTS ? search->names :
+			     row->kind == ROW_RUNNING  ? search->threads :
+							 NULL;
+	if (!wanted ||
+	    (row->kind != ROW_RUNNING && !range_has_thread(&search->range, at.track->key.thread)))
 		return;
-	const bool *wanted = framed ? search->functions : search->names;
 	uint32_t mask = framed ? SPAN_FUNCTION : UINT32_MAX;
 	struct row_part part = row_part(row, &search->range);
 	struct row_reader reader = row_reader_from(row, part.first);
@@ -122,6 +127,20 @@ static bool name_matches(const char *name, const char *folded_text)
 	return strstr(folded, folded_text) != NULL;
 }
 
+// NULL if threads are not searched.
+static bool *match_threads(const struct chart *chart, const struct range *range, const char *text)
+{
+	if (chart->call_count || chart->sample_count)
+		return NULL;
+	bool *threads = g_new0(bool, (size_t)trace_thread_count(chart->trace) + 1);
+	for (uint32_t id = 0; id < trace_thread_count(chart->trace); id++) {
+		const struct trace_thread *thread = trace_thread(chart->trace, id);
+		g_autofree char *label = g_strdup_printf("%s %d", thread->name, thread->tid);
+		threads[id] = range_has_thread(range, id) && name_matches(label, text);
+	}
+	return threads;
+}
+
 bool answer_search(struct view_request *request, struct reply *reply, GError **error)
 {
 	static const char *const goals[] = { "next", "previous", "slowest", NULL };
@@ -131,6 +150,7 @@ bool answer_search(struct view_request *request, struct reply *reply, GError **e
 	struct range range = request_range(request);
 	g_autofree bool *functions = g_new0(bool, (size_t)trace_function_count(trace) + 1);
 	g_autofree bool *names = g_new0(bool, (size_t)trace_name_count(trace) + 1);
+	g_autofree bool *threads = NULL;
 	if (query_has(query, "function")) {
 		functions[query_number(query, "function", trace_function_count(trace))] = true;
 	} else {
@@ -139,6 +159,7 @@ bool answer_search(struct view_request *request, struct reply *reply, GError **e
 			functions[id] = name_matches(trace_function(trace, id)->name, text);
 		for (uint32_t id = 0; id < trace_name_count(trace); id++)
 			names[id] = name_matches(trace_name(trace, id), text);
+		threads = match_threads(request->chart, &range, text);
 	}
 
 	struct place from = { .row = UINT32_MAX };
@@ -158,7 +179,7 @@ bool answer_search(struct view_request *request, struct reply *reply, GError **e
 	// says that, and at zero the search wraps round to the same.
 	if (from.row == UINT32_MAX)
 		from.start_ns--;
-	struct search search = { request, range, functions, names };
+	struct search search = { request, range, functions, names, threads };
 	struct survey survey = survey_from(&search, from);
 	uint64_t rank;
 	struct candidate match = search_choose(&search, &survey, goal, &rank);

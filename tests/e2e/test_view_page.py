@@ -14,7 +14,7 @@ from viewer import Browser, Viewer, record_example
 FIGURES = "Object.fromEntries([...e.querySelectorAll('[data-name]')]" \
     ".map(cell => [cell.dataset.name, Number(cell.dataset.value)]))"
 FUNCTION_KEYS = ["calls", "self_ns", "total_ns", "p50_ns", "p99_ns", "p999_ns", "max_ns"]
-THREAD_KEYS = ["tid", "run_ns", "wait_ns", "sleep_ns", "unknown_ns", "wakeups", "migrations"]
+THREAD_KEYS = ["tid", "run_ns", "wait_ns", "asleep_ns", "unknown_ns", "wakeups", "migrations"]
 
 
 @pytest.fixture(scope="module")
@@ -109,6 +109,11 @@ def assert_rows_equal(shown, reported, keys):
     assert shown[0]["name"] == reported[0]["name"]
 
 
+def thread_rows(report):
+    """With the sleep of `report`'s table, which leaves out the time that a thread did not exist."""
+    return [{**row, "asleep_ns": row["sleep_ns"] - row["absent_ns"]} for row in report["threads"]]
+
+
 def flame(page):
     page("click", ".tab:text-is('Flame graph')")
     page.settle()
@@ -137,6 +142,9 @@ def test_a_recording_opens_on_its_trigger(example, page):
     assert "".join(page.each(".cause")[0].replace("›", ">").split()).startswith(
         "".join(re.sub(r"\d+%", "", said[1]).split()))
     assert "handle_request(" in page.each(".source .own")[0]
+    if 'woken by "compactor"' in said[2]:  # That takes privilege.
+        page("click", ".explanation .link")
+        assert page("textContent", ".lane.lit .title") == "compactor"
 
     page("click", ".tab:text-is('Trace')")
     page.settle()
@@ -151,7 +159,7 @@ def test_a_recordings_tables_equal_the_report(example, page, part):
     report = rv.report("--tree", *(["--from", f"{start}ns", "--to", f"{end}ns"] * part))
     page.show(f"{viewer.url}#view={start}-{end}")
     assert_rows_equal(table(page, "Functions"), report["functions"], FUNCTION_KEYS)
-    assert_rows_equal(table(page, "Threads"), report["threads"], THREAD_KEYS)
+    assert_rows_equal(table(page, "Threads"), thread_rows(report), THREAD_KEYS)
     everything, *frames = flame(page)
     assert everything[1] == sum(row["total_ns"] for row in report["tree"] if not row["depth"])
     paths = [[row["name"], row["total_ns"], row["depth"] + 1] for row in report["tree"]]
@@ -165,6 +173,7 @@ def test_a_sampled_trace(rv, page):
     page.show(Viewer(rv, file).url)
     assert_rows_equal(table(page, "Functions"), report["functions"],
                       ["samples", "self_ns", "total_ns"])
+    assert f"{report['samples']:,} samples" in page.each("#summary")[0]
     page("click", "tbody tr")
     page("waitForSelector", "#panel h3")
     assert selected(page)[0] == report["functions"][0]["name"]
@@ -180,11 +189,11 @@ def test_a_schedviz_archive(rv, page):
     viewer = Viewer(rv, file)
     page.show(viewer.url)
     assert lanes(page)[:3] == ["Scheduler", "CPU 0", "Threads"]
-    assert_rows_equal(table(page, "Threads"), rv.report(file)["threads"], THREAD_KEYS)
+    assert_rows_equal(table(page, "Threads"), thread_rows(rv.report(file)), THREAD_KEYS)
 
     page.show(f"{viewer.url}#view=100000000-130000000")
     report = rv.report(file, "--from", "100ms", "--to", "130ms", "--antagonists", 873)
-    assert_rows_equal(table(page, "Threads"), report["threads"], THREAD_KEYS)
+    assert_rows_equal(table(page, "Threads"), thread_rows(report), THREAD_KEYS)
     page("click", "tbody tr:has([data-name=tid][data-value='873'])")
     page.settle()
     assert page.each(".antagonist b", "Number(e.dataset.value)") == \
@@ -197,6 +206,14 @@ def test_a_schedviz_archive(rv, page):
     page("waitForSelector", ".tab[aria-selected=true]:text-is('Selection')")
     assert selected(page)[0] == "thread.rb:70 873"
     assert colour(page, x + 60, y - 6) == swatch(page)
+
+
+def test_a_scheduler_trace_is_searched_for_threads(rv, page):
+    page.show(Viewer(rv, shared_data("schedviz/ebpf_trace.tar.gz")).url)
+    page("fill", "#search", "AWK")
+    page("press", "#search", "Enter")
+    page("waitForSelector", "#matches:text-is('1 of 4')")
+    assert selected(page)[0] == "awk 10738"
 
 
 def test_cpus_are_in_the_order_of_the_topology(rv, page):

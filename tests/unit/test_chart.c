@@ -110,7 +110,8 @@ static GArray *calls_of(const GArray *events)
 static json_t *function_table(const struct chart *chart, const struct range *range, bool counted)
 {
 	g_autoptr(function_stats_t) stats = function_stats_new(chart->trace);
-	struct playback playback = { chart, *range, .counter = counted ? function_stats_counter(stats) : NULL };
+	struct playback playback = { chart, *range,
+				     .counter = counted ? function_stats_counter(stats) : NULL };
 	assert_true(playback_run_cut(&playback, function_stats_sink(stats), NULL));
 	return function_stats_rows(stats);
 }
@@ -180,8 +181,7 @@ static void check_drawing(const struct row *row, uint64_t from_ns, unsigned shif
 	uint32_t picked = row_pick(row, from_ns, to_ns);
 	assert_int_equal(picked < row->count, any);
 	if (any)
-		assert_true((float)span_ns(row_span(row, picked)) ==
-			    (float)longest_ns);
+		assert_true((float)span_ns(row_span(row, picked)) == (float)longest_ns);
 }
 
 static void test_drawing_misses_nothing_at_any_zoom(void **state)
@@ -213,6 +213,24 @@ static void test_a_row_survives_growing_into_a_mapping(void **state)
 	assert_int_equal(row_pick(&row, 0, UINT64_MAX), 777);
 	assert_int_equal(row_find(&row, 199999), 99999);
 	assert_int_equal(row_find_start(&row, 199999), 100000);
+	row_clear(&row);
+}
+
+static void test_sleep_hides_no_work(void **state)
+{
+	struct row row = { .kind = ROW_STATES };
+	for (uint64_t ns = 0; ns < 1024; ns += 16) {
+		row_append(&row, ns, ns + 4, STATE_RUNNING);
+		row_append(&row, ns + 4, ns + 15, STATE_SLEEPING | 3 << STATE_CPU_SHIFT);
+	}
+	row_seal(&row);
+	row_summarise(&row);
+	g_autoptr(easel_t) easel = easel_new(0, 10, 1);
+	uint32_t count;
+	const struct row_mark *mark = row_draw(&row, easel, &count);
+	assert_int_equal(count, 1);
+	assert_int_equal(mark->tag, STATE_RUNNING);
+	assert_true(mark->busy == 0.25F);
 	row_clear(&row);
 }
 
@@ -320,6 +338,7 @@ int main(void)
 		cmocka_unit_test(test_playback_equals_the_range_filter),
 		cmocka_unit_test(test_drawing_misses_nothing_at_any_zoom),
 		cmocka_unit_test(test_a_row_survives_growing_into_a_mapping),
+		cmocka_unit_test(test_sleep_hides_no_work),
 		cmocka_unit_test(test_packing_keeps_fields_of_every_width),
 		cmocka_unit_test(test_other_events_get_rows_and_play_back_once),
 		cmocka_unit_test(test_disorder_is_straightened_and_excess_refused),

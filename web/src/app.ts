@@ -13,14 +13,15 @@ import { revealRow } from "./stage";
 import { state, update, watch } from "./state";
 import { startTheme } from "./theme";
 import { startTimeline } from "./timeline";
-import { bystanders, hasFrames, loadTrace, trace } from "./trace";
+import { bystanders, isSchedulerOnly, loadTrace, trace } from "./trace";
 
 function startHeader(): void {
 	document.title = `${trace.title} – rearview`;
 	byId("title").textContent = trace.title;
 	const calls = trace.calls ? [counted(trace.calls, "call")] : [];
+	const samples = trace.samples ? [counted(trace.samples, "sample")] : [];
 	const threads = counted(trace.threads.length - bystanders.size, "thread");
-	byId("summary").textContent = [duration(trace.duration_ns), ...calls, threads].join(" · ");
+	byId("summary").textContent = [duration(trace.duration_ns), ...calls, ...samples, threads].join(" · ");
 
 	const warnings = byId("cautions");
 	warnings.hidden = !cautions().length;
@@ -37,7 +38,7 @@ function startHeader(): void {
 
 async function start(): Promise<void> {
 	await loadTrace();
-	state.tab = trace.tracks.some(hasFrames) ? "functions" : "threads";
+	state.tab = isSchedulerOnly() ? "threads" : "functions";
 	startTheme();
 	startHeader();
 	startSearch();

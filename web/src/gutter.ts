@@ -59,6 +59,7 @@ export function placeLabels(lanes: Lane[]): void {
 			// The name of a tall lane stays in sight.
 			label.style.paddingTop = `${Math.max(0, Math.min(-topOf(lane), lane.height - 44))}px`;
 		}
+		label.classList.toggle("lit", lane.thread !== null && lane.thread === state.litThread);
 		kept.set(lane, label);
 	}
 	for (const [lane, label] of labels) if (!kept.has(lane)) label.remove();

@@ -36,7 +36,7 @@ const HELP: [string, [string, string][]][] = [
 	[
 		"Find",
 		[
-			["/", "Find a function"],
+			["/", "Find by name"],
 			["Enter Shift+Enter", "Next and previous match"],
 			["Ctrl+Enter", "Slowest match"],
 			["Ctrl+P", "Filter threads"],

@@ -35,7 +35,8 @@ export function paintLabels(context: CanvasRenderingContext2D, line: Line): void
 		const faded = colours[words[i + 2] & mask] === theme.faded;
 		if (faded && line.track.kind === "states") continue;
 		const text = fitted(context, spanName(line.track, words[i + 2]), right - left - 8);
-		if (!text) continue;
+		// A state's colour says more than a few of its letters.
+		if (!text || (line.track.kind === "states" && text.endsWith("…"))) continue;
 		context.fillStyle = faded ? theme.dim : theme.label;
 		context.fillText(text, Math.round(left) + 4, line.y + line.height / 2);
 	}

@@ -1,6 +1,6 @@
 // Arranges the tracks from top to bottom. A lane is a thread, a CPU, a counter or a heading; its
 // bands are its tracks, and a band has one line for each row.
-import { counted } from "./format";
+import { count, counted } from "./format";
 import { state, threadFilter } from "./state";
 import { bystanders, hasFrames, hits, noted, type Track, type TrackKind, trace } from "./trace";
 
@@ -176,7 +176,9 @@ export function arrangeLanes(room: number): Lane[] {
 			.flatMap(([pid, members]) => {
 				const title = pid ? trace.threads[members[0]].process || "Process" : "Threads";
 				const open = traced || !anyTraced || state.filter !== "";
-				return group(headingKey(members[0]), title, `${pid || members.length}`, open, () => lanesOf(members));
+				return group(headingKey(members[0]), title, pid ? `${pid}` : count(members.length), open, () =>
+					lanesOf(members),
+				);
 			});
 
 	const pinned = lanesOf(state.pinned);

@@ -4,7 +4,7 @@ import { byId } from "./dom";
 import { count } from "./format";
 import { revealRow } from "./stage";
 import { filteredThreads, fit, pan, select, show, state, update, watch } from "./state";
-import { type Hit, hitNumber, hits, type Span, snapshots, trace } from "./trace";
+import { type Hit, hitNumber, hits, isSchedulerOnly, type Span, snapshots, trace } from "./trace";
 
 interface Match {
 	count: number;
@@ -21,6 +21,15 @@ export function goTo(span: Span): void {
 	else if (span.start_ns < from || span.end_ns > to) pan((span.start_ns + span.end_ns - from - to) / 2);
 	select(span);
 	revealRow(span.row);
+}
+
+/** Scrolls to the thread's lane, and lights up its name. */
+export function goToThread(tid: number): void {
+	const thread = trace.threads.findIndex((candidate) => candidate.tid === tid);
+	const track = trace.tracks.find((candidate) => candidate.thread === thread);
+	if (!track) return;
+	update({ litThread: thread });
+	revealRow(track.row);
 }
 
 const searches = new Latest();
@@ -49,6 +58,8 @@ export async function find(what: Parameters, go: "next" | "previous" | "slowest"
 export function startSearch(): void {
 	const input = byId<HTMLInputElement>("search");
 	const output = byId("matches");
+	input.ariaLabel = isSchedulerOnly() ? "Find a thread" : "Find a function";
+	input.placeholder = `${input.ariaLabel}  /`;
 	const go = (goal: "next" | "previous" | "slowest"): void => {
 		if (!state.search) input.focus();
 		else

@@ -26,6 +26,8 @@ function spanPixels(line: Line, placed: Placed, ground: Int32Array): Int32Array 
 	const [colours, mask] = colourTable(line.track);
 	const framed = hasFrames(line.track);
 	const fadePixels = device(FADE_PIXELS);
+	const ofStates = line.track.kind === "states";
+	const faintest = ofStates ? 70 : 130;
 	const parted = framed || line.track.kind === "running";
 	for (let i = placed.first; i < placed.end; i += MARK_WORDS) {
 		const left = offset + floats[i] * scale;
@@ -37,9 +39,9 @@ function spanPixels(line: Line, placed: Placed, ground: Int32Array): Int32Array 
 		let to = right >= width ? width : Math.max(from + 1, right | 0);
 		if (busy >= 0) {
 			// Spans within one pixel: the more of it they fill, the stronger the colour.
-			const strength = busy >= 1 ? 256 : (130 + 126 * busy) | 0;
+			const strength = busy >= 1 ? 256 : (faintest + (256 - faintest) * busy) | 0;
 			to = Math.min(width, Math.max(to, (right + 0.5) | 0));
-			for (let x = from; x < to; x++) pixels[x] = mix(ground[x], colour, strength);
+			for (let x = from; x < to; x++) pixels[x] = mix(ofStates ? theme.faded : ground[x], colour, strength);
 			continue;
 		}
 		if (parted && to - from > 4 && right < width) to--;

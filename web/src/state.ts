@@ -18,6 +18,8 @@ export interface State {
 	search: string;
 	filter: string;
 	pinned: number[];
+	/** The one that a panel's link has led to. */
+	litThread: number | null;
 	/** Keys of the lanes that are folded or unfolded against their default. */
 	toggled: string[];
 	tab: string;
@@ -32,6 +34,7 @@ export const state: State = {
 	search: "",
 	filter: "",
 	pinned: [],
+	litThread: null,
 	toggled: [],
 	tab: "functions",
 	dark: false,
@@ -81,7 +84,7 @@ export function fit(from: number, to: number): void {
 }
 
 export function select(span: Span | null): void {
-	update(span ? { selection: span, area: null, tab: "selection" } : { selection: null, area: null });
+	update({ selection: span, area: null, litThread: null, ...(span && { tab: "selection" }) });
 }
 
 export function selectedStretch(): Stretch | null {

@@ -1,7 +1,7 @@
 // The colours of the canvases. Those that the rest of the page shares come from app.css.
-import { byId } from "./dom";
+import { byId, clamp } from "./dom";
 import { state, update, watch } from "./state";
-import { FUNCTION, STATE, type Track, trace } from "./trace";
+import { FUNCTION, isSchedulerOnly, STATE, type Track, threadLabel, trace } from "./trace";
 
 /** Red in the low byte, as image data has it, and no alpha. */
 export type Rgb = number;
@@ -19,23 +19,21 @@ export function css(colour: Rgb): string {
 	return `rgb(${colour & 255} ${(colour >> 8) & 255} ${colour >> 16})`;
 }
 
-// Hue, saturation and lightness for the light theme, chosen to look equally bright.
-const TINTS = [
-	[4, 0.78, 0.8],
-	[20, 0.88, 0.77],
-	[34, 0.9, 0.73],
-	[47, 0.78, 0.7],
-	[76, 0.48, 0.69],
-	[112, 0.4, 0.73],
-	[150, 0.44, 0.7],
-	[172, 0.48, 0.68],
-	[192, 0.62, 0.72],
-	[207, 0.78, 0.77],
-	[224, 0.8, 0.81],
-	[250, 0.7, 0.84],
-	[280, 0.52, 0.81],
-	[328, 0.62, 0.82],
-];
+/** From OKLCH, in which colours of one lightness look equally bright. */
+function oklch(lightness: number, chroma: number, hue: number): Rgb {
+	const [a, b] = [Math.cos, Math.sin].map((part) => chroma * part((hue * Math.PI) / 180));
+	const l = (lightness + 0.3963 * a + 0.2158 * b) ** 3;
+	const m = (lightness - 0.1056 * a - 0.0639 * b) ** 3;
+	const s = (lightness - 0.0895 * a - 1.2915 * b) ** 3;
+	const channel = (linear: number): number => Math.round(255 * clamp(linear, 0, 1) ** (1 / 2.2));
+	return (
+		channel(4.0767 * l - 3.3077 * m + 0.231 * s) |
+		(channel(-1.2684 * l + 2.6098 * m - 0.3413 * s) << 8) |
+		(channel(-0.0042 * l - 0.7034 * m + 1.7076 * s) << 16)
+	);
+}
+
+const HUES = [5, 30, 55, 80, 105, 135, 160, 185, 210, 235, 260, 285, 310, 335];
 
 function makeTheme() {
 	const style = getComputedStyle(document.documentElement);
@@ -46,10 +44,8 @@ function makeTheme() {
 	};
 	const { dark } = state;
 	const sleeping = dark ? hsl(222, 0.14, 0.2) : hsl(220, 0.22, 0.93);
-	const tints = [0, 0.045].flatMap((shade) =>
-		TINTS.map(([hue, saturation, light]) =>
-			dark ? hsl(hue, saturation * 0.6, light * 0.9 - 0.25 - shade / 2) : hsl(hue, saturation, light + shade),
-		),
+	const tints = (dark ? [0.7, 0.76] : [0.81, 0.86]).flatMap((lightness) =>
+		HUES.map((hue) => oklch(lightness, 0.09, hue)),
 	);
 	return {
 		font: `11px ${shared("sans")}`,
@@ -60,7 +56,7 @@ function makeTheme() {
 		dim: shared("dim"),
 		accent: shared("accent"),
 		trigger: shared("trigger"),
-		label: dark ? "#f4f6fa" : "#1b2130",
+		label: shared("label"),
 		pixels: {
 			surface: pixel("surface"),
 			raised: pixel("raised"),
@@ -77,11 +73,11 @@ function makeTheme() {
 		/** By enum thread_state. */
 		states: [
 			sleeping,
-			dark ? hsl(148, 0.48, 0.38) : hsl(148, 0.5, 0.56),
-			dark ? hsl(36, 0.8, 0.46) : hsl(38, 0.95, 0.6),
+			dark ? hsl(148, 0.45, 0.5) : hsl(148, 0.5, 0.56),
+			dark ? hsl(36, 0.8, 0.56) : hsl(38, 0.95, 0.6),
 			sleeping,
-			dark ? hsl(8, 0.6, 0.5) : hsl(8, 0.82, 0.68),
-			dark ? hsl(270, 0.4, 0.55) : hsl(270, 0.55, 0.74),
+			dark ? hsl(8, 0.7, 0.64) : hsl(8, 0.82, 0.68),
+			dark ? hsl(270, 0.45, 0.68) : hsl(270, 0.55, 0.74),
 		],
 	};
 }
@@ -142,7 +138,9 @@ export function startTheme(): void {
 		document.documentElement.dataset.theme = state.dark ? "dark" : "light";
 		theme = makeTheme();
 		functionTints = Int32Array.from(trace.functions, searchTint);
-		threadTints = Int32Array.from(trace.threads, (thread) => tintOf(`${thread.tid}`));
+		threadTints = Int32Array.from(trace.threads, (thread) =>
+			isSchedulerOnly() && !matchesSearch(threadLabel(thread)) ? theme.faded : tintOf(`${thread.tid}`),
+		);
 	});
 	const system = matchMedia("(prefers-color-scheme: dark)");
 	const follow = (): void => {

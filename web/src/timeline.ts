@@ -160,7 +160,7 @@ export function startTimeline(): void {
 		redraw();
 	};
 	watch(["filter", "pinned", "toggled"], rearrange);
-	watch(["view", "area", "selection", "marks", "search", "dark"], redraw);
+	watch(["view", "area", "selection", "marks", "litThread", "search", "dark"], redraw);
 	scroller.addEventListener("scroll", redraw);
 	new ResizeObserver(rearrange).observe(scroller);
 	rearrange();

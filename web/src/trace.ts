@@ -40,6 +40,7 @@ interface Outline {
 	title: string;
 	duration_ns: number;
 	calls: number;
+	samples: number;
 	has_perfetto: boolean;
 	/** They come from the file as they are, so they may have any shape. */
 	notes: Record<string, unknown>;
@@ -94,6 +95,11 @@ export function trackOf(row: number): Track {
 
 export function hasFrames(track: Track): boolean {
 	return track.kind === "calls" || track.kind === "samples";
+}
+
+/** Whether it has no functions, so that the search is for threads. */
+export function isSchedulerOnly(): boolean {
+	return !trace.calls && !trace.samples;
 }
 
 export function threadLabel(thread: { name: string; tid: number }): string {

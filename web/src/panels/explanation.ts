@@ -1,8 +1,8 @@
 // The words of `rearview explain`, with a bar for each cause.
 import { get, type Parameters } from "../api";
-import { type Child, el } from "../dom";
+import { button, type Child, el } from "../dom";
+import { goToThread } from "../navigate";
 import { css, theme } from "../theme";
-
 import { meter } from "./parts";
 
 interface Explanation {
@@ -13,6 +13,14 @@ interface Explanation {
 
 /** As in "  40.1 ms  97%  blocked in lookup". The indented lines after it belong to it. */
 const CAUSE_LINE = /^ +([\d.]+ \S+) +(\d+)% +(.*)$/;
+
+/** The words, with a link for each thread, as in: woken by "compactor" (12043). */
+function linked(words: string): Child[] {
+	return words.split(/("[^"]*" \(\d+\))/).map((part, i) => {
+		const tid = Number.parseInt(part.slice(part.lastIndexOf("(") + 1), 10);
+		return i % 2 ? button(".link", part, () => goToThread(tid)) : part;
+	});
+}
 
 function causeColour(kind: string | undefined): string {
 	const [, running, waiting, , blocked] = theme.states;
@@ -28,10 +36,14 @@ export async function explanation(subject: Parameters, signal: AbortSignal): Pro
 	for (const line of text.trimEnd().replaceAll(" > ", "\u00a0› ").split("\n")) {
 		const [, time, share, words] = line.match(CAUSE_LINE) ?? [];
 		if (words) {
-			cause = el("div", meter([[Number(share) / 100, causeColour(causes[count++]?.kind)]]), el("div", words));
+			cause = el(
+				"div",
+				meter([[Number(share) / 100, causeColour(causes[count++]?.kind)]]),
+				el("div", ...linked(words)),
+			);
 			parts.push(el("div.cause", el("b", time), cause));
 		} else if (cause && line.startsWith(" ")) {
-			cause.append(el("div.dim", line.trim()));
+			cause.append(el("div.dim", ...linked(line.trim())));
 		} else {
 			cause = null;
 			parts.push(el(parts.length ? "p.dim" : "p", line));

@@ -21,8 +21,13 @@ const LEAST_SHARE = 0.0015;
 
 function frameElement(frame: Frame, whole: number, zoom: () => void): HTMLElement {
 	const name = frame.function === null ? "All" : trace.functions[frame.function];
-	const colour = css(frame.function === null ? theme.faded : searchTint(name));
-	const element = exact(el("div.frame", name), "total", frame.total_ns);
+	const tint = frame.function === null ? theme.faded : searchTint(name);
+	const colour = css(tint);
+	const element = exact(
+		el(tint === theme.faded ? "div.frame.faded" : "div.frame", name),
+		"total",
+		frame.total_ns,
+	);
 	element.style.background = colour;
 	element.addEventListener("click", zoom);
 	element.addEventListener("pointermove", (event) =>

@@ -3,10 +3,10 @@
 import { get, type Parameters } from "../api";
 import { button, type Child, el, fill } from "../dom";
 import { count, counted, duration, percent } from "../format";
-import { revealRow } from "../stage";
+import { goToThread } from "../navigate";
 import { scopeParameters } from "../state";
 import { css, theme, tintOf } from "../theme";
-import { threadLabel, trace } from "../trace";
+import { threadLabel } from "../trace";
 import {
 	type Column,
 	column,
@@ -29,6 +29,8 @@ interface ThreadRow extends Named {
 	run_ns: number;
 	wait_ns: number;
 	sleep_ns: number;
+	/** The part of that before the thread began or after it ended. */
+	absent_ns: number;
 	unknown_ns: number;
 	wakeups: number;
 	migrations: number;
@@ -67,25 +69,19 @@ const COLUMNS: Column<ThreadRow>[] = [
 	},
 	of("Running", "run_ns"),
 	of("Waiting", "wait_ns"),
-	of("Sleeping", "sleep_ns"),
+	{ title: "Sleeping", name: "asleep_ns", value: (row) => row.sleep_ns - row.absent_ns },
 	of("Unknown", "unknown_ns"),
 	of("Wakeups", "wakeups"),
 	of("Migrations", "migrations"),
 	{ title: "Worst wakeup", name: "latency_ns", value: (row) => row.wakeup_latency?.max_ns || null },
 ];
 
-function showThread(tid: number): void {
-	const thread = trace.threads.findIndex((candidate) => candidate.tid === tid);
-	const track = trace.tracks.find((candidate) => candidate.thread === thread);
-	if (track) revealRow(track.row);
-}
-
 function threadLink(thread: Named): HTMLElement {
-	return button(".link", threadLabel(thread), () => showThread(thread.tid));
+	return button(".link", threadLabel(thread), () => goToThread(thread.tid));
 }
 
 function utilisation({ utilisation, cpus = [] }: Report): Child[] {
-	const hint = el("p.dim", "Click a thread to see who ran while it waited, and who woke it.");
+	const hint = el("p.dim", "Click a thread to see who delayed it and who woke it.");
 	if (typeof utilisation?.fraction !== "number")
 		return [
 			el("h2", "Utilisation"),
@@ -95,11 +91,7 @@ function utilisation({ utilisation, cpus = [] }: Report): Child[] {
 	const idle = utilisation.idle_while_overloaded;
 	const perCpu = cpus.map(({ cpu, busy_ns, idle_ns }) => {
 		const share = busy_ns / (busy_ns + idle_ns || 1);
-		return el(
-			"div.cause",
-			el("b", percent(share)),
-			el("div", `CPU ${cpu}`, meter([[share, css(theme.states[1])]])),
-		);
+		return el("div", `CPU ${cpu} `, el("span.dim", percent(share)), meter([[share, css(theme.states[1])]]));
 	});
 	return [
 		el("h2", "Utilisation"),
@@ -112,6 +104,7 @@ function utilisation({ utilisation, cpus = [] }: Report): Child[] {
 				percent(utilisation.fraction),
 			),
 		),
+		el("div.cpus", ...perCpu),
 		el("h2", "Idle while threads waited elsewhere"),
 		el(
 			"div.figures",
@@ -120,7 +113,6 @@ function utilisation({ utilisation, cpus = [] }: Report): Child[] {
 			figure("Per thread", "per_thread_ns", idle.per_thread_ns),
 		),
 		hint,
-		...perCpu,
 	];
 }
 
@@ -185,7 +177,7 @@ export const threadsPanel: Panel = {
 				el("h3", threadLabel(thread)),
 				later("div", ["Working…"], antagonists(thread, range, signal)),
 			);
-			showThread(thread.tid);
+			goToThread(thread.tid);
 		};
 		return el("div.panes", el("div.pane.bare", table(report.threads, COLUMNS, order, choose)), side);
 	},

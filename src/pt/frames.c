@@ -36,7 +36,7 @@ void parking_free(struct parking *parking)
 }
 
 void frames_init(struct frames *frames, int32_t pid, uint32_t slack, struct parking *parking,
-		 struct spool *spool)
+		 struct step_spool *spool)
 {
 	*frames = (struct frames){
 		.pid = pid,

@@ -44,7 +44,7 @@ struct frames {
 };
 
 void frames_init(struct frames *frames, int32_t pid, uint32_t slack, struct parking *parking,
-		 struct spool *spool);
+		 struct step_spool *spool);
 void frames_clear(struct frames *frames);
 void frames_grow(struct frames *frames);
 

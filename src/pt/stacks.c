@@ -9,7 +9,7 @@
 struct stack_builder {
 	struct trace *trace;
 	uint32_t return_slack;
-	struct spool spool;
+	struct step_spool spool;
 	struct parking *parking;
 	struct callees *callees;
 	GPtrArray *flows; // By the trace's thread index; NULL for a thread without branches.

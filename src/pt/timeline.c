@@ -21,7 +21,7 @@ static void page_clear(void *page)
 	g_free(((struct page *)page)->steps);
 }
 
-void timeline_init(struct timeline *timeline, struct spool *spool)
+void timeline_init(struct timeline *timeline, struct step_spool *spool)
 {
 	*timeline = (struct timeline){
 		.spool = spool,
@@ -38,7 +38,7 @@ void timeline_clear(struct timeline *timeline)
 	g_free(timeline->steps);
 }
 
-static bool spool_write(struct spool *spool, const void *data, size_t size, GError **error)
+static bool spool_write(struct step_spool *spool, const void *data, size_t size, GError **error)
 {
 	if (spool->fd < 0)
 		spool->fd = scratch_file(error);
@@ -50,7 +50,7 @@ static bool spool_write(struct spool *spool, const void *data, size_t size, GErr
 
 __attribute__((noinline)) static void put_aside(struct timeline *timeline)
 {
-	struct spool *spool = timeline->spool;
+	struct step_spool *spool = timeline->spool;
 	struct page page = { .offset = spool->file_size, .count = timeline->count };
 	size_t size = page.count * sizeof(struct timeline_step);
 	if (size <= spool->memory_left) {

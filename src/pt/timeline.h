@@ -9,7 +9,7 @@
 #include "trace/sink.h"
 
 // The room that all timelines of a trace share.
-struct spool {
+struct step_spool {
 	size_t memory_left;
 	int fd; // Starts as -1. Close it after the last timeline.
 	uint64_t file_size;
@@ -39,7 +39,7 @@ struct root {
 };
 
 struct timeline {
-	struct spool *spool;
+	struct step_spool *spool;
 	GArray *pages; // Steps that have been put aside.
 	GArray *roots; // For each birth in turn, innermost first, up to a NO_CALLEE.
 	struct timeline_step *steps;
@@ -52,7 +52,7 @@ struct timeline {
 	uint32_t moment; // Of the branch in hand; UINT32_MAX until it adds a step.
 };
 
-void timeline_init(struct timeline *timeline, struct spool *spool);
+void timeline_init(struct timeline *timeline, struct step_spool *spool);
 void timeline_clear(struct timeline *timeline);
 
 // Spreads the waiting steps evenly over the time up to `time_ns`, which becomes the present.

@@ -18,7 +18,8 @@ echo $$ >> {folder}/perf.pids
 for word; do
     shift
     case $word in
-    --event=*) set -- "$@" --event=cpu-clock/period=1000000/u -k CLOCK_MONOTONIC_RAW -g ;;
+    --event=*) set -- "$@" --event=cpu-clock/period=1000000/u -k CLOCK_MONOTONIC_RAW
+               set -- "$@" -g --user-callchains ;;
     --snapshot*) ;;
     *) set -- "$@" "$word" ;;
     esac

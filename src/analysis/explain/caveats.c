@@ -76,8 +76,8 @@ static void add_on_dropped(json_t *notes, const struct evidence *evidence,
 	size_t dropped = json_array_size(json_object_get(evidence->notes, "dropped"));
 	if (dropped && has_notable(explanation, TIME_CPU))
 		add(notes,
-		    "To keep to the budget, %s short functions were not traced; their time counts as their callers'. --budget none traces them all.",
-		    count_text(dropped).text);
+		    "To keep to the budget, %s short %s not traced; such time counts as the caller's. --budget none traces them all.",
+		    count_text(dropped).text, dropped == 1 ? "function was" : "functions were");
 }
 
 json_t *caveats_of(const struct evidence *evidence, const struct subject *subject,

@@ -4,11 +4,6 @@
 #include "cli/ui.h"
 #include "formats/output.h"
 
-enum {
-	// Perfetto takes about 220 bytes of a browser's memory for each.
-	MOST_CALLS_FOR_PERFETTO = 5000000
-};
-
 struct settings {
 	struct range_choice range;
 	const char *output, *format;

@@ -16,19 +16,23 @@ enum {
 	KEPT_BYTES = 32 << 20,
 };
 
-static struct chart *chart_load(const char *path, GError **error)
+static struct chart *chart_load(const char *path, const struct range_choice *choice, GError **error)
 {
-	struct progress_bar bar = progress_bar("Loading");
-	g_autoptr(input_t) input =
-		input_open(path, &(struct input_options){ .progress = &bar.progress }, error);
-	g_autoptr(chart_t) chart = chart_new();
-	g_autoptr(builder_t) builder = builder_new(chart);
-	if (!input || !input_read(input, chart->trace, builder_sink(builder), error))
+	g_autoptr(reading_t) reading = reading_open(path, choice, false, error);
+	if (!reading)
 		return NULL;
-	builder_finish(builder);
-	ui_progress_end();
-	ui_trace_warnings(chart->trace);
-	return g_steal_pointer(&chart);
+	g_autoptr(chart_t) chart = chart_new(reading->trace);
+	g_autoptr(builder_t) builder = builder_new(chart);
+	g_autoptr(range_filter_t) filter = range_filter_new(&reading->range, builder_sink(builder));
+	bool read = reading_run(reading, range_filter_sink(filter), error);
+	if (read) {
+		reading_warn(reading);
+		range_trim_notes(&reading->range, reading->trace);
+		builder_finish(builder);
+		chart->start_ns = MIN(reading->range.from_ns, chart->end_ns);
+	}
+	reading->trace = NULL; // The chart has it.
+	return read ? g_steal_pointer(&chart) : NULL;
 }
 
 static char **resolve_folders(char **paths, GError **error)
@@ -81,7 +85,8 @@ static void open_browser(const char *url)
 			  error->message);
 }
 
-static bool serve_site(struct server *server, const struct view_site *site, bool open, GError **error)
+static bool serve_site(struct server *server, const struct view_site *site, bool open,
+		       GError **error)
 {
 	sigset_t stops;
 	sigemptyset(&stops);
@@ -119,7 +124,7 @@ bool serve_with(const char *path, const struct serve_options *options, GError **
 	g_autoptr(server_t) server =
 		server_new(options->listen ? options->listen : "127.0.0.1",
 			   any_port ? FIRST_PORT : options->port, any_port, error);
-	g_autoptr(chart_t) chart = server ? chart_load(path, error) : NULL;
+	g_autoptr(chart_t) chart = server ? chart_load(path, &options->range, error) : NULL;
 	if (!chart)
 		return false;
 
@@ -131,5 +136,6 @@ bool serve_with(const char *path, const struct serve_options *options, GError **
 
 bool serve_trace(const char *path, int port, GError **error)
 {
-	return serve_with(path, &(struct serve_options){ .port = port }, error);
+	return serve_with(path, &(struct serve_options){ .port = port, .range = RANGE_CHOICE_ALL },
+			  error);
 }

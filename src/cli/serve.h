@@ -3,7 +3,7 @@
 
 #include <stdint.h>
 
-#include "base/error.h"
+#include "analysis/range_choice.h"
 
 enum {
 	SERVE_DEFAULT_PORT = -1 // 8080, or the next free one.
@@ -15,6 +15,7 @@ struct serve_options {
 	bool no_open;
 	const char *perfetto_dir; // NULL for $MAGIC_TRACE_PERFETTO_DIR, if that is set.
 	char **source_dirs; // NULL-terminated, or NULL.
+	struct range_choice range;
 };
 
 // Loads the trace at `path`, prints the page's URL on stdout, opens a browser if there is a

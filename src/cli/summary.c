@@ -5,6 +5,7 @@
 #include "base/units.h"
 #include "cli/explanation.h"
 #include "cli/ui.h"
+#include "formats/output.h"
 #include "record/hits.h"
 #include "trace/json_fields.h"
 
@@ -121,6 +122,9 @@ void summary_print(const struct trace *trace, const char *path, uint64_t events,
 	g_autofree char *quoted = g_shell_quote(path);
 	g_autofree char *file =
 		strcmp(path, DEFAULT_TRACE) == 0 ? g_strdup("") : g_strconcat(" ", quoted, NULL);
-	ui_line("Next: rearview view%s, rearview report%s or rearview explain%s; or open it in ui.perfetto.dev.",
-		file, file, file);
+	ui_line("Next: rearview view%s, rearview report%s or rearview explain%s%s.", file, file,
+		file,
+		events / 2 > MOST_CALLS_FOR_PERFETTO ?
+			". It is too large for Perfetto, unless thinned by rearview export --min-duration" :
+			"; or open it in ui.perfetto.dev");
 }

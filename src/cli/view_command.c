@@ -24,7 +24,7 @@ static const struct option_group own = { "Options", options };
 
 static int run(char **words)
 {
-	struct serve_options settings = { .port = SERVE_DEFAULT_PORT };
+	struct serve_options settings = { .port = SERVE_DEFAULT_PORT, .range = RANGE_CHOICE_ALL };
 	char **operands = command_parse(&view_command, words, &settings);
 	g_autoptr(GError) error = NULL;
 	const char *path = reading_path(operands[0], &error);
@@ -43,7 +43,10 @@ const struct command view_command = {
 		"`ssh -L 8080:localhost:8080 HOST` and open the same URL.",
 	.examples = "rearview view\n"
 		    "rearview view --no-open --port 9000 --source-dir ~/src/server slow.fxt",
-	.options = (const struct option_use[]){ { &own, 0 }, { 0 } },
+	.options = (const struct option_use[]){ { &own, 0 },
+						{ &range_options,
+						  offsetof(struct serve_options, range) },
+						{ 0 } },
 	.most_operands = 1,
 	.run = run,
 };

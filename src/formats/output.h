@@ -4,6 +4,11 @@
 #include "formats/outfile.h"
 #include "trace/sink.h"
 
+enum {
+	// Perfetto takes about 220 bytes of a browser's memory for each.
+	MOST_CALLS_FOR_PERFETTO = 5000000
+};
+
 // An implementation embeds this as its first member.
 struct writer {
 	struct sink sink;

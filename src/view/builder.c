@@ -94,7 +94,7 @@ static bool builder_consume(struct sink *sink, const struct event *events, size_
 		return fail_with(
 			error, ERROR_UNSUPPORTED,
 			"the viewer holds 4 billion calls of 16 million functions at most; "
-			"cut out a part with `rearview export --from --to`");
+			"load a part with --from and --to");
 	g_ptr_array_set_size(chart->thread_events, trace_thread_count(chart->trace));
 	for (const struct event *event = events, *end = events + count; event < end;) {
 		if (event->kind <= EVENT_END) {
@@ -107,7 +107,7 @@ static bool builder_consume(struct sink *sink, const struct event *events, size_
 	if (chart->end_ns >= CHART_MAX_NS)
 		return fail_with(error, ERROR_UNSUPPORTED,
 				 "the trace spans more than the 104 days that the viewer can show; "
-				 "cut out a part with `rearview export --from --to`");
+				 "load a part with --from and --to");
 	return true;
 }
 

@@ -19,10 +19,10 @@ static void events_free(void *events)
 		g_array_unref(events);
 }
 
-struct chart *chart_new(void)
+struct chart *chart_new(struct trace *trace)
 {
 	struct chart *chart = g_new0(struct chart, 1);
-	chart->trace = trace_new();
+	chart->trace = trace;
 	chart->tracks = g_ptr_array_new_with_free_func(track_free);
 	chart->sched_events = g_array_new(false, false, sizeof(struct event));
 	chart->thread_events = g_ptr_array_new_with_free_func(events_free);

@@ -71,6 +71,7 @@ struct track {
 
 struct chart {
 	struct trace *trace;
+	uint64_t start_ns; // Of the part that was loaded.
 	uint64_t end_ns;
 	uint64_t call_count, sample_count;
 	GPtrArray *tracks;
@@ -84,8 +85,8 @@ struct chart {
 
 typedef struct chart chart_t;
 
-// It has an empty trace, and is filled by a builder.
-struct chart *chart_new(void);
+// It takes over the trace, and is filled by a builder.
+struct chart *chart_new(struct trace *trace);
 void chart_free(struct chart *chart);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(chart_t, chart_free)
 

@@ -88,7 +88,8 @@ bool answer_trace(struct view_request *request, struct reply *reply, GError **er
 	for (size_t i = 0; i < chart->tracks->len; i++)
 		json_array_append_new(tracks, track_json(trace, chart->tracks->pdata[i]));
 	*reply = reply_json(json_pack(
-		"{so sI sI sI sb so so so so so so so}", "title", text_json(request->site->title),
+		"{so sI sI sI sI sb so so so so so so so}", "title",
+		text_json(request->site->title), "start_ns", (json_int_t)chart->start_ns,
 		"duration_ns", (json_int_t)chart->end_ns, "calls", (json_int_t)chart->call_count,
 		"samples", (json_int_t)chart->sample_count, "has_perfetto",
 		request->site->perfetto_dir != NULL, "notes", json_deep_copy(trace_notes(trace)),

@@ -11,7 +11,6 @@
 
 enum {
 	MAX_FRAMES = 30000,
-	MAX_HANDED_CALLS = 5000000, // What Perfetto can hold.
 };
 
 bool answer_functions(struct view_request *request, struct reply *reply, GError **error)
@@ -88,7 +87,8 @@ bool answer_threads(struct view_request *request, struct reply *reply, GError **
 		options.antagonists_tid = query_number(request->query, "antagonists", INT32_MAX);
 	if (!query_check(request->query, error))
 		return false;
-	struct playback playback = { request->chart, RANGE_ALL, true, .cancelled = &request->cancelled };
+	struct playback playback = { request->chart, RANGE_ALL, true,
+				     .cancelled = &request->cancelled };
 	g_autoptr(sched_report_t) report = sched_report_new(request->chart->trace, &options);
 	json_t *json = playback_run(&playback, sched_report_sink(report), error) ?
 			       sched_report_finish(report, error) :
@@ -131,12 +131,12 @@ bool answer_fxt(struct view_request *request, struct reply *reply, GError **erro
 	if (!query_check(request->query, error))
 		return false;
 	uint64_t calls = count_calls(request->chart, &playback.range);
-	if (calls > MAX_HANDED_CALLS)
+	if (calls > MOST_CALLS_FOR_PERFETTO)
 		return fail_with(
 			error, ERROR_UNSUPPORTED,
 			"This range has %s calls, and Perfetto holds about %s. Zoom in, filter "
 			"the threads, or thin it with `rearview export --min-duration`.",
-			count_text(calls).text, count_text(MAX_HANDED_CALLS).text);
+			count_text(calls).text, count_text(MOST_CALLS_FOR_PERFETTO).text);
 	g_auto(scoped_fd) fd = memfd_create("trace.fxt", MFD_CLOEXEC);
 	if (fd < 0)
 		return fail_errno(error, "cannot make room for the trace");

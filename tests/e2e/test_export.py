@@ -11,6 +11,7 @@ import xml.etree.ElementTree as ElementTree
 import pytest
 from fxt_builder import BLOCKED, COUNTER, INSTANT, RUNNING, Builder
 from harness import compile_program, need_root, need_tool, shared_data, wait_for
+from harness.programs import sqlite_program
 from test_report import CALLS, FIGURES, build, figures
 from viewer import Browser
 
@@ -114,6 +115,13 @@ def test_min_duration_leaves_time_with_the_caller(rv):
     assert "left out 2" in rv("export", "--min-duration", "41ns", "-o", "thin.fxt").stderr
     assert figures(rv.report("thin.fxt")) == {
         "main": (1, 1000, 300), "walk": (2, 500, 500), "leaf": (1, 200, 200)}
+
+
+def test_a_trace_too_large_for_perfetto_says_so(rv):
+    recorded = rv("run", "--full-execution", "--no-sched", "--", sqlite_program(), 10_000)
+    assert "too large for Perfetto" in recorded.stderr
+    assert "too many for Perfetto" in rv("export", "-o", "/dev/null").stderr
+    assert "Perfetto" not in rv("export", "--min-duration", "1us", "-o", "/dev/null").stderr
 
 
 def test_folded_and_flat_lines(rv):

@@ -292,6 +292,14 @@ def test_a_dragged_range_sums_up_its_threads(rv, requests, page):
     assert page.each("td:first-child") == ["fsync", "handle", "main", "parse"]
 
 
+def test_only_a_part_is_loaded(rv, page):
+    write_requests(rv.dir / "trace.fxt")
+    part = ["--from", "315us", "--to", "650us", "--thread", "server"]
+    page.show(Viewer(rv, *part).url)
+    assert (view(page), lanes(page)[1:]) == ([315_000, 650_000], ["server"])
+    assert_rows_equal(table(page, "Functions"), rv.report(*part)["functions"], FUNCTION_KEYS)
+
+
 def test_search(requests, page):
     plain = colour(page, *point(page, 0.5, "server"))
     press(page, "/")

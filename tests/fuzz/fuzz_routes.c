@@ -7,7 +7,7 @@
 
 static struct chart *make_chart(void)
 {
-	struct chart *chart = chart_new();
+	struct chart *chart = chart_new(trace_new());
 	struct trace *trace = chart->trace;
 	trace_add_function(trace, &(struct trace_function){ "outer", "", "", "a.c", 1 });
 	trace_add_function(trace, &(struct trace_function){ "inner\xff", "", "", "", 0 });

@@ -42,7 +42,7 @@ static void emit_calls(struct emitter *out, GRand *random, size_t count)
 
 static struct chart *chart_of(const struct event *events, size_t count, GError **error)
 {
-	g_autoptr(chart_t) chart = chart_new();
+	g_autoptr(chart_t) chart = chart_new(trace_new());
 	for (int i = 0; i < FUNCTIONS; i++)
 		trace_add_function(chart->trace, &(struct trace_function){ "f", "", "", "", i });
 	for (int i = 0; i < THREADS; i++)

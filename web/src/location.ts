@@ -46,7 +46,7 @@ export async function restoreLocation(): Promise<boolean> {
 	};
 	update(changes);
 	const hasView = view[0] < view[1];
-	show(hasView ? view[0] : 0, hasView ? view[1] : traceEnd());
+	show(hasView ? view[0] : trace.start_ns, hasView ? view[1] : traceEnd());
 	return hasView;
 }
 

@@ -38,6 +38,8 @@ export interface Span {
 
 interface Outline {
 	title: string;
+	/** Of the part that was loaded. */
+	start_ns: number;
 	duration_ns: number;
 	calls: number;
 	samples: number;

@@ -59,6 +59,11 @@ const struct command *command_find(const char *name, GError **error)
 	if (count)
 		g_set_error(error, REARVIEW_ERROR, ERROR_USAGE, "'%s' could mean any of %s", name,
 			    candidates->str);
+	else if (g_str_equal(name, "record") || g_str_equal(name, "trace"))
+		g_set_error(
+			error, REARVIEW_ERROR, ERROR_USAGE,
+			"unknown command '%s'; `run` records a new program, and `attach` one that runs",
+			name);
 	else if (near && !strchr(name, '/'))
 		g_set_error(error, REARVIEW_ERROR, ERROR_USAGE,
 			    "unknown command '%s'; did you mean %s?", name, near);

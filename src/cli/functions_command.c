@@ -20,6 +20,8 @@ struct settings {
 static const struct option_group own_options = {
 	"Options",
 	(const struct option_spec[]){
+		{ "pid", 'p', OPTION_PIDS, offsetof(struct settings, pids), "PID[,PID...]",
+		  .help = "List the functions of these running processes" },
 		{ "all", .type = OPTION_FLAG, .offset = offsetof(struct settings, all),
 		  .help = "Also list cold parts and linkage stubs, which are no functions" },
 		{ 0 } },
@@ -172,7 +174,7 @@ static bool list_functions(const struct settings *settings, const struct survey 
 			   const struct pattern *pattern, GError **error)
 {
 	g_autoptr(table_t) table =
-		settings->json ? NULL : table_new("State", "Module", ">Address", "Function", NULL);
+		settings->json ? NULL : table_new("STATE", "MODULE", ">ADDRESS", "FUNCTION", NULL);
 	g_autoptr(json_t) functions = json_array();
 	g_autoptr(json_t) modules = json_array();
 	struct listing listing = {
@@ -224,7 +226,6 @@ const struct command functions_command = {
 	.options =
 		(const struct option_use[]){ { &own_options, 0 },
 					     { &json_options, offsetof(struct settings, json) },
-					     { &pid_options, offsetof(struct settings, pids) },
 					     { &search_options, offsetof(struct settings, search) },
 					     { 0 } },
 	.most_operands = 2,

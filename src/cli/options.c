@@ -214,9 +214,11 @@ static bool take_option(const GArray *options, char ***words, GError **error)
 	return false;
 }
 
-// magic-trace takes its options after PROGRAM too, spelt in full with one dash.
+// magic-trace takes its options after PROGRAM too, spelt in full with one dash. With two, an
+// option may well be the program's own, but hardly --trigger.
 static bool is_stray_option(const GArray *options, const char *word)
 {
+	word += g_str_equal(word, "--trigger");
 	for (size_t i = 0; i < options->len && word[0] == '-'; i++) {
 		const struct option_spec *spec =
 			g_array_index(options, struct bound_option, i).spec;

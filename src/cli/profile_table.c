@@ -39,7 +39,7 @@ void profile_table_print(struct function_stats *stats, const struct trace *trace
 
 	size_t shown = most ? MIN(most, rows->len) : rows->len;
 	g_autoptr(table_t) table =
-		table_new(">Self", ">Total", ">Samples", "Module", "Function", NULL);
+		table_new(">SELF", ">TOTAL", ">SAMPLES", "MODULE", "FUNCTION", NULL);
 	for (size_t i = 0; i < shown; i++) {
 		const struct row *row = &g_array_index(rows, struct row, i);
 		table_cell(table, "%.1f%%", 100.0 * (double)row->self / (double)samples);

@@ -27,7 +27,7 @@ static const struct option_group own_options = {
 		  .value = "KEY",
 		  .choices = (const char *const[]){ "self", "total", "calls", "p50", "p99", "p999",
 						    "p99.9", "max", "name", NULL },
-		  .help = "Order the functions by this (self)" },
+		  .help = "Order the functions by self (the default), total, calls, p50, p99, p99.9, max or name" },
 		{ "top", .type = OPTION_NUMBER, .offset = offsetof(struct settings, top),
 		  .value = "N", .help = "Show this many rows, or with 0 all (25; all in JSON)" },
 		{ "tree", .type = OPTION_FLAG, .offset = offsetof(struct settings, tree),

@@ -56,8 +56,8 @@ static void print_table(const char *title, const struct table *table, const json
 static void print_totals(const json_t *rows, bool threads, size_t top, FILE *file)
 {
 	g_autoptr(table_t) table =
-		table_new(">run", ">preempted", ">woken, waiting", ">sleep", ">unknown", ">wakeups",
-			  ">migrations", threads ? ">tid" : ">pid", "name", NULL);
+		table_new(">RUN", ">PREEMPTED", ">WOKEN, WAITING", ">SLEEP", ">UNKNOWN", ">WAKEUPS",
+			  ">MIGRATIONS", threads ? ">TID" : ">PID", "NAME", NULL);
 	for (size_t i = 0; i < shown(rows, top); i++) {
 		const json_t *row = json_array_get(rows, i);
 		time_cell(table, row, "run_ns");
@@ -90,7 +90,7 @@ static void print_cpus(const json_t *report, FILE *file)
 {
 	const json_t *rows = json_object_get(report, "cpus");
 	g_autoptr(table_t) table =
-		table_new(">CPU", ">busy", ">idle", ">unknown", ">mean queue", NULL);
+		table_new(">CPU", ">BUSY", ">IDLE", ">UNKNOWN", ">MEAN QUEUE", NULL);
 	for (size_t i = 0; i < json_array_size(rows); i++) {
 		const json_t *row = json_array_get(rows, i);
 		uint64_t known_ns = field_count(row, "busy_ns") + field_count(row, "idle_ns");
@@ -122,7 +122,7 @@ static void print_latency(const json_t *latency, size_t top, FILE *file)
 {
 	const json_t *rows = json_object_get(latency, "worst");
 	g_autoptr(table_t) table =
-		table_new(">waited", ">woken at", ">CPU", "thread", "woken by", NULL);
+		table_new(">WAITED", ">WOKEN AT", ">CPU", "THREAD", "WOKEN BY", NULL);
 	for (size_t i = 0; i < shown(rows, top); i++) {
 		const json_t *row = json_array_get(rows, i);
 		time_cell(table, row, "ns");
@@ -143,7 +143,7 @@ static void print_latency(const json_t *latency, size_t top, FILE *file)
 
 static void print_wakers(const json_t *rows, size_t top, FILE *file)
 {
-	g_autoptr(table_t) table = table_new(">wakeups", "waker", "woken", NULL);
+	g_autoptr(table_t) table = table_new(">WAKEUPS", "WAKER", "WOKEN", NULL);
 	for (size_t i = 0; i < shown(rows, top); i++) {
 		const json_t *row = json_array_get(rows, i);
 		count_cell(table, row, "count");
@@ -157,7 +157,7 @@ static void print_antagonists(const json_t *report, size_t top, FILE *file)
 {
 	const json_t *victim = json_object_get(report, "antagonists");
 	const json_t *rows = json_object_get(victim, "threads");
-	g_autoptr(table_t) table = table_new(">had the CPU", ">share", ">times", "thread", NULL);
+	g_autoptr(table_t) table = table_new(">HAD THE CPU", ">SHARE", ">TIMES", "THREAD", NULL);
 	for (size_t i = 0; i < shown(rows, top); i++) {
 		const json_t *row = json_array_get(rows, i);
 		time_cell(table, row, "ns");

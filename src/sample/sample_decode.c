@@ -211,7 +211,7 @@ static void add_notes(const struct decoder *decoder)
 	else
 		trace_warn(
 			trace,
-			"no samples: the program was too short, or too idle, for one in each %s of %s time; sample more often, or let it do more",
+			"no samples: the program was too short, or too idle, for one in each %s of %s time; sample more often, or see its waits with `profile --wall`",
 			period.text, time);
 	if (decoder->samples && !json_is_true(json_object_get(facts, "counts_kernel")))
 		add_summary(trace,

@@ -324,7 +324,7 @@ static void explain_unknown(const struct pattern *pattern, const GPtrArray *modu
 	else
 		g_set_error(
 			error, REARVIEW_ERROR, ERROR_FAILED,
-			"no function is named '%s'; `rearview functions` lists the names, and a stripped program needs --debug-dir",
+			"no function is named '%s'; `rearview functions` lists the names. A stripped program needs --debug-dir, and a script's functions are not seen, only its interpreter's",
 			pattern->name);
 }
 

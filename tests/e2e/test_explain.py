@@ -4,8 +4,8 @@ import signal
 
 import pytest
 from fxt_builder import Builder
-from harness import (THOROUGH, compile_program, free_port, need_root, need_tool, shared_data,
-                     wait_for_port)
+from harness import (THOROUGH, compile_program, free_port, need_root, need_tool, procfs,
+                     shared_data, wait_for, wait_for_port)
 from planted import CAUSES, record
 
 
@@ -97,6 +97,14 @@ def test_a_deadlock_shows_both_threads(rv):
     assert list(stacks) == ["planted", "journalist"] and "lookup" in stacks["planted"]
     assert all("pthread_mutex_lock" in stack for stack in stacks.values())
     assert "had not returned after" in rv("explain").stdout
+
+
+def test_a_hang_begins_with_its_stacks(rv):
+    sleeper = rv.start_command("sleep", 600)
+    wait_for(lambda: procfs.status(sleeper.pid, "State") == "S", "the sleep")
+    rv("attach", "--pid", sleeper.pid, "--duration", 0)
+    said = rv("explain").stdout
+    assert said.startswith("Where each thread was") and said.count("for at least") == 1
 
 
 def test_a_crash_shows_the_stack_and_last_calls(rv):

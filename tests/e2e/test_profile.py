@@ -338,7 +338,7 @@ def test_terminal_gets_a_table(rv, sampled):
     os.close(theirs)
     lines = os.read(ours, 1 << 16).decode().splitlines()
     os.close(ours)
-    assert lines[0].split() == ["Self", "Total", "Samples", "Module", "Function"]
+    assert lines[0].split() == ["SELF", "TOTAL", "SAMPLES", "MODULE", "FUNCTION"]
     assert re.fullmatch(r" *\d+\.\d% +\d+\.\d% +\d+ +sampled +burn", lines[1])
     assert any(re.fullmatch(r" *0\.0% +(9\d|100)\.\d% +0 +sampled +main", line) for line in lines)
 

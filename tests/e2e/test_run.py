@@ -263,6 +263,11 @@ def test_a_bad_option_stops_the_program_from_starting(rv, words, status, message
     assert os.listdir(rv.dir) == []
 
 
+def test_habits_from_other_tools_get_a_hint(rv):
+    assert "`run` records" in rv("record", "true", status=2).stderr
+    assert "--trigger went to true" in rv("run", "true", "--trigger", "main").stderr
+
+
 def test_forbidden_ptrace_is_explained(rv):
     done = rv.command(need_tool("strace"), "-f", "-o", "/dev/null", "-e", "trace=none", rv.binary,
                       "run", "touch", "ran", status=125)

@@ -126,6 +126,7 @@ static void append_reason(GString *out, const json_t *cause)
 {
 	const json_t *path = json_object_get(cause, "path");
 	uint64_t calls = field_count(cause, "calls");
+	double typical = json_number_value(json_object_get(cause, "typical_calls"));
 	if (is(cause, "reason", "new_path") || is(cause, "reason", "more_calls"))
 		append_name(g_string_append(out, "\n" INDENT),
 			    name_at(path, field_count(cause, "reason_depth")));
@@ -135,9 +136,9 @@ static void append_reason(GString *out, const json_t *cause)
 		g_string_append_printf(out, " was called %s times, and typically is not",
 				       count_text(calls).text);
 	else if (is(cause, "reason", "more_calls"))
-		g_string_append_printf(out, " was called %s times, against %.4g typically",
+		g_string_append_printf(out, " was called %s times, against %.*f typically",
 				       count_text(calls).text,
-				       json_number_value(json_object_get(cause, "typical_calls")));
+				       typical < 10 && typical != (int)typical, typical);
 	size_t i;
 	json_t *part;
 	json_array_foreach(json_object_get(cause, "within"), i, part) {
@@ -271,7 +272,12 @@ static void append_frames(GString *out, const json_t *thread)
 			append_name(g_string_append(out, " ("), file);
 			g_string_append_printf(out, ":%zu)", (size_t)field_count(frame, "line"));
 		}
-		if (field_count(frame, "duration_ns"))
+		// A bound that a callee has given says nothing new.
+		const json_t *callee = json_array_get(stack, i);
+		bool repeated =
+			flag(frame, "at_least") && flag(callee, "at_least") &&
+			field_count(frame, "duration_ns") == field_count(callee, "duration_ns");
+		if (field_count(frame, "duration_ns") && !repeated)
 			g_string_append_printf(out, ", for %s%s",
 					       flag(frame, "at_least") ? "at least " : "",
 					       time_of(frame, "duration_ns").text);
@@ -340,18 +346,23 @@ static void append_subject(GString *out, const json_t *explanation)
 char *explanation_text(const json_t *explanation)
 {
 	GString *out = g_string_new(NULL);
+	bool has_subject = *field_text(explanation, "subject");
 	bool crashed = flag(explanation, "crashed") &&
 		       json_array_size(json_object_get(explanation, "stacks"));
-	if (crashed)
+	// After a crash, or in a hang, the stacks are the answer.
+	bool stacks_first = crashed || !has_subject;
+	if (stacks_first)
 		append_stacks(out, explanation);
-	if (*field_text(explanation, "subject"))
-		append_subject(g_string_append(out, crashed ? "\n" : ""), explanation);
+	if (out->len && (has_subject || !crashed))
+		g_string_append_c(out, '\n');
+	if (has_subject)
+		append_subject(out, explanation);
 	else if (!crashed)
 		g_string_append(
 			out,
 			"nothing stands out: no call took much longer than its function usually does\n"
 			"--function NAME explains that function's slowest call, and `rearview report` shows where the time went.\n");
-	if (!crashed)
+	if (!stacks_first)
 		append_stacks(out, explanation);
 	return g_string_free(out, false);
 }

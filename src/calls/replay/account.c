@@ -34,7 +34,7 @@ static void say_coverage(json_t *notes, json_t *coverage)
 	if (commonest)
 		g_string_append_printf(
 			line,
-			"; %s at the entry only and %s skipped, most often because %s (see rearview functions)",
+			"; %s at the entry only and %s skipped (most often: %s; see rearview functions)",
 			count_text(field_count(coverage, "entry_only")).text,
 			count_text(field_count(coverage, "skipped")).text, commonest);
 	say(notes, g_string_append_c(line, '.'));

@@ -60,3 +60,15 @@ void pace_raise_priority(void)
 	if (group >= 0)
 		dprintf(group, "%d", RAISED_NICE);
 }
+
+void pace_step_aside(void)
+{
+	cpu_set_t allowed;
+	int cpu = sched_getcpu();
+	if (cpu < 0 || sched_getaffinity(0, sizeof(allowed), &allowed) != 0)
+		return;
+	cpu_set_t others = allowed;
+	CPU_CLR(cpu, &others);
+	if (sched_setaffinity(0, sizeof(others), &others) == 0)
+		sched_setaffinity(0, sizeof(allowed), &allowed);
+}

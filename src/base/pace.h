@@ -18,3 +18,6 @@ void pace_set(enum pace pace);
 // Gives the thread a greater share, if that is allowed and the user has not chosen a priority.
 // What it starts later is ordinary again.
 void pace_raise_priority(void);
+
+// Moves the thread to another CPU, if it may use one, and leaves it free to move again.
+void pace_step_aside(void);

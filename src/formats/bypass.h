@@ -11,7 +11,7 @@
 #include <sys/types.h>
 
 enum {
-	BYPASS_FROM_BYTES = 32 << 20
+	BYPASS_FROM_BYTES = 16 << 20
 };
 
 struct write_tally {

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/pace.h"
 #include "formats/bypass.h"
 
 enum {
@@ -21,12 +22,18 @@ static size_t odd_bytes(const struct spool *spool, size_t size)
 	return outfile_is_own(spool->file) ? size % STEP_BYTES : 0;
 }
 
-static bool write_block(void *context, const void *data, size_t size, GError **error)
+static bool write_unwritten(struct spool *spool, const void *data, size_t size, GError **error)
 {
-	struct spool *spool = context;
 	size_t written = spool->written;
 	spool->written = 0;
 	return outfile_write(spool->file, (const char *)data + written, size - written, error);
+}
+
+// The disk idles while this thread waits for a CPU.
+static bool write_block(void *spool, const void *data, size_t size, GError **error)
+{
+	pace_set(PACE_PROMPT);
+	return write_unwritten(spool, data, size, error);
 }
 
 void spool_init(struct spool *spool, struct outfile *file)
@@ -63,7 +70,7 @@ bool spool_flush(struct spool *spool, GError **error)
 {
 	struct block *block = &spool->block;
 	if (!handoff_wait(spool->handoff, error) ||
-	    (block->size && !write_block(spool, block->data, block->size, error)))
+	    (block->size && !write_unwritten(spool, block->data, block->size, error)))
 		return false;
 	spool->written = odd_bytes(spool, block->size);
 	size_t done = block->size - spool->written;

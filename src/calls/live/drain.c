@@ -1,7 +1,10 @@
 #include "calls/live/drain.h"
 
+#include "base/pace.h"
 #include "calls/live/lane.h"
 #include "calls/live/scribe.h"
+
+#define ASIDE_INTERVAL_NS (5 * NS_PER_MS)
 
 enum {
 	STEP_BYTES = 1 << 17,
@@ -18,6 +21,7 @@ struct drain {
 	uint32_t serial; // Of the lane whose turn it is, or 0,
 	uint64_t goal; // and where that ends.
 	uint64_t moved_bytes; // In this step.
+	uint64_t aside_ns; // When the keeper last changed its CPU.
 };
 
 struct drain *drain_new(struct engine *engine, GError **error)
@@ -93,6 +97,21 @@ static void reopen(struct lane *lane)
 	lane_open_ring(lane);
 }
 
+// A busy thread that has room, and yet stood still while its ring was copied, is most likely
+// waiting for the keeper's CPU. The kernel seldom parts two tasks of which one runs so briefly.
+static void give_way(struct drain *drain, const struct lane *lane, uint64_t old_position,
+		     uint64_t copied_bytes)
+{
+	if (copied_bytes < STEP_BYTES || copied_bytes > lane->ring_bytes / 2 ||
+	    ring_position(lane->ring) != old_position)
+		return;
+	uint64_t now_ns = clock_now_ns();
+	if (now_ns - drain->aside_ns >= ASIDE_INTERVAL_NS) {
+		drain->aside_ns = now_ns;
+		pace_step_aside();
+	}
+}
+
 // Returns whether the lane's turn is over.
 static bool drain_live(struct drain *drain, struct lane *lane, bool alone)
 {
@@ -113,6 +132,7 @@ static bool drain_live(struct drain *drain, struct lane *lane, bool alone)
 	announce(drain, lane, lane->wanted_position, 0);
 	if (alone)
 		scribe_alone(drain->scribe);
+	uint64_t from = lane->wanted_position;
 	while (lane->wanted_position < drain->goal && scribe_room(drain->scribe) > STEP_BYTES) {
 		uint64_t at = lane->wanted_position;
 		uint64_t bytes = MIN(MIN(drain->goal - at, STEP_BYTES),
@@ -124,6 +144,8 @@ static bool drain_live(struct drain *drain, struct lane *lane, bool alone)
 		reopen(lane);
 		scribe_flush(drain->scribe, false, NULL);
 	}
+	if (alone && lane->wanted_position == position)
+		give_way(drain, lane, position, position - from);
 	return lane->wanted_position >= drain->goal;
 }
 

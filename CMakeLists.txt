@@ -38,3 +38,7 @@ file(GLOB PARTS CONFIGURE_DEPENDS cmake/*.cmake)
 foreach(part ${PARTS})
 	include(${part})
 endforeach()
+
+# Without this, a prefetch for writing is compiled as one for reading. Older CPUs ignore it.
+set_source_files_properties(src/calls/live/scribe.c src/formats/call_log.c src/formats/fxt_own.c
+	src/formats/fxt_writer.c PROPERTIES COMPILE_OPTIONS -mprfchw)

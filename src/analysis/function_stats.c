@@ -3,6 +3,10 @@
 #include "trace/gap.h"
 #include "trace/json_fields.h"
 
+enum {
+	PREFETCH_CALLS = 32
+};
+
 struct frame {
 	uint64_t start_ns;
 	struct timed_call call;
@@ -82,23 +86,23 @@ static inline void add_times(struct function_totals *totals, uint64_t *in_callee
 }
 
 // Takes calls until one needs more than counting, and returns that one.
-static const struct timed_call *add_plain_calls(struct function_totals *functions,
-						uint64_t *in_callees_ns,
-						const struct timed_call *call,
-						const struct timed_call *end)
+static __attribute__((noinline)) const struct timed_call *
+add_plain_calls(struct function_totals *functions, uint64_t *in_callees_ns,
+		const struct timed_call *call, const struct timed_call *end)
 {
-	uint64_t *cells[EMITTER_BATCH];
-	size_t count = 0;
+	uint64_t *cells[EMITTER_BATCH], **cell = cells;
 	for (end = call + MIN(end - call, EMITTER_BATCH); call < end && !call->flags; call++) {
-		struct function_totals *totals = &functions[call->function];
-		if (G_UNLIKELY(!histogram_reserve(&totals->durations, call->duration_ns,
-						  &cells[count])))
+		__builtin_prefetch(call + PREFETCH_CALLS);
+		const struct timed_call copy = *call;
+		struct function_totals *totals = &functions[copy.function];
+		if (G_UNLIKELY(!histogram_reserve(&totals->durations, copy.duration_ns, cell)))
 			break;
-		count++;
-		add_times(totals, in_callees_ns, call);
+		__builtin_prefetch(*cell++, 1);
+		add_times(totals, in_callees_ns, &copy);
 	}
-	for (size_t i = 0; i < count; i++)
-		++*cells[i];
+#pragma GCC unroll 4
+	for (uint64_t **counted = cells; counted < cell; counted++)
+		++**counted;
 	return call;
 }
 

@@ -136,7 +136,7 @@ static const uint8_t *emit_run(struct own_parser *parser, struct run run)
 	return run.at;
 }
 
-static bool count_block(void *context, const void *data, size_t size, GError **error)
+static bool count_block(void *context, void *data, size_t size, GError **error)
 {
 	struct call_counter *counter = context;
 	const struct call_block *block = data;
@@ -159,19 +159,24 @@ static struct call_block *call_block_of(struct own_parser *parser)
 }
 
 // The same for a counter, which gets a complete record at once.
-static const uint8_t *count_run(struct own_parser *parser, struct run run)
+static __attribute__((noinline)) const uint8_t *count_run(struct own_parser *parser, struct run run)
 {
 	struct call_block *block = call_block_of(parser);
 	size_t most = MIN(BLOCK_CALLS - block->count, run.lane->capacity - run.lane->top - 1);
-	run.last_record = run.at + MIN((size_t)(run.last_record - run.at), (most - 1) * CALL_BYTES);
+	const uint8_t *last =
+		run.at + MIN((size_t)(run.last_record - run.at), (most - 1) * CALL_BYTES);
 	struct frame *frame = run.lane->frames + run.lane->top;
 	struct timed_call *call = block->calls + block->count;
 	struct recursion recursion = run.lane->recursion;
-	uint64_t start_ns = 0, end_ns = 0;
-	for (uint32_t function;
-	     (function = run_next(parser, &run, &start_ns, &end_ns)) < recursion.size &&
-	     start_ns <= end_ns;
-	     run.at += CALL_BYTES, call++) {
+	for (; run.at <= last; run.at += CALL_BYTES, call++) {
+		__builtin_prefetch(run.at + PREFETCH_BYTES);
+		__builtin_prefetch((char *)call + PREFETCH_BYTES, 1);
+		uint64_t header = word_at(run.at, 0), start_ns = word_at(run.at, 1),
+			 end_ns = word_at(run.at, 2);
+		uint32_t function = parser->functions[header >> 48];
+		if (G_UNLIKELY((uint32_t)header != run.kind || end_ns >= FXT_TIME_LIMIT ||
+			       start_ns > end_ns || function >= recursion.size))
+			break;
 		while (frame->end_ns <= start_ns)
 			frame--;
 		call->duration_ns = end_ns - start_ns;

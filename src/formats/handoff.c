@@ -133,6 +133,17 @@ bool handoff_swap(struct handoff *handoff, struct block *block, GError **error)
 	return true;
 }
 
+bool handoff_refill(struct handoff *handoff, struct block *block, size_t capacity, GError **error)
+{
+	// At first there are no blocks to give back, so new ones go in.
+	do {
+		block_room(block, capacity);
+		if (!handoff_swap(handoff, block, error))
+			return false;
+	} while (!block->data);
+	return true;
+}
+
 bool handoff_wait(struct handoff *handoff, GError **error)
 {
 	return await_done(handoff, 0, error);

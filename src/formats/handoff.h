@@ -13,7 +13,7 @@ struct block {
 void *block_room(struct block *block, size_t size);
 void block_clear(struct block *block);
 
-typedef bool handoff_fn(void *context, const void *data, size_t size, GError **error);
+typedef bool handoff_fn(void *context, void *data, size_t size, GError **error);
 
 struct handoff;
 
@@ -26,5 +26,7 @@ void handoff_free(struct handoff *handoff);
 // bytes as the work left them. Waits if the work lags. Fails, and changes nothing, if the work on
 // an earlier block did.
 bool handoff_swap(struct handoff *handoff, struct block *block, GError **error);
+// For work that fills blocks of this capacity: gives one back, and gets the next that is filled.
+bool handoff_refill(struct handoff *handoff, struct block *block, size_t capacity, GError **error);
 // Waits until all that was sent is done.
 bool handoff_wait(struct handoff *handoff, GError **error);

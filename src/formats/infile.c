@@ -7,14 +7,18 @@
 #include <unistd.h>
 
 #include "base/io.h"
+#include "formats/cold_file.h"
 #include "formats/outfile.h"
 #include "formats/unpack.h"
 
 enum {
 	BUFFER_BYTES = 2 * INFILE_WINDOW,
 	PACKED_BYTES = 1 << 16,
+	LONG_READ_BYTES = 1 << 20, // Whoever comes this far is not just looking at the start.
 	PROGRESS_STEP = 1 << 22,
 };
+
+G_STATIC_ASSERT((int)INFILE_WINDOW <= COLD_FILE_MARGIN);
 
 struct infile {
 	int fd;
@@ -26,7 +30,11 @@ struct infile {
 	struct cursor packed;
 	bool ended, cut;
 
-	size_t at, end; // The part of `buffer` that is still to be read.
+	struct cold_file *cold;
+	bool considered_cold;
+
+	const uint8_t *bytes; // `buffer`, or the cold file's piece.
+	size_t at, end; // The part of them that is still to be read.
 	uint64_t offset;
 
 	void *map;
@@ -40,6 +48,15 @@ void infile_report(const struct infile *file, uint64_t done, uint64_t total)
 		file->progress->update(file->progress, done, total);
 }
 
+static void count_stored(struct infile *file, size_t size)
+{
+	file->stored_at += size;
+	if (file->stored_at - file->reported_at >= PROGRESS_STEP) {
+		file->reported_at = file->stored_at;
+		infile_report(file, file->stored_at, file->stored_size);
+	}
+}
+
 static ssize_t read_stored(struct infile *file, void *data, size_t size, GError **error)
 {
 	ssize_t got =
@@ -49,11 +66,7 @@ static ssize_t read_stored(struct infile *file, void *data, size_t size, GError 
 		error_set_errno(error, "cannot read it");
 		return -1;
 	}
-	file->stored_at += got;
-	if (file->stored_at - file->reported_at >= PROGRESS_STEP) {
-		file->reported_at = file->stored_at;
-		infile_report(file, file->stored_at, file->stored_size);
-	}
+	count_stored(file, got);
 	return got;
 }
 
@@ -79,7 +92,9 @@ static bool infile_start(struct infile *file, GError **error)
 {
 	g_clear_pointer(&file->unpacker, unpacker_free);
 	file->stored_at = file->reported_at = file->offset = file->at = file->end = 0;
-	file->ended = false;
+	g_clear_pointer(&file->cold, cold_file_free);
+	file->bytes = file->buffer;
+	file->ended = file->considered_cold = false;
 	size_t size;
 	const uint8_t *head = infile_peek(file, UNPACK_MAGIC_BYTES, &size, error);
 	if (!head)
@@ -110,6 +125,7 @@ static bool infile_spool(struct infile *file, GError **error)
 	}
 	if (!outfile_commit(copy, error))
 		return false;
+	g_clear_pointer(&file->cold, cold_file_free);
 	close(file->fd);
 	file->fd = g_steal_fd(&fd);
 	file->seekable = true;
@@ -151,20 +167,18 @@ void infile_free(struct infile *file)
 		return;
 	if (file->map)
 		munmap(file->map, file->stored_size);
+	cold_file_free(file->cold);
 	fd_close(&file->fd);
 	unpacker_free(file->unpacker);
 	g_free(file);
 }
 
-const uint8_t *infile_peek(struct infile *file, size_t wanted, size_t *size, GError **error)
+static bool fill_buffer(struct infile *file, size_t wanted, GError **error)
 {
-	g_assert(wanted <= INFILE_WINDOW);
-	if (file->end - file->at < wanted && !file->ended) {
-		memmove(file->buffer, file->buffer + file->at, file->end - file->at);
-		file->end -= file->at;
-		file->at = 0;
-	}
-	while (file->end - file->at < wanted && !file->ended) {
+	memmove(file->buffer, file->buffer + file->at, file->end - file->at);
+	file->end -= file->at;
+	file->at = 0;
+	while (file->end < wanted && !file->ended) {
 		uint8_t *room = file->buffer + file->end;
 		// The first bytes may turn out to belong in `packed_buffer`.
 		size_t most = file->stored_at < UNPACK_MAGIC_BYTES ? PACKED_BYTES - file->end :
@@ -172,12 +186,40 @@ const uint8_t *infile_peek(struct infile *file, size_t wanted, size_t *size, GEr
 		ssize_t got = file->unpacker ? read_unpacked(file, room, most, error) :
 					       read_stored(file, room, most, error);
 		if (got < 0)
-			return NULL;
+			return false;
 		file->end += got;
 		file->ended = got == 0;
 	}
+	return true;
+}
+
+static bool take_cold_piece(struct infile *file, GError **error)
+{
+	size_t kept = file->end - file->at, added;
+	const uint8_t *bytes =
+		cold_file_next(file->cold, file->bytes + file->at, kept, &added, error);
+	if (!bytes)
+		return false;
+	file->bytes = bytes;
+	file->at = 0;
+	file->end = kept + added;
+	file->ended = !added;
+	count_stored(file, added);
+	return true;
+}
+
+const uint8_t *infile_peek(struct infile *file, size_t wanted, size_t *size, GError **error)
+{
+	g_assert(wanted <= INFILE_WINDOW);
+	if (!file->considered_cold && file->stored_at >= LONG_READ_BYTES && !file->unpacker) {
+		file->considered_cold = true;
+		file->cold = cold_file_new(file->fd, file->stored_at, file->stored_size);
+	}
+	while (file->end - file->at < wanted && !file->ended)
+		if (!(file->cold ? take_cold_piece(file, error) : fill_buffer(file, wanted, error)))
+			return NULL;
 	*size = file->end - file->at;
-	return file->buffer + file->at;
+	return file->bytes + file->at;
 }
 
 void infile_skip(struct infile *file, size_t size)

@@ -30,7 +30,7 @@ static bool write_unwritten(struct spool *spool, const void *data, size_t size, 
 }
 
 // The disk idles while this thread waits for a CPU.
-static bool write_block(void *spool, const void *data, size_t size, GError **error)
+static bool write_block(void *spool, void *data, size_t size, GError **error)
 {
 	pace_set(PACE_PROMPT);
 	return write_unwritten(spool, data, size, error);

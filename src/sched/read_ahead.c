@@ -27,10 +27,10 @@ struct read_ahead {
 	bool ended;
 };
 
-static bool fill(void *context, const void *data, size_t size, GError **error)
+static bool fill(void *context, void *data, size_t size, GError **error)
 {
 	struct read_ahead *ahead = context;
-	struct filling *filling = (struct filling *)data;
+	struct filling *filling = data;
 	for (filling->size = 0;
 	     filling->size <= FILLING_BYTES - BYTE_STREAM_ROOM && !ahead->ended;) {
 		uint8_t *room = ahead->source->room = filling->bytes + filling->size;
@@ -64,12 +64,8 @@ static bool ahead_next(struct byte_stream *stream, const uint8_t **data, size_t 
 		--*ahead->threads_left;
 		ahead->handoff = handoff_new(fill, ahead);
 	}
-	// At first the handoff has no blocks to give back, and gets new ones.
-	do {
-		block_room(&ahead->block, sizeof(struct filling));
-		if (!handoff_swap(ahead->handoff, &ahead->block, error))
-			return false;
-	} while (!ahead->block.data);
+	if (!handoff_refill(ahead->handoff, &ahead->block, sizeof(struct filling), error))
+		return false;
 	const struct filling *filling = ahead->block.data;
 	*data = filling->bytes;
 	*size = filling->size;

@@ -22,18 +22,17 @@ struct histogram {
 
 void histogram_clear(struct histogram *histogram);
 
-// A double's exponent and first bits are the bucket, and come faster than a bit scan.
+// A double's exponent and first bits are the bucket, and come faster than a bit scan. Values below
+// the first octave count down from it, with no branch.
 static inline uint32_t histogram_bucket(uint64_t ns)
 {
-	const uint64_t octave = 1 << HISTOGRAM_SUB_BITS;
+	const uint64_t octave = 1 << HISTOGRAM_SUB_BITS, raised = MAX(ns, octave);
 	union {
 		double number;
 		uint64_t bits;
-	} value = { (double)(int64_t)(ns & INT64_MAX) };
-	uint32_t bucket = (value.bits >> (52 - HISTOGRAM_SUB_BITS)) -
-			  (1023 + HISTOGRAM_SUB_BITS - 1) * octave;
-	uint32_t small = -(uint32_t)(ns < octave);
-	return (ns & small) | (bucket & ~small);
+	} value = { (double)(int64_t)(raised & INT64_MAX) };
+	return (value.bits >> (52 - HISTOGRAM_SUB_BITS)) -
+	       (1023 + HISTOGRAM_SUB_BITS - 1) * octave - (raised - ns);
 }
 
 void histogram_add(struct histogram *histogram, uint64_t ns);

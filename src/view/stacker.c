@@ -36,7 +36,7 @@ struct stacker {
 	size_t count;
 };
 
-static bool lay_calls(void *unused, const void *data, size_t size, GError **error)
+static bool lay_calls(void *unused, void *data, size_t size, GError **error)
 {
 	const struct ended_call *call = data, *end = call + size / sizeof(*call);
 	for (; call < end; call++) {

@@ -4,7 +4,7 @@
 
 #define DEFAULT_RING_BYTES (UINT64_C(16) << 20)
 // A lossless ring is only a buffer, and a smaller one stays warmer.
-#define DEFAULT_BUFFER_BYTES (UINT64_C(4) << 20)
+#define DEFAULT_BUFFER_BYTES (UINT64_C(8) << 20)
 #define DEFAULT_CAP (UINT64_C(1) << 30)
 #define LARGEST_RING_BYTES (UINT64_C(1) << 31) // Probes index with 32 bits.
 #define SMALLEST_RING_BYTES (UINT64_C(2) * PAGE_BYTES)

@@ -90,19 +90,14 @@ static __attribute__((noinline)) const struct timed_call *
 add_plain_calls(struct function_totals *functions, uint64_t *in_callees_ns,
 		const struct timed_call *call, const struct timed_call *end)
 {
-	uint64_t *cells[EMITTER_BATCH], **cell = cells;
-	for (end = call + MIN(end - call, EMITTER_BATCH); call < end && !call->flags; call++) {
+	for (; call < end && !call->flags; call++) {
 		__builtin_prefetch(call + PREFETCH_CALLS);
 		const struct timed_call copy = *call;
 		struct function_totals *totals = &functions[copy.function];
-		if (G_UNLIKELY(!histogram_reserve(&totals->durations, copy.duration_ns, cell)))
+		if (G_UNLIKELY(!histogram_add_quickly(&totals->durations, copy.duration_ns)))
 			break;
-		__builtin_prefetch(*cell++, 1);
 		add_times(totals, in_callees_ns, &copy);
 	}
-#pragma GCC unroll 4
-	for (uint64_t **counted = cells; counted < cell; counted++)
-		++**counted;
 	return call;
 }
 

@@ -26,12 +26,10 @@ void latencies_add(struct latencies *latencies, struct latency latency);
 // The same for most latencies, which are not among the worst. False if it did nothing.
 static inline bool latencies_add_quickly(struct latencies *latencies, uint64_t ns)
 {
-	uint64_t *count;
 	if (G_UNLIKELY(ns > latencies->worst[WORST_CASES - 1].ns ||
-		       !histogram_reserve(&latencies->histogram, ns, &count)))
+		       !histogram_add_quickly(&latencies->histogram, ns)))
 		return false;
 	latencies->total_ns += ns;
-	++*count;
 	return true;
 }
 

@@ -20,6 +20,8 @@ enum {
 	PREFETCH_BYTES = 1024,
 	TIME_COLUMNS = 13,
 	STACK_COLUMNS = 9, // As wide as the usual stack size, 8'388'608.
+	STACK_STEP = 8,
+	TABLED_STACK_BYTES = 1 << 16,
 	GROUP = 1000,
 	GROUP_COLUMNS = 4,
 	MILLION = GROUP * GROUP,
@@ -36,7 +38,7 @@ struct thread_log {
 	char label[COPY_STEP];
 	// The start of each line in one millisecond: the label, and the time but for its last six
 	// digits.
-	char lead[2 * COPY_STEP];
+	char lead[COPY_STEP];
 	size_t lead_length;
 	uint64_t lead_ns;
 	uint32_t last_function;
@@ -66,8 +68,9 @@ struct call_log {
 	GArray *threads, *names;
 	uint64_t written_ns; // When lines last went out,
 	bool waiting; // and whether there are new ones.
-	// "'000" to "'999"; then "   0" to " 999", as the first group of a number; then blanks.
-	char groups[2 * GROUP + 1][GROUP_COLUMNS];
+	char groups[GROUP][GROUP_COLUMNS]; // '000 to '999
+	char stacks[TABLED_STACK_BYTES / STACK_STEP]
+		   [STACK_STEP]; // The column, but its first blank.
 };
 
 static void catch_up_with_trace(struct call_log *log)
@@ -111,7 +114,7 @@ static __attribute__((cold)) char *put_new_time(const struct call_log *log, char
 						struct thread_log *thread, uint64_t time_ns)
 {
 	char *end = put_number(log, stpcpy(at, thread->label), time_ns, TIME_COLUMNS);
-	if (time_ns >= MILLION) {
+	if (time_ns >= MILLION && end - at <= COPY_STEP + 2 * GROUP_COLUMNS) {
 		thread->lead_ns = time_ns - time_ns % MILLION;
 		thread->lead_length = end - at - 2 * GROUP_COLUMNS;
 		memcpy(thread->lead, at, thread->lead_length);
@@ -122,7 +125,7 @@ static __attribute__((cold)) char *put_new_time(const struct call_log *log, char
 static inline char *put_time(const struct call_log *log, char *at, struct thread_log *thread,
 			     uint64_t time_ns)
 {
-	if (G_UNLIKELY(time_ns - thread->lead_ns >= MILLION || thread->lead_length > COPY_STEP))
+	if (G_UNLIKELY(time_ns - thread->lead_ns >= MILLION))
 		return put_new_time(log, at, thread, time_ns);
 	uint32_t ns = time_ns - thread->lead_ns;
 	char *end = at + thread->lead_length + 2 * GROUP_COLUMNS;
@@ -136,27 +139,20 @@ static inline char *put_time(const struct call_log *log, char *at, struct thread
 static inline char *put_stack(const struct call_log *log, char *at, uint32_t bytes)
 {
 	memset(at, ' ', 2);
-	if (G_UNLIKELY(bytes >= MILLION))
+	if (G_UNLIKELY(bytes & ~(TABLED_STACK_BYTES - STACK_STEP)))
 		return put_number(log, at + 1, bytes, STACK_COLUMNS);
-	char *end = at + 1 + STACK_COLUMNS;
-	uint32_t high = bytes / GROUP, low = bytes % GROUP;
-	if (!high) {
-		high = GROUP;
-		low += GROUP;
-	}
-	memcpy(end - 2 * GROUP_COLUMNS, log->groups[GROUP + high], GROUP_COLUMNS);
-	memcpy(end - GROUP_COLUMNS, log->groups[low], GROUP_COLUMNS);
-	return end;
+	return mempcpy(at + 2, log->stacks[bytes / STACK_STEP], STACK_STEP);
 }
 
 static inline char *put_name(char *at, const struct name *name, size_t depth)
 {
 	size_t indent = 1 + 2 * depth, length = name->length;
 	const char *text = name->text;
-	memset(at, ' ', 2 * COPY_STEP);
-	if (G_UNLIKELY(indent > 2 * COPY_STEP)) {
+	memset(at, ' ', 3 * COPY_STEP / 2);
+	if (G_UNLIKELY(indent > 3 * COPY_STEP / 2)) {
 		indent = MIN(indent, 1 + 2 * MOST_LEVELS);
-		memset(at, ' ', indent);
+		for (size_t i = COPY_STEP; i < indent; i += COPY_STEP)
+			memset(at + i, ' ', COPY_STEP);
 	}
 	at += indent;
 	memcpy(at, text, COPY_STEP);
@@ -249,10 +245,14 @@ static bool take_calls(struct call_log *log, struct thread_log *thread, const st
 	const uint32_t id = event->thread;
 	size_t depth = thread->depth;
 	end = event + MIN(end - event, EMITTER_BATCH);
-	for (; event < end && event->thread == id && event->kind <= EVENT_END; event++) {
-		*line = (struct line){ event, depth };
-		line += !(event->kind | event->flags);
-		depth += 1 - 2 * event->kind;
+	for (; event < end && event->thread == id; event++) {
+		size_t kind = event->kind;
+		if (G_UNLIKELY(kind > EVENT_END))
+			break;
+		line->event = event;
+		line->depth = depth;
+		line += (uint8_t)(kind | event->flags) == 0;
+		depth += 1 - 2 * kind;
 	}
 	thread->depth = depth;
 	*first = event;
@@ -347,12 +347,14 @@ struct call_log *call_log_new(const struct trace *trace, struct outfile *file,
 	log->most_depth = options->depth ? (size_t)options->depth : SIZE_MAX;
 	log->threads = g_array_new(false, false, sizeof(struct thread_log));
 	log->names = g_array_new(false, false, sizeof(struct name));
-	memset(log->groups, ' ', sizeof(log->groups));
+	char text[COPY_STEP];
 	for (int i = 0; i < GROUP; i++) {
-		char text[16];
-		snprintf(text, sizeof(text), "'%03d%4d", i, i);
+		snprintf(text, sizeof(text), "'%03d", i);
 		memcpy(log->groups[i], text, GROUP_COLUMNS);
-		memcpy(log->groups[GROUP + i], text + GROUP_COLUMNS, GROUP_COLUMNS);
+	}
+	for (size_t i = 0; i < G_N_ELEMENTS(log->stacks); i++) {
+		put_number(log, text, i * STACK_STEP, STACK_COLUMNS - 1);
+		memcpy(log->stacks[i], text, STACK_STEP);
 	}
 	return log;
 }

@@ -1,7 +1,6 @@
 #include "trace/histogram.h"
 
 #include <math.h>
-#include <stdlib.h>
 #include <string.h>
 
 enum {
@@ -62,11 +61,8 @@ static void store(struct histogram *histogram, uint64_t ns)
 
 void histogram_add(struct histogram *histogram, uint64_t ns)
 {
-	uint64_t *cell;
-	if (histogram_reserve(histogram, ns, &cell)) {
-		++*cell;
+	if (histogram_add_quickly(histogram, ns))
 		return;
-	}
 	store(histogram, ns);
 	histogram->count++;
 	histogram->max = MAX(histogram->max, ns);
@@ -88,10 +84,30 @@ void histogram_merge(struct histogram *into, const struct histogram *from)
 	into->max = MAX(into->max, from->max);
 }
 
-static int compare_values(const void *a, const void *b)
+// The value that would be at `index` if they were sorted. Reorders them.
+static uint64_t select_value(uint64_t *values, size_t count, size_t index)
 {
-	uint64_t left = *(const uint64_t *)a, right = *(const uint64_t *)b;
-	return (left > right) - (left < right);
+	for (;;) {
+		// Those below the pivot go to the front, and those above it to the back.
+		uint64_t pivot = values[count / 2];
+		size_t below = 0, above = count;
+		for (size_t at = 0; at < above;) {
+			uint64_t value = values[at];
+			size_t place = value < pivot ? below++ : value > pivot ? --above : at;
+			values[at] = values[place];
+			values[place] = value;
+			at += value <= pivot;
+		}
+		if (index >= below && index < above)
+			return pivot;
+		if (index < below) {
+			count = below;
+		} else {
+			values += above;
+			count -= above;
+			index -= above;
+		}
+	}
 }
 
 uint64_t histogram_quantile(const struct histogram *histogram, double fraction)
@@ -100,10 +116,8 @@ uint64_t histogram_quantile(const struct histogram *histogram, double fraction)
 	uint64_t rank = MAX(ceil(fraction * (double)histogram->count - 1e-6), 1);
 	if (rank >= histogram->count)
 		return histogram->max;
-	if (!histogram->bucket_count) {
-		qsort(histogram->cells, histogram->count, sizeof(uint64_t), compare_values);
-		return histogram->cells[rank - 1];
-	}
+	if (!histogram->bucket_count)
+		return select_value(histogram->cells, histogram->count, rank - 1);
 	uint32_t cell = 0;
 	for (uint64_t seen = histogram->cells[0]; seen < rank; seen += histogram->cells[cell])
 		cell++;

@@ -37,15 +37,14 @@ static inline uint32_t histogram_bucket(uint64_t ns)
 
 void histogram_add(struct histogram *histogram, uint64_t ns);
 
-// histogram_add() in two steps, so that a hot loop need not wait for memory: this gives a count to
-// increment, before any other function is called. False if only histogram_add() will do.
-static inline bool histogram_reserve(struct histogram *histogram, uint64_t ns, uint64_t **count)
+// The same for most values of a long series. False if it did nothing.
+static inline bool histogram_add_quickly(struct histogram *histogram, uint64_t ns)
 {
 	uint32_t cell = histogram_bucket(ns) - histogram->first_bucket;
 	if (G_UNLIKELY(cell >= histogram->bucket_count || ns > histogram->max))
 		return false;
 	histogram->count++;
-	*count = &histogram->cells[cell];
+	histogram->cells[cell]++;
 	return true;
 }
 

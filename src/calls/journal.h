@@ -26,6 +26,7 @@ enum journal_type {
 	JOURNAL_NOTES = 9, // A JSON object. The last record of a whole journal.
 	JOURNAL_ALONE =
 		10, // Up to the next JOURNAL_LANE, no other lane has earlier events to come.
+	JOURNAL_DROPS = 11, // struct journal_drop, of the lanes up to the next such record.
 };
 
 struct journal_header {
@@ -60,4 +61,10 @@ struct journal_frame {
 // rearview held the thread.
 struct journal_stop {
 	uint64_t from_ticks, to_ticks;
+};
+
+// A function has lost its probes, so a call of it that is in progress will show no exit. In order
+// of time, then of function.
+struct journal_drop {
+	uint64_t ticks, function;
 };

@@ -81,3 +81,15 @@ def test_a_large_program_survives_being_patched_and_dropped_page_by_page(rv):
         assert "Traced" in result.stderr
     program.wait_stdout(r"\n", program.stdout.count("\n") + 2)
     assert len({line.split()[0] for line in program.stdout.split("\n")[:-1]}) == 1
+
+
+@pytest.mark.parametrize("options", [[], ["--full-execution"]])
+def test_a_call_in_progress_at_its_drop_holds_no_later_calls(rv, options):
+    process = rv.start("run", "--budget", "5%", "--skip", "@libc", *options, "--",
+                       compile_program("dropped_in_progress.c"))
+    process.wait_stdout("^served", 8)
+    process.send("\n")
+    assert "budget: hot" in process.wait().stderr
+    rv("export", "-o", "paths.folded")
+    paths = [line.split()[0] for line in (rv.dir / "paths.folded").read_text().splitlines()]
+    assert [path.split(";")[-2] for path in paths if path.endswith(";later")] == ["worker"]

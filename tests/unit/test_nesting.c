@@ -41,17 +41,22 @@ static char *picture(const GArray *events)
 	return g_string_free(text, false);
 }
 
-static struct nesting_context replay(struct collector *collector, const struct ring_slot *slots,
-				     size_t count, const GArray *seen)
+static struct nesting_context context_for(struct collector *collector)
 {
-	uint32_t functions[ID('z') + 1];
+	static uint32_t functions[ID('z') + 1];
 	for (uint32_t id = 0; id < G_N_ELEMENTS(functions); id++)
 		functions[id] = id < ID('a') ? UNKNOWN_FUNCTION : 'a' + id - ID('a');
-	struct nesting_context context = { collector->emitter,
+	return (struct nesting_context){ collector->emitter,
 					   functions,
 					   G_N_ELEMENTS(functions),
 					   { .ns_per_tick = UINT64_C(1) << 40 },
 					   .latest_ns = NS_PER_S };
+}
+
+static struct nesting_context replay(struct collector *collector, const struct ring_slot *slots,
+				     size_t count, const GArray *seen)
+{
+	struct nesting_context context = context_for(collector);
 	g_autoptr(GArray) first = first_frames_find(&lane, slots, count, seen, count);
 	struct nesting *nesting = nesting_new(0);
 	nesting_open(nesting, &context, &lane, &(struct journal_start){ 0 },
@@ -60,7 +65,6 @@ static struct nesting_context replay(struct collector *collector, const struct r
 	nesting_close(nesting, &context, 0);
 	nesting_free(nesting);
 	emitter_flush(collector->emitter, NULL);
-	context.functions = NULL;
 	return context;
 }
 
@@ -78,6 +82,32 @@ static void check(const struct ring_slot *slots, size_t count, const GArray *see
 		const struct ring_slot slots_[] = { __VA_ARGS__ };   \
 		check(slots_, G_N_ELEMENTS(slots_), NULL, expected); \
 	} while (0)
+
+// Drops `b` after the first `before` slots.
+static void check_drop(const struct ring_slot *slots, size_t count, size_t before, const char *expected)
+{
+	g_autoptr(collector_t) collector = collector_new();
+	struct nesting_context context = context_for(collector);
+	struct nesting *nesting = nesting_new(0);
+	nesting_open(nesting, &context, &lane, &(struct journal_start){ 0 }, NULL, 0);
+	nesting_feed(nesting, &context, slots, before);
+	nesting_drop(nesting, &context, (struct journal_drop[]){ { 0, ID('b') }, { 0, ID('z') } }, 2);
+	nesting_feed(nesting, &context, slots + before, count - before);
+	nesting_close(nesting, &context, 0);
+	nesting_free(nesting);
+	emitter_flush(collector->emitter, NULL);
+	g_autofree char *found = picture(collector->events);
+	assert_string_equal(found, expected);
+}
+
+static void a_dropped_function_holds_no_later_calls(void **state)
+{
+	const struct ring_slot slots[] = { CALL('a', 8), CALL('b', 24), CALL('c', 40), CALL('e', 56), RETURN('e', 56), RETURN('c', 40),
+		CALL('d', 80), RETURN('d', 80), RETURN('a', 8) };
+	check_drop(slots, G_N_ELEMENTS(slots), 2, "a(b(?)c(e())d())");
+	for (size_t before = 3; before <= 6; before++)
+		check_drop(slots, G_N_ELEMENTS(slots), before, "a(b(c(e())?)d())");
+}
 
 static void a_tail_call_is_a_sibling(void **state)
 {
@@ -204,6 +234,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_tail_call_is_a_sibling),
 		cmocka_unit_test(a_jump_closes_the_frames_it_skips),
+		cmocka_unit_test(a_dropped_function_holds_no_later_calls),
 		cmocka_unit_test(a_large_frame_is_no_other_stack),
 		cmocka_unit_test(an_exit_with_no_entry_is_passed_over),
 		cmocka_unit_test(coroutines_are_set_aside_and_taken_up),

@@ -93,6 +93,7 @@ struct lane {
 	GArray *frames; // Of struct journal_frame, outermost first: the stack at `frames_position`.
 	uint64_t frames_position;
 	GArray *stops; // Of struct journal_stop.
+	GBytes *drops; // Of struct journal_drop, or NULL. Shared with other lanes.
 	struct history history;
 };
 

@@ -79,6 +79,7 @@ void lane_capture_frames(struct lane *lane)
 		struct journal_frame frame = { .stack = found[i].cfa - 8 };
 		if (patch && found[i].cfa && !found[i].signal_frame &&
 		    unit_frame_id(patch->unit, found[i].address, &frame.function) &&
+		    !(patch->dropped && patch->dropped[frame.function - patch->unit->first_id]) &&
 		    !(i == 0 && is_at_entry(&found[i], patch->unit, frame.function)))
 			g_array_append_val(lane->frames, frame);
 	}

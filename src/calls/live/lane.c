@@ -42,6 +42,7 @@ void lane_free(struct lane *lane)
 {
 	g_array_unref(lane->frames);
 	g_array_unref(lane->stops);
+	g_bytes_unref(lane->drops);
 	lane_drop_history(lane);
 	g_free(lane);
 }
@@ -54,6 +55,8 @@ struct lane *lane_copy(const struct lane *lane)
 	copy->ring = NULL;
 	copy->frames = g_array_copy(lane->frames);
 	copy->stops = g_array_copy(lane->stops);
+	if (copy->drops)
+		g_bytes_ref(copy->drops);
 	if (copy->history.bytes)
 		g_bytes_ref(copy->history.bytes);
 	return copy;

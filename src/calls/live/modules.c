@@ -302,6 +302,28 @@ static void expect_edits(GArray *changes, const GArray *edits)
 	}
 }
 
+// Of the functions that are dropped now and were not `before`.
+static void tell_lanes(struct space *space, const struct patch *patch, const bool *before)
+{
+	if (!space->lanes->len)
+		return;
+	// The first lane is the oldest, and has heard of every drop that matters to another.
+	GBytes *earlier = ((struct lane *)space->lanes->pdata[0])->drops;
+	GByteArray *all = earlier ? g_bytes_unref_to_array(g_bytes_ref(earlier)) : g_byte_array_new();
+	struct journal_drop drop = { .ticks = clock_ticks() };
+	for (size_t i = 0; i < patch->unit->function_count; i++) {
+		drop.function = patch->unit->first_id + i;
+		if (patch->dropped[i] && !(before && before[i]))
+			g_byte_array_append(all, (const uint8_t *)&drop, sizeof(drop));
+	}
+	g_autoptr(GBytes) drops = g_byte_array_free_to_bytes(all);
+	for (size_t i = 0; i < space->lanes->len; i++) {
+		struct lane *lane = space->lanes->pdata[i];
+		g_bytes_unref(lane->drops);
+		lane->drops = g_bytes_ref(drops);
+	}
+}
+
 static bool drop_from(struct space *space, struct patch *patch, const GArray *ids,
 		      const char *reason, GError **error)
 {
@@ -323,7 +345,9 @@ static bool drop_from(struct space *space, struct patch *patch, const GArray *id
 					 .redirect = finish_hop },
 				       space,
 				       patch };
-	return rewrite_text(space, &state.rewrite, error);
+	bool rewritten = rewrite_text(space, &state.rewrite, error);
+	tell_lanes(space, patch, before);
+	return rewritten;
 }
 
 bool modules_drop(struct space *space, const GArray *ids, const char *reason, GError **error)

@@ -24,6 +24,7 @@ struct scribe {
 	GError *error;
 	GString *backlog;
 	size_t sent; // Of the backlog.
+	GBytes *drops; // The last that were written.
 	GArray *described; // A bool for each id.
 };
 
@@ -63,6 +64,7 @@ void scribe_free(struct scribe *scribe)
 	g_free(scribe->path);
 	g_clear_error(&scribe->error);
 	g_string_free(scribe->backlog, true);
+	g_bytes_unref(scribe->drops);
 	g_array_unref(scribe->described);
 	g_free(scribe);
 }
@@ -179,6 +181,13 @@ void scribe_clock(struct scribe *scribe)
 
 void scribe_lane(struct scribe *scribe, const struct lane *lane)
 {
+	if (lane->drops != scribe->drops) {
+		size_t size = 0;
+		const void *drops = lane->drops ? g_bytes_get_data(lane->drops, &size) : NULL;
+		add_record(scribe, JOURNAL_DROPS, NULL, 0, drops, MIN(size, JOURNAL_LARGEST_PAYLOAD));
+		g_bytes_unref(scribe->drops);
+		scribe->drops = lane->drops ? g_bytes_ref(lane->drops) : NULL;
+	}
 	add_record(scribe, JOURNAL_LANE, &lane->about, sizeof(lane->about), NULL, 0);
 }
 

@@ -1,5 +1,6 @@
 #include "calls/replay/nesting.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 enum {
@@ -28,6 +29,7 @@ struct nesting {
 	uint32_t depth, capacity; // frames[depth] is the innermost.
 	GTree *aside; // A GArray of frames, by the `stack` of its first.
 	size_t aside_frames;
+	GArray *exitless; // The depths, rising, of frames whose function has been dropped.
 };
 
 static int compare_stacks(const void *a, const void *b, void *unused)
@@ -42,6 +44,7 @@ struct nesting *nesting_new(uint32_t thread)
 		.thread = thread,
 		.capacity = FIRST_CAPACITY,
 		.frames = g_new0(struct frame, FIRST_CAPACITY),
+		.exitless = g_array_new(false, false, sizeof(uint32_t)),
 		.aside = g_tree_new_full(compare_stacks, NULL, NULL, (GDestroyNotify)g_array_unref),
 	};
 	return nesting;
@@ -53,6 +56,7 @@ void nesting_free(struct nesting *nesting)
 		return;
 	g_free(nesting->frames);
 	g_tree_unref(nesting->aside);
+	g_array_unref(nesting->exitless);
 	g_free(nesting);
 }
 
@@ -83,8 +87,17 @@ static void push(struct nesting *nesting, struct nesting_context *context, struc
 					   EVENT_BEGIN, flags, .stack_bytes = base - frame.stack });
 }
 
+// 0 if there is none.
+static uint32_t last_exitless(const struct nesting *nesting)
+{
+	const GArray *depths = nesting->exitless;
+	return depths->len ? g_array_index(depths, uint32_t, depths->len - 1) : 0;
+}
+
 static void pop(struct nesting *nesting, struct nesting_context *context, uint8_t flags)
 {
+	if (last_exitless(nesting) == nesting->depth)
+		g_array_set_size(nesting->exitless, nesting->exitless->len - 1);
 	context->inferred_ends += flags == EVENT_INFERRED;
 	emit(context->out, (struct event){ nesting->time_ns, nesting->thread,
 					   function_at(context, nesting->frames[nesting->depth--].site), EVENT_END,
@@ -247,6 +260,12 @@ static void enter(struct nesting *nesting, struct nesting_context *context, uint
 	push(nesting, context, frame, flags);
 }
 
+static void end_exitless(struct nesting *nesting, struct nesting_context *context)
+{
+	while (nesting->depth && last_exitless(nesting) == nesting->depth)
+		pop(nesting, context, EVENT_INFERRED);
+}
+
 // An exit with no entry is of a call from before the record, or of code entered by a jump.
 static void leave(struct nesting *nesting, struct nesting_context *context, uint32_t stack,
 		  uint32_t function)
@@ -293,6 +312,7 @@ static void feed_slowly(struct nesting *nesting, struct nesting_context *context
 		nesting->signalled = true;
 	} else if (slot->site & SITE_EXIT) {
 		leave(nesting, context, slot->stack, function);
+		end_exitless(nesting, context);
 	} else {
 		enter(nesting, context, slot->stack, slot->site, 0);
 		context->calls++;
@@ -366,14 +386,15 @@ static size_t feed_quickly(struct nesting *nesting, struct nesting_context *cont
 	struct emitter *out = context->out;
 	struct frame *top = &nesting->frames[nesting->depth];
 	const uint32_t segment = top->segment;
-	struct frame *floor = &nesting->frames[segment];
 	const struct run run = { context->functions, context->function_count, slots->ticks,
 		nesting_time(context, slots->ticks),
-		MIN(context->scale.ns_per_tick >> 10, UINT32_MAX), nesting->thread, floor->stack };
+		MIN(context->scale.ns_per_tick >> 10, UINT32_MAX), nesting->thread, nesting->frames[segment].stack };
 	if (run.first_ns < nesting->time_ns)
 		return 0;
 	count = MIN(MIN(count, EMITTER_BATCH - out->count), nesting->capacity - 1 - nesting->depth);
-	// No exit is to match the first frame of the segment.
+	// No exit is to match the first frame of the segment, or the callee of one that has no exit.
+	uint32_t exitless = last_exitless(nesting);
+	struct frame *floor = &nesting->frames[MAX(segment, exitless ? MIN(exitless + 1, nesting->depth) : 0)];
 	uint32_t floor_site = floor->site;
 	floor->site = 0;
 	size_t taken = take_plain_slots(&run, &top, slots, count, out->events + out->count);
@@ -405,6 +426,28 @@ void nesting_feed(struct nesting *nesting, struct nesting_context *context,
 			feed_slowly(nesting, context, &slots[at]);
 		at += MAX(taken, 1);
 	}
+}
+
+static int compare_drop(const void *function, const void *drop)
+{
+	uint64_t a = *(const uint64_t *)function, b = ((const struct journal_drop *)drop)->function;
+	return (a > b) - (a < b);
+}
+
+void nesting_drop(struct nesting *nesting, struct nesting_context *context,
+		  const struct journal_drop *drops, size_t count)
+{
+	GArray *depths = nesting->exitless;
+	for (uint32_t depth = 1, place = 0; depth <= nesting->depth; depth++) {
+		uint64_t function = nesting->frames[depth].site >> 1;
+		if (place < depths->len && g_array_index(depths, uint32_t, place) == depth)
+			place++;
+		else if (bsearch(&function, drops, count, sizeof(*drops), compare_drop))
+			g_array_insert_val(depths, place++, depth);
+	}
+	if (nesting->depth && last_exitless(nesting) == nesting->depth)
+		nesting->time_ns = MAX(nesting->time_ns, nesting_time(context, drops->ticks));
+	end_exitless(nesting, context);
 }
 
 uint64_t nesting_close(struct nesting *nesting, struct nesting_context *context, uint64_t time_ns)

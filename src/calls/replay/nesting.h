@@ -35,5 +35,9 @@ void nesting_open(struct nesting *nesting, struct nesting_context *context,
 		  const struct journal_frame *frames, size_t count);
 void nesting_feed(struct nesting *nesting, struct nesting_context *context,
 		  const struct ring_slot *slots, size_t count);
+// Ends the calls of functions that lost their probes at one time: each at once, or when its callee
+// returns. They would otherwise seem to make the calls that come after them.
+void nesting_drop(struct nesting *nesting, struct nesting_context *context,
+		  const struct journal_drop *drops, size_t count);
 // Ends the calls in progress, no earlier than the last event. Returns the time.
 uint64_t nesting_close(struct nesting *nesting, struct nesting_context *context, uint64_t time_ns);

@@ -26,6 +26,7 @@ struct thread_replay {
 	uint64_t position; // Of the next slot in the journal,
 	uint64_t decoded_position; // and of the first that is new.
 	uint64_t known_ns, stops_until_ns;
+	uint64_t dropped_ticks; // Of the last drops that it has been through.
 };
 
 typedef struct replay {
@@ -34,6 +35,7 @@ typedef struct replay {
 	struct merge *merge;
 	struct emitter *to_merge;
 	GArray *functions;
+	GArray *drops; // Of the current lane.
 	GHashTable *threads; // By tid.
 	struct thread_replay *current; // NULL within a lane that is past.
 	uint64_t scale_span; // Ticks between the readings of the scale in use.
@@ -51,6 +53,7 @@ static void replay_clear(struct replay *replay)
 	merge_free(replay->merge);
 	emitter_free(replay->to_merge);
 	g_array_unref(replay->functions);
+	g_array_unref(replay->drops);
 	g_hash_table_unref(replay->threads);
 	json_decref(replay->account.keeper_notes);
 }
@@ -155,6 +158,45 @@ static void read_start(struct replay *replay, struct thread_replay *thread, stru
 	thread->decoded_position = start.position;
 }
 
+static void read_drops(struct replay *replay, struct cursor *c)
+{
+	size_t count = cursor_left(c) / sizeof(struct journal_drop);
+	g_array_set_size(replay->drops, 0);
+	g_array_append_vals(replay->drops, cursor_bytes(c, count * sizeof(struct journal_drop)), count);
+}
+
+// Takes the thread up to `until_ticks`, through the slots and the drops among them.
+static void feed(struct replay *replay, struct thread_replay *thread, const struct ring_slot *slots, size_t count, uint64_t until_ticks)
+{
+	const struct journal_drop *drops = (struct journal_drop *)replay->drops->data;
+	size_t first = replay->drops->len, fed = 0;
+	while (first && drops[first - 1].ticks > thread->dropped_ticks)
+		first--;
+	for (size_t end = first; first < replay->drops->len && drops[first].ticks <= until_ticks; first = end) {
+		uint64_t ticks = thread->dropped_ticks = drops[first].ticks;
+		while (end < replay->drops->len && drops[end].ticks == ticks)
+			end++;
+		size_t from = fed;
+		while (fed < count && slots[fed].ticks < ticks)
+			fed++;
+		if (from < fed)
+			nesting_feed(thread->nesting, &replay->context, slots + from, fed - from);
+		nesting_drop(thread->nesting, &replay->context, drops + first, end - first);
+	}
+	if (fed < count)
+		nesting_feed(thread->nesting, &replay->context, slots + fed, count - fed);
+}
+
+static void read_end(struct replay *replay, struct thread_replay *thread, struct cursor *c)
+{
+	uint64_t ticks = cursor_u64(c);
+	feed(replay, thread, NULL, 0, ticks);
+	thread->known_ns = MAX(thread->known_ns, nesting_time(&replay->context, ticks));
+	// With no later snapshot to go on in, the thread is done with.
+	if (replay->job->snapshot_count == 1)
+		close_thread(replay, thread);
+}
+
 static void read_slots(struct replay *replay, struct thread_replay *thread, struct cursor *c)
 {
 	size_t count = cursor_left(c) / sizeof(struct ring_slot);
@@ -164,7 +206,7 @@ static void read_slots(struct replay *replay, struct thread_replay *thread, stru
 			    sizeof(*slots),
 		    count);
 	if (seen < count)
-		nesting_feed(thread->nesting, &replay->context, slots + seen, count - seen);
+		feed(replay, thread, slots + seen, count - seen, slots[count - 1].ticks);
 	thread->position += count * sizeof(*slots);
 	thread->decoded_position = MAX(thread->decoded_position, thread->position);
 }
@@ -240,13 +282,11 @@ static void read_record(struct replay *replay, enum journal_type type, struct cu
 			read_stops(replay, thread, c);
 		break;
 	case JOURNAL_END:
-		if (open) {
-			uint64_t end_ns = nesting_time(&replay->context, cursor_u64(c));
-			thread->known_ns = MAX(thread->known_ns, end_ns);
-		}
-		// With no later snapshot to go on in, the thread is done with.
-		if (open && replay->job->snapshot_count == 1)
-			close_thread(replay, thread);
+		if (open)
+			read_end(replay, thread, c);
+		break;
+	case JOURNAL_DROPS:
+		read_drops(replay, c);
 		break;
 	case JOURNAL_ROUND: {
 		uint64_t time_ns = nesting_time(&replay->context, cursor_u64(c));
@@ -265,6 +305,7 @@ static bool read_journal(struct replay *replay, struct records *taken, const cha
 {
 	g_autoptr(records_t) records = taken;
 	replay->current = NULL;
+	g_array_set_size(replay->drops, 0);
 	for (uint32_t type, last = 0; !replay->job->out->error; last = type) {
 		struct cursor payload;
 		if (!records_next(records, &type, &payload, error))
@@ -303,6 +344,7 @@ bool replay_calls(const struct decode_job *job, GError **error)
 		.job = job,
 		.context = { .out = job->out },
 		.functions = g_array_new(false, false, sizeof(uint32_t)),
+		.drops = g_array_new(false, false, sizeof(struct journal_drop)),
 		.threads = g_hash_table_new_full(NULL, NULL, NULL, thread_replay_free),
 	};
 	if (json_is_true(json_object_get(job->extra, "in-order"))) {

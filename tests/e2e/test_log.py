@@ -112,6 +112,20 @@ def test_a_slow_reader_slows_the_program_and_loses_nothing(rv):
     process.wait()
 
 
+def test_a_long_log_is_whole_and_up_to_date_while_it_grows(rv):
+    process = rv.start("log", "--repeats", "--only", "handle", "--only", "submit", "-o", "log.txt",
+                       "--", puppet())
+    program = Puppet(process)
+    for count in 1, 2:
+        program.do("quick 500001")
+        program.do("submit 1")
+        wait_for(lambda: (rv.dir / "log.txt").read_bytes().count(b"&submit\n") == count, "the line")
+    process.close_stdin()
+    process.wait()
+    whole = r"FUN +[0-9]+ +[0-9']+ +[0-9']+ &handle"
+    assert int(rv.command("grep", "-cEx", whole, "log.txt").stdout) == 1000002
+
+
 def test_a_closed_pipe_releases_the_program(rv):
     read_end, write_end = os.pipe()
     process = rv.start("log", "--repeats", "-o", f"/dev/fd/{write_end}", "--", puppet(),

@@ -7,6 +7,7 @@
 #include "calls/live/lane.h"
 #include "calls/live/setup.h"
 #include "calls/live/snapshot.h"
+#include "calls/live/warming.h"
 #include "calls/live/watching.h"
 #include "calls/replay/replay.h"
 #include "symbols/unwind.h"
@@ -133,6 +134,7 @@ static bool serve_loader(struct space *space)
 			if (((struct lane *)space->lanes->pdata[j])->ring == ring)
 				lane_note_stop(space->lanes->pdata[j], since_ticks, clock_ticks());
 		ring_wake(&ring->header->request, 0);
+		warming_begin(space, clock_now_ns());
 		return true;
 	}
 	return false;
@@ -161,7 +163,8 @@ static bool calls_poll(struct source *source, GError **error)
 	uint64_t now = clock_now_ns(), due = UINT64_MAX;
 	for (size_t i = 0; i < engine->spaces->len; i++) {
 		uint64_t its = tend_space(space_at(engine, i), now);
-		due = MIN(due, its);
+		uint64_t warming = warming_step(space_at(engine, i), now);
+		due = MIN(due, MIN(its, warming));
 	}
 	free_empty_spaces(engine);
 

@@ -58,6 +58,7 @@ struct space {
 	bool excluded; // By --no-children.
 	bool lacks_tsc; // It has forbidden itself to read the clock that probes use.
 	bool debugger; // Its children must be free for it to trace.
+	uint64_t warming_until_ns;
 	struct budget *budget;
 };
 

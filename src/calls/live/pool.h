@@ -20,6 +20,7 @@ struct ring {
 	struct ring_header *header; // In rearview.
 	uint64_t address; // Of the header in the process.
 	struct ring_shape shape;
+	uint64_t warm_bytes; // How far warming.h has come.
 	bool in_use;
 };
 

@@ -19,7 +19,7 @@ enum plan_state {
 	PLAN_TRACED, // The entry and every exit.
 	PLAN_ENTRY_ONLY, // No exit is recorded.
 	PLAN_SKIPPED, // It cannot be patched safely.
-	PLAN_EXCLUDED, // Never selected: the loader, libc's unnamed code, a VM's generated code.
+	PLAN_EXCLUDED, // Never selected: the loader, the vDSO, libc's unnamed code.
 	PLAN_PART, // No function of its own: a cold part or a PLT.
 };
 

@@ -176,19 +176,38 @@ static void judge_hashed_text(struct module *module, struct verdict *verdicts)
 		judge_range(module, verdicts, start, end, REASON_SELF_CHECK);
 }
 
+static bool is_named_as_builtin(const struct module_function *function)
+{
+	return function->symbol && g_str_has_prefix(function->symbol, "Builtins_");
+}
+
+// V8 maps its builtins from the file again, beside the code that it compiles, and mostly runs them
+// there, where no edit shows. If it cannot, it copies them from memory, and then the jumps would go
+// astray.
+static void judge_v8_builtins(struct module *module, struct verdict *verdicts)
+{
+	uint64_t address;
+	if (!module_symbol_address(module, "Builtins_Abort", &address))
+		return;
+	size_t count;
+	const struct module_function *functions = module_functions(module, &count);
+	for (size_t i = 0; i < count; i++)
+		if (is_named_as_builtin(&functions[i]))
+			verdicts[i].reason = REASON_V8;
+}
+
 void policy_judge(struct module *module, struct verdict *verdicts)
 {
 	size_t count;
 	const struct module_function *functions = module_functions(module, &count);
 	bool loader = is_loader(module);
-	bool has_v8 = module_function_named(module, "Builtins_Abort");
+	bool has_builtins = false;
 	uint64_t covered = 0;
 	for (size_t i = 0; i < count; i++) {
 		const struct module_function *function = &functions[i];
 		uint64_t end = function->address + function->size;
 		enum reason reason = judge_function(function, module_info(module)->entry);
-		if (has_v8 && function->symbol && g_str_has_prefix(function->symbol, "Builtins_"))
-			reason = REASON_V8;
+		has_builtins |= is_named_as_builtin(function);
 		if (loader && reason != REASON_PLT)
 			reason = REASON_LOADER;
 		if (!reason && (function->address < covered ||
@@ -197,6 +216,8 @@ void policy_judge(struct module *module, struct verdict *verdicts)
 		verdicts[i].reason = reason;
 		covered = MAX(covered, end);
 	}
+	if (has_builtins)
+		judge_v8_builtins(module, verdicts);
 	judge_restartable_sequences(module, verdicts);
 	judge_hashed_text(module, verdicts);
 }

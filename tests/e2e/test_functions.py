@@ -34,7 +34,8 @@ def cargo(rv):
 @pytest.mark.parametrize("find, share", [
     pytest.param(lambda rv: sqlite_program(), 0.99, id="sqlite"),
     pytest.param(libpython, 0.99, id="libpython"),
-    pytest.param(lambda rv: need_tool("node"), 0.98, id="node"),
+    pytest.param(lambda rv: need_tool("node"), 0.98, id="node", marks=pytest.mark.xfail(
+        raises=AssertionError, reason="V8's builtins, 3% of the functions, run from a copy")),
     pytest.param(cargo, 0.98, id="cargo")])
 def test_coverage(rv, find, share):
     found = own_listing(rv, find(rv))
@@ -44,8 +45,20 @@ def test_coverage(rv, find, share):
     assert coverage["traced"] >= share * coverage["functions"]
     assert coverage["traced"] == sum(row["state"] == "traced" for row in found["functions"])
     assert all(bool(row["reason"]) == (row["state"] != "traced") for row in found["functions"])
-    assert all(row["state"] == "excluded" for row in found["functions"]
-               if row["name"].startswith("Builtins_"))
+    assert found["modules"][0]["excluded"] == 0
+
+
+def test_node_lacks_only_the_builtins_that_v8_runs_from_a_copy(rv):
+    node = need_tool("node")
+    found = own_listing(rv, node)
+    builtins = [row for row in found["functions"] if row["name"].startswith("Builtins_")]
+    if not builtins:
+        pytest.skip("this build keeps V8 in a library, or has no symbols")
+    assert {(row["state"], row["reason"][:2]) for row in builtins} == {("skipped", "V8")}
+    coverage = found["coverage"]
+    assert coverage["functions"] == len(found["functions"])
+    assert coverage["traced"] >= 0.97 * coverage["functions"]
+    assert coverage["traced"] >= 0.995 * (coverage["functions"] - len(builtins))
 
 
 def test_table_lists_a_program_and_its_libraries(rv):

@@ -9,7 +9,7 @@ enum {
 	MOST_REMEMBERED = 8
 };
 
-struct machine {
+struct rule_machine {
 	const struct frame_table *table;
 	const struct frame_common *common;
 	struct cfi_row row;
@@ -19,24 +19,25 @@ struct machine {
 	uint64_t location;
 };
 
-static void set_rule(struct machine *machine, uint64_t number, struct cfi_rule rule)
+static void set_rule(struct rule_machine *machine, uint64_t number, struct cfi_rule rule)
 {
 	if (number < DWARF_REGISTERS)
 		machine->row.registers[number] = rule;
 }
 
-static void restore_rule(struct machine *machine, uint64_t number)
+static void restore_rule(struct rule_machine *machine, uint64_t number)
 {
 	if (number < DWARF_REGISTERS)
 		machine->row.registers[number] = machine->initial.registers[number];
 }
 
-static int64_t factored(const struct machine *machine, uint64_t offset)
+static int64_t factored(const struct rule_machine *machine, uint64_t offset)
 {
 	return offset * (uint64_t)machine->common->data_factor;
 }
 
-static struct cfi_rule offset_rule(const struct machine *machine, uint8_t kind, uint64_t offset)
+static struct cfi_rule offset_rule(const struct rule_machine *machine, uint8_t kind,
+				   uint64_t offset)
 {
 	return (struct cfi_rule){ .kind = kind, .offset = factored(machine, offset) };
 }
@@ -57,7 +58,7 @@ static uint8_t read_register(struct cursor *c)
 }
 
 // The instructions whose first operand is the register that they give a rule.
-static bool step_register(struct machine *machine, uint8_t opcode, struct cursor *c)
+static bool step_register(struct rule_machine *machine, uint8_t opcode, struct cursor *c)
 {
 	uint8_t number = read_register(c);
 	struct cfi_rule rule;
@@ -102,7 +103,7 @@ static bool step_register(struct machine *machine, uint8_t opcode, struct cursor
 	return true;
 }
 
-static bool step_extended(struct machine *machine, uint8_t opcode, struct cursor *c)
+static bool step_extended(struct rule_machine *machine, uint8_t opcode, struct cursor *c)
 {
 	struct cfi_rule *cfa = &machine->row.cfa;
 	switch (opcode) {
@@ -158,7 +159,7 @@ static bool step_extended(struct machine *machine, uint8_t opcode, struct cursor
 	}
 }
 
-static bool step(struct machine *machine, struct cursor *c)
+static bool step(struct rule_machine *machine, struct cursor *c)
 {
 	uint8_t opcode = cursor_u8(c), operand = opcode & 0x3f;
 	switch (opcode & 0xc0) {
@@ -184,7 +185,7 @@ static bool run_record(const struct frame_table *table, uint64_t offset, cfi_vis
 	struct frame_record record = { 0 };
 	if (!frame_table_record(table, offset, &record))
 		return false;
-	struct machine machine; // Not zeroed: most of it is the stack of remembered rows.
+	struct rule_machine machine; // Not zeroed: most of it is the stack of remembered rows.
 	machine.table = table;
 	machine.common = &record.common;
 	machine.depth = 0;

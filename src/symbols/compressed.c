@@ -3,10 +3,13 @@
 #include <libdeflate.h>
 #include <zstd.h>
 
+#include "base/parallel.h"
+
 #define MOST_PLAIN_BYTES (UINT64_C(4) << 30)
 
 enum {
 	MOST_RATIO = 1024,
+	BYTES_A_HELPER = 2 << 20,
 	STORED = 0, // The others are ELFCOMPRESS_ZLIB and this, which older headers lack.
 	ZSTD = 2,
 };
@@ -83,6 +86,19 @@ struct image_start {
 	Elf64_Shdr sections[1 + G_N_ELEMENTS(names)];
 };
 
+struct section_unpacking {
+	const struct packed *parts;
+	char *places[G_N_ELEMENTS(names)];
+};
+
+static bool unpack_part(void *context, size_t index, GError **error)
+{
+	const struct section_unpacking *unpacking = context;
+	const struct packed *part = &unpacking->parts[index];
+	return !part->plain_size || unpack(part, unpacking->places[index]) ||
+	       fail_with(error, ERROR_DAMAGED, "%s cannot be unpacked", names[index]);
+}
+
 void *compressed_dwarf_image(const struct elf_file *file, size_t *size)
 {
 	struct packed parts[G_N_ELEMENTS(names)] = {
@@ -104,12 +120,12 @@ void *compressed_dwarf_image(const struct elf_file *file, size_t *size)
 	header->e_phoff = header->e_phnum = 0;
 	header->e_shoff = offsetof(struct image_start, sections);
 	header->e_shnum = header->e_shstrndx = 1;
+	struct section_unpacking unpacking = { .parts = parts };
 	size_t at = sizeof(*image);
 	for (size_t i = 0; i < G_N_ELEMENTS(names); at += parts[i++].plain_size) {
 		if (!parts[i].plain_size)
 			continue;
-		if (!unpack(&parts[i], (char *)image + at))
-			return NULL;
+		unpacking.places[i] = (char *)image + at;
 		image->sections[header->e_shnum++] = (Elf64_Shdr){
 			.sh_name = i * sizeof(names[0]),
 			.sh_type = i ? SHT_PROGBITS : SHT_STRTAB,
@@ -118,5 +134,8 @@ void *compressed_dwarf_image(const struct elf_file *file, size_t *size)
 			.sh_addralign = 1,
 		};
 	}
-	return g_steal_pointer(&image);
+	return parallel_try(G_N_ELEMENTS(names), *size / BYTES_A_HELPER, unpack_part, &unpacking,
+			    NULL) ?
+		       g_steal_pointer(&image) :
+		       NULL;
 }

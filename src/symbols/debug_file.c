@@ -10,7 +10,7 @@
 #define SYSTEM_FOLDER "/usr/lib/debug"
 
 // What a candidate must be.
-struct wanted {
+struct wanted_file {
 	const char *build_id;
 	const char *link; // A file name, or NULL.
 	uint32_t checksum; // Of the linked file; decides when there is no build id.
@@ -51,7 +51,7 @@ static bool has_dwarf(const struct elf_file *file)
 	return elf_file_section(file, ".debug_info") || elf_file_section(file, ".zdebug_info");
 }
 
-static struct elf_file *try_path(const struct wanted *wanted, const char *path)
+static struct elf_file *try_path(const struct wanted_file *wanted, const char *path)
 {
 	g_auto(scoped_fd) fd = path ? open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK) : -1;
 	g_autoptr(elf_file_t) file = fd >= 0 ? elf_file_read(fd, path, false, NULL) : NULL;
@@ -65,7 +65,8 @@ static struct elf_file *try_path(const struct wanted *wanted, const char *path)
 
 #define add_place(places, ...) g_ptr_array_add(places, g_build_filename(__VA_ARGS__, NULL))
 
-static void add_debug_folder(GPtrArray *places, const struct wanted *wanted, const char *folder)
+static void add_debug_folder(GPtrArray *places, const struct wanted_file *wanted,
+			     const char *folder)
 {
 	g_autofree char *directory = g_path_get_dirname(wanted->path);
 	g_autofree char *name = g_path_get_basename(wanted->path);
@@ -85,7 +86,7 @@ static void add_debug_folder(GPtrArray *places, const struct wanted *wanted, con
 	}
 }
 
-static void add_root(GPtrArray *places, const struct wanted *wanted, const char *root)
+static void add_root(GPtrArray *places, const struct wanted_file *wanted, const char *root)
 {
 	g_autofree char *directory = g_path_get_dirname(wanted->path);
 	if (wanted->link) {
@@ -96,7 +97,7 @@ static void add_root(GPtrArray *places, const struct wanted *wanted, const char 
 	add_debug_folder(places, wanted, folder);
 }
 
-static GPtrArray *list_places(struct module *module, const struct wanted *wanted)
+static GPtrArray *list_places(struct module *module, const struct wanted_file *wanted)
 {
 	GPtrArray *places = g_ptr_array_new_with_free_func(g_free);
 	lock_for_scope(&module->lock);
@@ -111,7 +112,7 @@ static GPtrArray *list_places(struct module *module, const struct wanted *wanted
 	return places;
 }
 
-static struct elf_file *find_file(struct module *module, const struct wanted *wanted)
+static struct elf_file *find_file(struct module *module, const struct wanted_file *wanted)
 {
 	g_autoptr(GPtrArray) places = list_places(module, wanted);
 	for (size_t i = 0; i < places->len; i++) {
@@ -127,7 +128,8 @@ static void *debug_file_load(struct module *module)
 {
 	if (has_symbols(module->file) && has_dwarf(module->file))
 		return NULL;
-	struct wanted wanted = { .build_id = module->info.build_id, .path = module->info.path };
+	struct wanted_file wanted = { .build_id = module->info.build_id,
+				      .path = module->info.path };
 	const struct elf_section *section = elf_file_section(module->file, ".gnu_debuglink");
 	if (section && section->data) {
 		struct cursor link = cursor_over(section->data, section->size, section->name);
@@ -152,6 +154,6 @@ struct elf_file *debug_file_open_shared(struct module *module, const char *path,
 	g_autofree char *whole =
 		g_canonicalize_filename(path, g_path_is_absolute(directory) ? directory : NULL);
 	g_autofree char *name = g_path_get_basename(path);
-	return find_file(module,
-			 &(struct wanted){ .build_id = build_id, .link = name, .path = whole });
+	return find_file(
+		module, &(struct wanted_file){ .build_id = build_id, .link = name, .path = whole });
 }

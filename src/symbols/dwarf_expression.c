@@ -8,13 +8,13 @@ enum {
 	MOST_DEPTH = 16
 };
 
-struct stack {
+struct value_stack {
 	uint64_t values[MOST_DEPTH];
 	size_t depth;
 	bool failed;
 };
 
-static void push(struct stack *stack, uint64_t value)
+static void push(struct value_stack *stack, uint64_t value)
 {
 	if (stack->depth < MOST_DEPTH)
 		stack->values[stack->depth++] = value;
@@ -22,13 +22,13 @@ static void push(struct stack *stack, uint64_t value)
 		stack->failed = true;
 }
 
-static uint64_t pop(struct stack *stack)
+static uint64_t pop(struct value_stack *stack)
 {
 	stack->failed |= !stack->depth;
 	return stack->depth ? stack->values[--stack->depth] : 0;
 }
 
-static void apply_binary(struct stack *stack, uint8_t opcode)
+static void apply_binary(struct value_stack *stack, uint8_t opcode)
 {
 	uint64_t right = pop(stack), left = pop(stack), result = 0;
 	switch (opcode) {
@@ -62,7 +62,7 @@ static void apply_binary(struct stack *stack, uint8_t opcode)
 	push(stack, result);
 }
 
-static void push_constant(struct stack *stack, uint8_t opcode, struct cursor *c)
+static void push_constant(struct value_stack *stack, uint8_t opcode, struct cursor *c)
 {
 	// They come in pairs of unsigned and signed, of 1, 2, 4 and 8 bytes.
 	unsigned index = opcode - DW_OP_const1u, size = 1 << (index / 2), spare = 64 - 8 * size;
@@ -73,7 +73,7 @@ static void push_constant(struct stack *stack, uint8_t opcode, struct cursor *c)
 bool dwarf_expression_run(const struct cfi_rule *rule, struct unwind_target *target,
 			  const struct unwind_registers *registers, uint64_t *value)
 {
-	struct stack stack = { .values = { *value }, .depth = 1 };
+	struct value_stack stack = { .values = { *value }, .depth = 1 };
 	struct cursor c = cursor_over(rule->expression, rule->expression_size, "an unwind rule");
 	while (cursor_left(&c) && !stack.failed) {
 		uint8_t opcode = cursor_u8(&c);

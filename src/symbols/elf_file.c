@@ -245,15 +245,29 @@ const Elf64_Phdr *elf_file_segment(const struct elf_file *file, uint32_t type)
 	return NULL;
 }
 
-struct cursor elf_file_at(const struct elf_file *file, uint64_t address)
+const uint8_t *elf_file_bytes(const struct elf_file *file, uint64_t address, size_t *size)
 {
+	*size = 0;
 	for (size_t i = 0; file->segments && i < file->header.e_phnum; i++) {
 		const Elf64_Phdr *segment = &file->segments[i];
 		uint64_t into = address - segment->p_vaddr;
-		if (segment->p_type == PT_LOAD && into < segment->p_filesz)
-			return file_range(file, segment->p_offset + into, segment->p_filesz - into);
+		if (segment->p_type != PT_LOAD || into >= segment->p_filesz)
+			continue;
+		if (segment->p_offset > file->size ||
+		    segment->p_filesz > file->size - segment->p_offset)
+			return NULL;
+		*size = segment->p_filesz - into;
+		return file->image + segment->p_offset + into;
 	}
-	return (struct cursor){ .what = "a segment", .overrun = true };
+	return NULL;
+}
+
+struct cursor elf_file_at(const struct elf_file *file, uint64_t address)
+{
+	struct cursor c = { .what = "a segment" };
+	c.data = elf_file_bytes(file, address, &c.size);
+	c.overrun = !c.data;
+	return c;
 }
 
 bool elf_file_dynamic(const struct elf_file *file, int64_t tag, size_t index, uint64_t *value)

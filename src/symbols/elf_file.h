@@ -35,7 +35,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(elf_file_t, elf_file_free)
 
 const struct elf_section *elf_file_section(const struct elf_file *file, const char *name);
 const Elf64_Phdr *elf_file_segment(const struct elf_file *file, uint32_t type);
-// From a link-time address to the end of its segment's bytes; overrun if there are none.
+// From a link-time address to the end of its segment's bytes; NULL, or overrun, if there are none.
+const uint8_t *elf_file_bytes(const struct elf_file *file, uint64_t address, size_t *size);
 struct cursor elf_file_at(const struct elf_file *file, uint64_t address);
 // The string at an offset in a string table, or "".
 const char *elf_string(struct cursor table, uint64_t offset);

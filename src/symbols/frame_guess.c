@@ -10,12 +10,13 @@ enum {
 	CALL_BYTES = 5,
 };
 
-struct instruction {
+struct decoded_instruction {
 	ZydisDecodedInstruction is;
 	ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
 };
 
-static bool decode(const struct module *module, uint64_t address, struct instruction *instruction)
+static bool decode(const struct module *module, uint64_t address,
+		   struct decoded_instruction *instruction)
 {
 	ZydisDecoder decoder;
 	ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
@@ -32,7 +33,7 @@ static bool holds_return_address(struct unwind_target *target, uint64_t slot, ui
 	const struct module *module =
 		unwind_target_word(target, slot, &pc) ? target->module_at(target, pc, &bias) : NULL;
 	for (unsigned length = 2; module && length <= 8; length++) {
-		struct instruction call;
+		struct decoded_instruction call;
 		if ((callee && length != CALL_BYTES) ||
 		    !decode(module, pc - bias - length, &call) ||
 		    call.is.mnemonic != ZYDIS_MNEMONIC_CALL || call.is.length != length)
@@ -57,7 +58,7 @@ static uint64_t prologue_bytes(const struct unwind_frame *frame,
 {
 	uint64_t address = UINT64_MAX, bytes = 0;
 	cfi_each_row(frame->module, function->fde, find_frame_start, &address);
-	struct instruction next;
+	struct decoded_instruction next;
 	for (size_t i = 0; i < MOST_PROLOGUE_INSTRUCTIONS && address < frame->address &&
 			   decode(frame->module, address, &next) && !next.is.meta.branch_type;
 	     i++, address += next.is.length) {

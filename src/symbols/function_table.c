@@ -171,6 +171,7 @@ struct function_merge {
 	const struct frame_table *frames;
 	const GArray *code;
 	const struct frame_entry *frame; // The last that starts at or before the current address.
+	size_t count; // Of the functions so far. The table's arrays have room for all.
 	uint64_t covered_to; // The furthest end of a function so far.
 };
 
@@ -209,8 +210,8 @@ static void add_function(struct function_merge *merge, uint64_t address,
 	add_names(table->names, symbols, count);
 	function.symbol = table->names->len > first ? table->names->pdata[first] : NULL;
 	function.flags |= (inner ? FUNCTION_INNER : 0) | (code->is_plt ? FUNCTION_PLT : 0);
-	g_array_append_val(table->functions, function);
-	g_array_append_val(table->first_name, first);
+	g_array_index(table->functions, struct module_function, merge->count) = function;
+	g_array_index(table->first_name, uint32_t, merge->count++) = first;
 }
 
 static void merge_all(struct function_merge *merge, const GArray *sorted_symbols)
@@ -271,14 +272,17 @@ static void *function_table_load(struct module *module)
 	parallel_run(2, module->info.image_size >= LARGE_FILE_BYTES, read_source, &sources);
 	g_autoptr(GArray) symbols = sources.symbols;
 	struct function_table *table = g_new(struct function_table, 1);
-	table->functions =
-		g_array_sized_new(false, false, sizeof(struct module_function), symbols->len);
+	const struct frame_table *frames = module_eh_frame(module);
+	size_t most = symbols->len + frames->entries->len;
+	table->functions = g_array_new(false, false, sizeof(struct module_function));
 	table->names = g_ptr_array_sized_new(symbols->len + 1);
-	table->first_name = g_array_sized_new(false, false, sizeof(uint32_t), symbols->len);
-	struct function_merge merge = { .table = table,
-					.frames = module_eh_frame(module),
-					.code = code };
+	table->first_name = g_array_new(false, false, sizeof(uint32_t));
+	g_array_set_size(table->functions, most);
+	g_array_set_size(table->first_name, most);
+	struct function_merge merge = { .table = table, .frames = frames, .code = code };
 	merge_all(&merge, symbols);
+	g_array_set_size(table->functions, merge.count);
+	g_array_set_size(table->first_name, merge.count);
 	g_array_append_val(table->first_name, table->names->len);
 	size_the_unsized(table->functions, code);
 	return table;

@@ -176,9 +176,7 @@ bool module_is_named(struct module *module, const char *glob)
 
 const uint8_t *module_bytes(const struct module *module, uint64_t address, size_t *available)
 {
-	struct cursor bytes = elf_file_at(module->file, address);
-	*available = bytes.size;
-	return bytes.data;
+	return elf_file_bytes(module->file, address, available);
 }
 
 bool module_bias(const struct module *module, const struct mapping *mapping, uint64_t *bias)

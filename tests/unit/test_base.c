@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/cursor.h"
 #include "base/pages.h"
+#include "base/parallel.h"
 #include "base/units.h"
 
 static void durations_parse(void **state)
@@ -113,6 +114,23 @@ static void growing_pages_keep_their_contents(void **state)
 	pages_free(numbers, count * sizeof(*numbers));
 }
 
+static bool fail_from_the_hundredth(void *done, size_t index, GError **error)
+{
+	((bool *)done)[index] = true;
+	return index < 100 || fail_with(error, ERROR_FAILED, "too far");
+}
+
+static void parallel_work_ends_at_a_failure(void **state)
+{
+	bool done[1000] = { 0 };
+	g_autoptr(GError) error = NULL;
+	assert_true(parallel_try(100, 3, fail_from_the_hundredth, done, &error));
+	assert_ptr_equal(memchr(done, false, sizeof(done)), done + 100);
+	assert_false(parallel_try(G_N_ELEMENTS(done), 3, fail_from_the_hundredth, done, &error));
+	assert_error_has(error, "too far");
+	assert_null(memchr(done + 104, true, sizeof(done) - 104));
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -125,6 +143,7 @@ int main(void)
 		cmocka_unit_test(near_names_are_suggested),
 		cmocka_unit_test(ticks_convert_on_both_sides_of_the_base),
 		cmocka_unit_test(growing_pages_keep_their_contents),
+		cmocka_unit_test(parallel_work_ends_at_a_failure),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

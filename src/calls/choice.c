@@ -4,7 +4,7 @@ enum {
 	WARM_TICKS = 20000
 };
 
-struct candidate {
+struct drop_candidate {
 	uint32_t id;
 	double load;
 	uint64_t last_ticks[2]; // Of an entry, and of an exit.
@@ -23,7 +23,7 @@ struct choice *choice_new(uint32_t id_limit)
 {
 	struct choice *choice = g_new(struct choice, 1);
 	*choice = (struct choice){ id_limit, g_new0(uint32_t, id_limit),
-				   g_array_new(false, false, sizeof(struct candidate)) };
+				   g_array_new(false, false, sizeof(struct drop_candidate)) };
 	return choice;
 }
 
@@ -36,14 +36,14 @@ void choice_free(struct choice *choice)
 	g_free(choice);
 }
 
-static struct candidate *candidate_of(struct choice *choice, uint32_t id)
+static struct drop_candidate *candidate_of(struct choice *choice, uint32_t id)
 {
 	if (!choice->places[id]) {
-		struct candidate fresh = { .id = id };
+		struct drop_candidate fresh = { .id = id };
 		g_array_append_val(choice->candidates, fresh);
 		choice->places[id] = choice->candidates->len;
 	}
-	return &g_array_index(choice->candidates, struct candidate, choice->places[id] - 1);
+	return &g_array_index(choice->candidates, struct drop_candidate, choice->places[id] - 1);
 }
 
 void choice_count(struct choice *choice, const struct ring_slot *slots, size_t count, double weight)
@@ -57,7 +57,7 @@ void choice_count(struct choice *choice, const struct ring_slot *slots, size_t c
 		uint32_t id = slot->site >> 1;
 		if (id < FIRST_FUNCTION_ID || id >= choice->id_limit)
 			continue;
-		struct candidate *candidate = candidate_of(choice, id);
+		struct drop_candidate *candidate = candidate_of(choice, id);
 		uint64_t *last = &candidate->last_ticks[slot->site & SITE_EXIT];
 		candidate->load +=
 			weight / 2 *
@@ -83,12 +83,12 @@ double choice_load(const struct choice *choice)
 {
 	double load = 0;
 	for (size_t i = 0; i < choice->candidates->len; i++)
-		load += g_array_index(choice->candidates, struct candidate, i).load;
+		load += g_array_index(choice->candidates, struct drop_candidate, i).load;
 	return load;
 }
 
 // What dropping it saves, for each tick of one call that is then no longer explained.
-static double merit(const struct candidate *candidate)
+static double merit(const struct drop_candidate *candidate)
 {
 	double ticks = candidate->timed_calls ? candidate->ticks / candidate->timed_calls :
 						candidate->longest_piece;
@@ -106,7 +106,7 @@ GArray *choice_make(struct choice *choice, double allowed,
 {
 	g_autoptr(GArray) sorted = g_array_copy(choice->candidates);
 	g_array_sort(sorted, compare_merits);
-	const struct candidate *candidates = (struct candidate *)sorted->data;
+	const struct drop_candidate *candidates = (struct drop_candidate *)sorted->data;
 	double kept = 0, others = 0;
 	for (size_t i = 0; i < sorted->len; i++)
 		*(must_keep(context, candidates[i].id) ? &kept : &others) += candidates[i].load;

@@ -19,7 +19,7 @@ enum {
 };
 
 // The verdicts, windows and sites follow.
-struct header {
+struct plan_header {
 	uint8_t key[KEY_BYTES];
 	uint32_t window_count, site_count;
 	uint32_t uses_gs;
@@ -136,10 +136,10 @@ static void list_blocks(const struct plan *plan, struct plan_block blocks[static
 		(struct plan_block){ plan->sites->data, plan->sites->len * sizeof(struct site) };
 }
 
-static uint32_t checksum_all(const struct header *header, const struct plan_block *blocks)
+static uint32_t checksum_all(const struct plan_header *header, const struct plan_block *blocks)
 {
-	uint32_t sum =
-		libdeflate_crc32(0, (const uint8_t *)header, offsetof(struct header, checksum));
+	uint32_t sum = libdeflate_crc32(0, (const uint8_t *)header,
+					offsetof(struct plan_header, checksum));
 	for (size_t i = 0; i < BLOCKS; i++) {
 		if (blocks[i].size)
 			sum = libdeflate_crc32(sum, blocks[i].data, blocks[i].size);
@@ -147,7 +147,7 @@ static uint32_t checksum_all(const struct header *header, const struct plan_bloc
 	return sum;
 }
 
-static uint64_t file_size(const struct plan *plan, const struct header *header)
+static uint64_t file_size(const struct plan *plan, const struct plan_header *header)
 {
 	return sizeof(*header) + plan->function_count * sizeof(struct verdict) +
 	       header->window_count * sizeof(struct window) +
@@ -159,7 +159,7 @@ bool plan_cache_read(const struct plan_cache *cache, struct plan *plan)
 	g_auto(scoped_fd) fd = openat(cache->directory, cache->name,
 				      O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
 	struct stat status;
-	struct header header;
+	struct plan_header header;
 	if (fd < 0 || !is_private(fd, &status) || !S_ISREG(status.st_mode) ||
 	    fd_read(fd, &header, sizeof(header), cache->name, NULL) != sizeof(header) ||
 	    memcmp(header.key, cache->key, KEY_BYTES) != 0 ||
@@ -213,9 +213,9 @@ void plan_cache_write(const struct plan_cache *cache, const struct plan *plan)
 {
 	struct plan_block blocks[BLOCKS];
 	list_blocks(plan, blocks);
-	struct header header = { .window_count = plan->windows->len,
-				 .site_count = plan->sites->len,
-				 .uses_gs = plan->uses_gs };
+	struct plan_header header = { .window_count = plan->windows->len,
+				      .site_count = plan->sites->len,
+				      .uses_gs = plan->uses_gs };
 	memcpy(header.key, cache->key, KEY_BYTES);
 	header.checksum = checksum_all(&header, blocks);
 	struct rlimit limit;

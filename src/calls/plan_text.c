@@ -3,11 +3,11 @@
 #include <elf.h>
 #include <string.h>
 
-struct span {
+struct text_span {
 	uint64_t address, size;
 };
 
-static bool is_mapped_code(const struct module_info *info, struct span span)
+static bool is_mapped_code(const struct module_info *info, struct text_span span)
 {
 	for (size_t i = 0; i < info->segment_count; i++) {
 		const struct module_segment *segment = &info->segments[i];
@@ -21,7 +21,7 @@ static bool is_mapped_code(const struct module_info *info, struct span span)
 
 static void add_span(const struct module_info *info, GArray *spans, uint64_t address, uint64_t size)
 {
-	struct span span = { address, size };
+	struct text_span span = { address, size };
 	if (address <= INT64_MAX && is_mapped_code(info, span))
 		g_array_append_val(spans, span);
 }
@@ -45,15 +45,15 @@ static void add_sections(const struct module_info *info, GArray *spans)
 
 static int compare_spans(const void *a, const void *b)
 {
-	const struct span *left = a, *right = b;
+	const struct text_span *left = a, *right = b;
 	return (left->address > right->address) - (left->address < right->address);
 }
 
 static bool set_ranges(struct text *text, const GArray *spans)
 {
-	text->base = g_array_index(spans, struct span, 0).address;
+	text->base = g_array_index(spans, struct text_span, 0).address;
 	for (size_t i = 0; i < spans->len; i++) {
-		const struct span *span = &g_array_index(spans, struct span, i);
+		const struct text_span *span = &g_array_index(spans, struct text_span, i);
 		uint64_t start = span->address - text->base;
 		if (start < text->size || start + span->size > TEXT_MAX_BYTES)
 			return false;
@@ -96,7 +96,7 @@ bool text_init(struct text *text, struct module *module)
 {
 	const struct module_info *info = module_info(module);
 	*text = (struct text){ .ranges = g_array_new(false, false, sizeof(struct text_range)) };
-	g_autoptr(GArray) spans = g_array_new(false, false, sizeof(struct span));
+	g_autoptr(GArray) spans = g_array_new(false, false, sizeof(struct text_span));
 	add_sections(info, spans);
 	if (!spans->len) {
 		for (size_t i = 0; i < info->segment_count; i++)

@@ -1,6 +1,7 @@
 // What the planner makes of hand-written functions, and what it keeps clear of.
 #include "support.h"
 
+#include "calls/x86_64/instruction.h"
 #include "specimen.h"
 
 // `fn NAME` ... `end NAME` make a sized function; `cfn` and `cend` one with unwind data.
@@ -227,6 +228,28 @@ static void test_offsets_from_a_label(void **state)
 		assert_int_equal(call_patched(text, i, 2), 3 - i);
 }
 
+// The trie learns a whole class of SIB bytes from one of them.
+static void test_trie_agrees_with_zydis_for_every_sib_byte(void **state)
+{
+	static const char *const heads[] = { "\x48\x8d", "\x4b\x8d", "\x48\x8b", "\x67\x89",
+					     "\x65\xff", "\x48\x83", "\x0f\x1f" };
+	for (size_t i = 0; i < G_N_ELEMENTS(heads) * 24; i++) {
+		uint8_t bytes[16] = { heads[i / 24][0], heads[i / 24][1], i % 24 << 3 | 4 };
+		struct text text = { .bytes = bytes, .size = sizeof(bytes) };
+		struct instruction remembered[256];
+		for (unsigned sib = 0; sib < 256; sib++) {
+			bytes[3] = sib;
+			remembered[sib] = instruction_decode(&text, 0, text.size);
+		}
+		for (unsigned sib = 0; sib < 256; sib++) {
+			bytes[3] = sib;
+			struct instruction decoded = instruction_learn(bytes, sizeof(bytes));
+			assert_memory_equal(&remembered[sib], &decoded,
+					    offsetof(struct instruction, shape));
+		}
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -239,6 +262,7 @@ int main(void)
 		cmocka_unit_test(test_return_after_a_call_that_never_returns),
 		cmocka_unit_test(test_cold_part_of_one_byte),
 		cmocka_unit_test(test_offsets_from_a_label),
+		cmocka_unit_test(test_trie_agrees_with_zydis_for_every_sib_byte),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

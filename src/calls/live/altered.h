@@ -5,6 +5,7 @@
 #include "calls/live/patch.h"
 
 // Clears `selection` for each function that differs, and counts those that were selected. Returns
-// whether all of the module's code was read and found as in the file.
+// whether all of the module's code was read and found as in the file. Of a module that is
+// `just_loaded`, only the pages that the process has copies of are read.
 bool altered_deselect(const struct patch *patch, const struct target_process *process,
-		      uint8_t *selection, size_t *count);
+		      bool just_loaded, uint8_t *selection, size_t *count);

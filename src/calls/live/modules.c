@@ -1,89 +1,17 @@
 #include "calls/live/modules.h"
 
-#include <elf.h>
 #include <string.h>
 
 #include "calls/borrowers.h"
 #include "calls/live/altered.h"
+#include "calls/live/loads.h"
 #include "calls/live/rewrite.h"
-#include "target/proc.h"
-
-// Whether the file is mapped as a loader does it. Node, for one, maps part of its code again.
-static bool is_loaded(const struct module *module, const GArray *maps, const struct mapping *code,
-		      uint64_t bias)
-{
-	const struct module_info *info = module_info(module);
-	for (size_t i = 0; i < info->segment_count; i++) {
-		const struct module_segment *segment = &info->segments[i];
-		const struct mapping *mapping = maps_find(maps, bias + segment->address);
-		if (segment->file_size &&
-		    (!mapping || mapping->inode != code->inode || mapping->shared))
-			return false;
-	}
-	return true;
-}
-
-// Code that is mapped from a module.
-struct load {
-	struct module *module;
-	const struct mapping *mapping;
-	uint64_t bias;
-};
-
-static void load_clear(void *load)
-{
-	module_unref(((struct load *)load)->module);
-}
-
-static bool open_load(struct engine *engine, pid_t pid, const GArray *maps, struct load *load)
-{
-	const struct mapping *mapping = load->mapping;
-	g_autoptr(GError) error = NULL;
-	g_autoptr(module_t) module =
-		module_open_mapping(pid, mapping, engine->options->search, &error);
-	// Generated code in a file is no ELF, and no loss.
-	if (!module && (error_is(error, ERROR_DENIED) || error_is(error, ERROR_DAMAGED)))
-		engine_notice(engine, mapping->path, "%s is not traced: %s", mapping->path,
-			      error->message);
-	if (!module || !module_bias(module, mapping, &load->bias) ||
-	    !is_loaded(module, maps, mapping, load->bias))
-		return false;
-	load->module = g_steal_pointer(&module);
-	return true;
-}
-
-static bool has_patch(const struct space *space, const struct mapping *mapping)
-{
-	return space_patch_at(space, mapping->start) || space_patch_at(space, mapping->end - 1);
-}
-
-// Adds the modules to the catalog, and returns a struct load for each mapping of their code. With a
-// space, leaves out those that it knows.
-static GArray *plan_loads(struct engine *engine, pid_t pid, const GArray *maps,
-			  const struct space *space)
-{
-	GArray *loads = g_array_new(false, false, sizeof(struct load));
-	g_array_set_clear_func(loads, load_clear);
-	g_autoptr(GArray) arrivals = g_array_new(false, false, sizeof(struct arrival));
-	for (size_t i = 0; i < maps->len; i++) {
-		struct load load = { .mapping = &g_array_index(maps, struct mapping, i) };
-		if (!mapping_is_code(load.mapping) || (space && has_patch(space, load.mapping)) ||
-		    !open_load(engine, pid, maps, &load))
-			continue;
-		uint64_t entry = load.bias + module_info(load.module)->entry;
-		struct arrival arrival = { load.module, proc_auxv(pid, AT_ENTRY) == entry };
-		g_array_append_val(loads, load);
-		g_array_append_val(arrivals, arrival);
-	}
-	catalog_add(engine->catalog, (struct arrival *)arrivals->data, arrivals->len);
-	return loads;
-}
 
 void modules_plan(struct engine *engine, pid_t pid)
 {
 	g_autoptr(GArray) maps = maps_read(pid, NULL);
 	if (maps)
-		g_array_unref(plan_loads(engine, pid, maps, NULL));
+		g_array_unref(loads_plan(engine, pid, maps, NULL));
 }
 
 static bool is_still_loaded(const struct patch *patch, const GArray *maps)
@@ -102,10 +30,10 @@ static GPtrArray *compare_with_maps(struct space *space, const GArray *maps, GPt
 	GPtrArray *fresh = g_ptr_array_new();
 	struct engine *engine = space->engine;
 	g_autoptr(GArray) loads =
-		plan_loads(engine, target_proc_id(space_process(space)), maps, space);
+		loads_plan(engine, target_proc_id(space_process(space)), maps, space);
 	for (size_t i = 0; i < loads->len; i++) {
 		const struct load *load = &g_array_index(loads, struct load, i);
-		if (has_patch(space, load->mapping))
+		if (load_is_known(space, load->mapping))
 			continue;
 		struct patch *patch =
 			patch_new(catalog_unit(engine->catalog, load->module), load->bias);
@@ -197,7 +125,8 @@ static bool activate(struct space *space, struct patch *patch, GError **error)
 	const struct unit *unit = patch->unit;
 	g_autofree uint8_t *selection = g_memdup2(unit->selection, unit->function_count + 1);
 	size_t altered;
-	bool as_in_file = altered_deselect(patch, space_process(space), selection, &altered);
+	bool waits = !space_is_running(space);
+	bool as_in_file = altered_deselect(patch, space_process(space), waits, selection, &altered);
 	if (!patch_prepare(patch, space_process(space), engine_is_lossless(space->engine),
 			   selection, error))
 		return false;
@@ -209,7 +138,7 @@ static bool activate(struct space *space, struct patch *patch, GError **error)
 			altered, info->name);
 	struct patch_rewrite state = { { .redirect = enter_trampoline }, space, patch };
 	// A program that waits for us anyway gains nothing from short holds.
-	if (as_in_file && !space_is_running(space)) {
+	if (as_in_file && waits) {
 		bool written = rewrite_hold(space, &state.rewrite, error) &&
 			       patch_write_text(patch, space_process(space), error);
 		space_resume(space);

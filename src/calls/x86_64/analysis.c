@@ -149,11 +149,6 @@ static void plan_batch(void *context, size_t index)
 	body_clear(&body);
 }
 
-static bool piece_holds(const struct piece *piece, uint32_t offset)
-{
-	return offset >= piece->start && offset < piece->end;
-}
-
 static void gather_windows(const struct analysis *analysis)
 {
 	struct plan *plan = analysis->plan;

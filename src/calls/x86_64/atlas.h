@@ -67,6 +67,11 @@ struct piece {
 	const uint16_t *shapes; // Of its instructions in order, which spares decoding them again.
 };
 
+static inline bool piece_holds(const struct piece *piece, int64_t offset)
+{
+	return offset >= piece->start && offset < piece->end;
+}
+
 enum edge_kind {
 	EDGE_JUMP,
 	EDGE_BRANCH,

@@ -24,7 +24,7 @@ bool body_holds(const struct body *body, int64_t offset)
 {
 	const struct atlas *atlas = body->atlas;
 	for (uint32_t i = body->function; i != NO_FUNCTION; i = atlas->verdicts[i].next_part) {
-		if (offset >= atlas->pieces[i].start && offset < atlas->pieces[i].end)
+		if (piece_holds(&atlas->pieces[i], offset))
 			return true;
 	}
 	return false;
@@ -33,7 +33,7 @@ bool body_holds(const struct body *body, int64_t offset)
 // Steps are in order of this: the function's own piece, then its parts by address.
 static int64_t rank(const struct piece *own, int64_t offset)
 {
-	return offset >= own->start && offset < own->end ? offset - TEXT_MAX_BYTES : offset;
+	return piece_holds(own, offset) ? offset - TEXT_MAX_BYTES : offset;
 }
 
 struct step *body_find(const struct body *body, int64_t offset)

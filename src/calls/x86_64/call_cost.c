@@ -21,7 +21,7 @@ enum {
 static void write_functions(uint8_t *page)
 {
 	struct code code = { .bytes = page, .address = (uintptr_t)page };
-	struct probe probe = { .to_ring = true };
+	struct probe_spec probe = { .to_ring = true };
 	code_transfer(&code, OPCODE_JUMP, code.address + 64);
 	code_transfer(&code, OPCODE_JUMP, code.address + 256);
 	code.size = 64;

@@ -55,14 +55,14 @@ int32_t depth_after(const struct body *body, const struct step *step)
 	return apply(body->atlas->text, step, DEPTH_UNKNOWN);
 }
 
-struct row_reader {
+struct depth_reader {
 	uint64_t base;
 	struct step *next, *end;
 };
 
 static bool read_row(const struct cfi_row *row, void *context)
 {
-	struct row_reader *reader = context;
+	struct depth_reader *reader = context;
 	int32_t depth = DEPTH_FRAMED;
 	if (row->cfa.kind == CFI_REGISTER && row->cfa.base == DWARF_RSP)
 		depth = moved(-8, CLAMP(row->cfa.offset, INT32_MIN, INT32_MAX));
@@ -76,7 +76,7 @@ static bool read_unwind_data(const struct body *body, uint32_t piece, struct ste
 			     struct step *end)
 {
 	const struct atlas *atlas = body->atlas;
-	struct row_reader reader = { atlas->text->base, first, end };
+	struct depth_reader reader = { atlas->text->base, first, end };
 	uint64_t fde = atlas->functions[piece].fde;
 	if (!fde || !cfi_each_row(atlas->module, fde, read_row, &reader) || reader.next < end)
 		return false;

@@ -2,30 +2,49 @@
 #include "calls/x86_64/trampoline.h"
 
 enum {
-	PREFIX_CS = 0x2e // Means nothing in 64-bit code.
+	EDITS_AT_A_TIME = 256,
+	PREFIX_CS = 0x2e, // Means nothing in 64-bit code.
 };
 
-// Edits come nearly in order: only an island is up to a hop's reach out of place.
-static void add_edit(GArray *edits, const struct image_edit *edit)
+// Room for edits, since a GArray's functions would take most of the time.
+struct edit_list {
+	GArray *array;
+	size_t count;
+};
+
+static struct edit_list edit_list_new(void)
 {
-	size_t index = edits->len;
-	while (index && g_array_index(edits, struct image_edit, index - 1).address > edit->address)
-		index--;
-	g_array_insert_val(edits, index, *edit);
+	return (struct edit_list){ g_array_new(false, false, sizeof(struct image_edit)), 0 };
 }
 
-static void add_transfer(GArray *edits, uint64_t address, uint8_t length, uint8_t opcode,
+static GArray *edit_list_finish(struct edit_list *list)
+{
+	return g_array_set_size(list->array, list->count);
+}
+
+// Edits come nearly in order: only an island is up to a hop's reach out of place.
+static struct image_edit *add_edit(struct edit_list *list, uint64_t address, uint8_t length)
+{
+	if (list->count == list->array->len)
+		g_array_set_size(list->array, list->count + EDITS_AT_A_TIME);
+	struct image_edit *first = (struct image_edit *)list->array->data;
+	struct image_edit *edit = first + list->count++;
+	for (; edit > first && edit[-1].address > address; edit--)
+		*edit = edit[-1];
+	*edit = (struct image_edit){ .address = address, .length = length };
+	return edit;
+}
+
+static void add_transfer(struct edit_list *edits, uint64_t address, uint8_t length, uint8_t opcode,
 			 uint64_t target)
 {
-	struct image_edit edit = { .address = address, .length = length };
-	struct code code = { .bytes = edit.bytes, .address = address };
+	struct code code = { .bytes = add_edit(edits, address, length)->bytes, .address = address };
 	while (code.size + JUMP_BYTES < length)
 		code_byte(&code, PREFIX_CS);
 	code_transfer(&code, opcode, target);
-	add_edit(edits, &edit);
 }
 
-static void add_window(const struct image *image, size_t index, GArray *edits)
+static void add_window(const struct image *image, size_t index, struct edit_list *edits)
 {
 	const struct window *window = image_window(image, index);
 	uint64_t head = image->text_address + window->offset;
@@ -38,9 +57,9 @@ static void add_window(const struct image *image, size_t index, GArray *edits)
 		add_transfer(edits, head, window->length, OPCODE_CALL, trampoline);
 		break;
 	case WINDOW_HOP: {
-		uint8_t distance = window->island - (window->offset + HOP_BYTES);
-		add_edit(edits,
-			 &(struct image_edit){ head, HOP_BYTES, { OPCODE_SHORT_JUMP, distance } });
+		uint8_t *hop = add_edit(edits, head, HOP_BYTES)->bytes;
+		hop[0] = OPCODE_SHORT_JUMP;
+		hop[1] = window->island - (window->offset + HOP_BYTES);
 		add_transfer(edits, image->text_address + window->island, JUMP_BYTES, OPCODE_JUMP,
 			     trampoline);
 		break;
@@ -52,12 +71,12 @@ static void add_window(const struct image *image, size_t index, GArray *edits)
 
 static GArray *edits_of_windows(const struct image *image, size_t first, size_t end)
 {
-	GArray *edits = g_array_sized_new(false, false, sizeof(struct image_edit), end - first);
+	struct edit_list edits = edit_list_new();
 	for (size_t i = first; i < end; i++) {
 		if (image->patched[image_window(image, i)->function])
-			add_window(image, i, edits);
+			add_window(image, i, &edits);
 	}
-	return edits;
+	return edit_list_finish(&edits);
 }
 
 GArray *image_edits(const struct image *image)
@@ -71,16 +90,16 @@ GArray *image_part_edits(const struct image *image, size_t part)
 				image->parts[part + 1].first_window);
 }
 
-static void add_original(const struct image *image, uint32_t offset, uint8_t length, GArray *edits)
+static void add_original(const struct image *image, uint32_t offset, uint8_t length,
+			 struct edit_list *edits)
 {
-	struct image_edit edit = { .address = image->text_address + offset, .length = length };
-	memcpy(edit.bytes, image->plan->text.bytes + offset, length);
 	if (length)
-		add_edit(edits, &edit);
+		memcpy(add_edit(edits, image->text_address + offset, length)->bytes,
+		       image->plan->text.bytes + offset, length);
 }
 
 static void add_silencers(const struct image *image, size_t index, const bool *before,
-			  const bool *after, GArray *edits)
+			  const bool *after, struct edit_list *edits)
 {
 	const struct window *window = image_window(image, index);
 	struct marks marks;
@@ -110,21 +129,22 @@ GArray *image_drop_edits(const struct image *image, const bool *before, const bo
 	const struct plan *plan = image->plan;
 	g_autofree bool *was_patched = image_find_patched(plan, &image->options, before);
 	g_autofree bool *stays_patched = image_find_patched(plan, &image->options, after);
-	GArray *edits = g_array_new(false, false, sizeof(struct image_edit));
-	g_autoptr(GArray) silencers = g_array_new(false, false, sizeof(struct image_edit));
+	struct edit_list edits = edit_list_new(), silencers = edit_list_new();
 	for (size_t i = 0, site = 0; i < plan->windows->len; i++) {
 		const struct window *window = plan_window(plan, i);
 		uint32_t function = window->function;
 		site = plan_skip_sites(plan, site, window);
 		if (stays_patched[function]) {
 			if ((after && after[function]) || enters_another(plan, window, site))
-				add_silencers(image, i, before, after, silencers);
+				add_silencers(image, i, before, after, &silencers);
 		} else if (was_patched[function]) {
-			add_original(image, window->offset, window_edit_bytes(window), edits);
+			add_original(image, window->offset, window_edit_bytes(window), &edits);
 			if (window->kind == WINDOW_HOP)
-				add_original(image, window->island, JUMP_BYTES, edits);
+				add_original(image, window->island, JUMP_BYTES, &edits);
 		}
 	}
-	return g_array_insert_vals(edits, image->area < image->text_address ? 0 : edits->len,
-				   silencers->data, silencers->len);
+	g_autoptr(GArray) of_area = edit_list_finish(&silencers);
+	return g_array_insert_vals(edit_list_finish(&edits),
+				   image->area < image->text_address ? 0 : edits.count,
+				   of_area->data, of_area->len);
 }

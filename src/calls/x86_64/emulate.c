@@ -19,7 +19,7 @@ enum {
 };
 
 // One instruction under way. The machine keeps its registers until all has gone well.
-struct cpu {
+struct execution {
 	const struct machine *machine;
 	struct user_regs_struct regs;
 	const ZydisDecodedInstruction *decoded;
@@ -27,7 +27,7 @@ struct cpu {
 	bool failed;
 };
 
-typedef void operation(struct cpu *cpu);
+typedef void operation(struct execution *cpu);
 
 bool emulate_decode(const uint8_t *bytes, size_t size, ZydisDecodedInstruction *decoded,
 		    ZydisDecodedOperand operands[static ZYDIS_MAX_OPERAND_COUNT])
@@ -52,7 +52,7 @@ static bool is_general(ZydisRegister name)
 	return name >= ZYDIS_REGISTER_AL && name <= ZYDIS_REGISTER_R15;
 }
 
-static unsigned long long *register_field(struct cpu *cpu, ZydisRegister name)
+static unsigned long long *register_field(struct execution *cpu, ZydisRegister name)
 {
 	struct user_regs_struct *r = &cpu->regs;
 	unsigned long long *fields[] = { &r->rax, &r->rcx, &r->rdx, &r->rbx, &r->rsp, &r->rbp,
@@ -67,7 +67,7 @@ static unsigned register_shift(ZydisRegister name)
 	return name >= ZYDIS_REGISTER_AH && name <= ZYDIS_REGISTER_BH ? 8 : 0;
 }
 
-static uint64_t effective_address(struct cpu *cpu, const ZydisDecodedOperand *operand)
+static uint64_t effective_address(struct execution *cpu, const ZydisDecodedOperand *operand)
 {
 	uint64_t address = operand->mem.disp.value;
 	if (operand->mem.base == ZYDIS_REGISTER_RIP)
@@ -79,7 +79,7 @@ static uint64_t effective_address(struct cpu *cpu, const ZydisDecodedOperand *op
 	return address & mask_of(cpu->decoded->address_width);
 }
 
-static uint64_t linear_address(struct cpu *cpu, const ZydisDecodedOperand *operand)
+static uint64_t linear_address(struct execution *cpu, const ZydisDecodedOperand *operand)
 {
 	ZydisRegister segment = operand->mem.segment;
 	return effective_address(cpu, operand) + (segment == ZYDIS_REGISTER_FS ? cpu->regs.fs_base :
@@ -87,21 +87,21 @@ static uint64_t linear_address(struct cpu *cpu, const ZydisDecodedOperand *opera
 										 0);
 }
 
-static uint64_t load(struct cpu *cpu, uint64_t address, size_t size)
+static uint64_t load(struct execution *cpu, uint64_t address, size_t size)
 {
 	uint64_t value = 0;
 	cpu->failed |= !cpu->machine->load(cpu->machine->context, address, &value, size);
 	return value;
 }
 
-static void store(struct cpu *cpu, enum store_kind kind, uint64_t address, uint64_t value,
+static void store(struct execution *cpu, enum store_kind kind, uint64_t address, uint64_t value,
 		  size_t size)
 {
 	cpu->failed = cpu->failed ||
 		      !cpu->machine->store(cpu->machine->context, kind, address, &value, size);
 }
 
-static uint64_t get(struct cpu *cpu, size_t index)
+static uint64_t get(struct execution *cpu, size_t index)
 {
 	const ZydisDecodedOperand *operand = &cpu->operands[index];
 	if (operand->type == ZYDIS_OPERAND_TYPE_IMMEDIATE)
@@ -113,7 +113,7 @@ static uint64_t get(struct cpu *cpu, size_t index)
 }
 
 // Writes the first operand.
-static void set(struct cpu *cpu, uint64_t value)
+static void set(struct execution *cpu, uint64_t value)
 {
 	const ZydisDecodedOperand *operand = &cpu->operands[0];
 	if (operand->type == ZYDIS_OPERAND_TYPE_MEMORY) {
@@ -130,19 +130,19 @@ static void set(struct cpu *cpu, uint64_t value)
 	*field = (operand->size < 32 ? *field & ~mask : 0) | (value << shift & mask);
 }
 
-static void push(struct cpu *cpu, uint64_t value)
+static void push(struct execution *cpu, uint64_t value)
 {
 	cpu->regs.rsp -= 8;
 	store(cpu, STORE_STACK, cpu->regs.rsp, value, 8);
 }
 
-static uint64_t pop(struct cpu *cpu)
+static uint64_t pop(struct execution *cpu)
 {
 	cpu->regs.rsp += 8;
 	return load(cpu, cpu->regs.rsp - 8, 8);
 }
 
-static bool condition_holds(const struct cpu *cpu)
+static bool condition_holds(const struct execution *cpu)
 {
 	uint64_t flags = cpu->regs.eflags;
 	bool less = !(flags & FLAG_SIGN) != !(flags & FLAG_OVERFLOW);
@@ -157,7 +157,8 @@ static bool condition_holds(const struct cpu *cpu)
 	return conditions[cpu->decoded->opcode >> 1 & 7] != (cpu->decoded->opcode & 1);
 }
 
-static void set_flags(struct cpu *cpu, uint64_t result, bool carry, bool overflow, bool adjust)
+static void set_flags(struct execution *cpu, uint64_t result, bool carry, bool overflow,
+		      bool adjust)
 {
 	unsigned bits = cpu->operands[0].size;
 	result &= mask_of(bits);
@@ -167,7 +168,7 @@ static void set_flags(struct cpu *cpu, uint64_t result, bool carry, bool overflo
 			   (result >> (bits - 1) ? FLAG_SIGN : 0) | (overflow ? FLAG_OVERFLOW : 0);
 }
 
-static uint64_t add(struct cpu *cpu, uint64_t a, uint64_t b, bool carry, bool subtract)
+static uint64_t add(struct execution *cpu, uint64_t a, uint64_t b, bool carry, bool subtract)
 {
 	uint64_t result = subtract ? a - b - carry : a + b + carry;
 	uint64_t carries =
@@ -178,7 +179,7 @@ static uint64_t add(struct cpu *cpu, uint64_t a, uint64_t b, bool carry, bool su
 	return result;
 }
 
-static void do_sum(struct cpu *cpu)
+static void do_sum(struct execution *cpu)
 {
 	ZydisMnemonic name = cpu->decoded->mnemonic;
 	bool carry = (name == ZYDIS_MNEMONIC_ADC || name == ZYDIS_MNEMONIC_SBB) &&
@@ -189,14 +190,14 @@ static void do_sum(struct cpu *cpu)
 		set(cpu, result);
 }
 
-static void do_count(struct cpu *cpu)
+static void do_count(struct execution *cpu)
 {
 	uint64_t carry = cpu->regs.eflags & FLAG_CARRY;
 	set(cpu, add(cpu, get(cpu, 0), 1, false, cpu->decoded->mnemonic == ZYDIS_MNEMONIC_DEC));
 	cpu->regs.eflags = (cpu->regs.eflags & ~FLAG_CARRY) | carry;
 }
 
-static void do_logic(struct cpu *cpu)
+static void do_logic(struct execution *cpu)
 {
 	ZydisMnemonic name = cpu->decoded->mnemonic;
 	uint64_t a = get(cpu, 0), b = get(cpu, 1);
@@ -208,7 +209,7 @@ static void do_logic(struct cpu *cpu)
 		set(cpu, result);
 }
 
-static void do_shift(struct cpu *cpu)
+static void do_shift(struct execution *cpu)
 {
 	unsigned bits = cpu->operands[0].size, count = get(cpu, 1) & (bits == 64 ? 63 : 31);
 	uint64_t value = get(cpu, 0), result = value;
@@ -228,7 +229,7 @@ static void do_shift(struct cpu *cpu)
 	set(cpu, result);
 }
 
-static void do_multiply(struct cpu *cpu)
+static void do_multiply(struct execution *cpu)
 {
 	size_t last = cpu->decoded->operand_count_visible - 1;
 	unsigned bits = cpu->operands[0].size;
@@ -241,7 +242,7 @@ static void do_multiply(struct cpu *cpu)
 	set(cpu, result);
 }
 
-static void do_move(struct cpu *cpu)
+static void do_move(struct execution *cpu)
 {
 	ZydisInstructionCategory category = cpu->decoded->meta.category;
 	ZydisMnemonic name = cpu->decoded->mnemonic;
@@ -262,7 +263,7 @@ static void do_move(struct cpu *cpu)
 		set(cpu, sign_extended(get(cpu, 1), cpu->operands[1].size));
 }
 
-static void do_stack(struct cpu *cpu)
+static void do_stack(struct execution *cpu)
 {
 	if (cpu->decoded->mnemonic == ZYDIS_MNEMONIC_PUSH) {
 		push(cpu, get(cpu, 0));
@@ -274,7 +275,7 @@ static void do_stack(struct cpu *cpu)
 	}
 }
 
-static void do_transfer(struct cpu *cpu)
+static void do_transfer(struct execution *cpu)
 {
 	ZydisMnemonic name = cpu->decoded->mnemonic;
 	uint64_t target = name == ZYDIS_MNEMONIC_RET ? pop(cpu) : get(cpu, 0);
@@ -286,7 +287,7 @@ static void do_transfer(struct cpu *cpu)
 	cpu->failed |= sign_extended(cpu->regs.rip, 48) != cpu->regs.rip;
 }
 
-static void do_implicit(struct cpu *cpu)
+static void do_implicit(struct execution *cpu)
 {
 	struct user_regs_struct *regs = &cpu->regs;
 	switch (cpu->decoded->mnemonic) {
@@ -396,7 +397,7 @@ bool emulate_step(struct machine *machine, const uint8_t *bytes, size_t size)
 	ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
 	if (!emulate_decode(bytes, size, &decoded, operands) || !emulate_knows(&decoded, operands))
 		return false;
-	struct cpu cpu = {
+	struct execution cpu = {
 		.machine = machine, .regs = machine->regs, .decoded = &decoded, .operands = operands
 	};
 	cpu.regs.rip += decoded.length;

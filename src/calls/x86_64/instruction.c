@@ -281,7 +281,16 @@ static uint16_t leaf_for(struct instruction op)
 	return TRIE_LEAF | shape->shape;
 }
 
-static void remember(const uint8_t *key, size_t length, struct instruction op)
+// Of the registers that a SIB byte names, only these make a difference to a shape: no index, and a
+// base that is the stack pointer, the frame pointer or none.
+static unsigned sib_class(uint8_t sib)
+{
+	unsigned base = sib & 7, index = sib >> 3 & 7;
+	return (base == 4 || base == 5 ? base : 0) << 1 | (index == 4);
+}
+
+// If the key ends in a SIB byte, that may stand for its whole class.
+static void remember(const uint8_t *key, size_t length, bool for_class, struct instruction op)
 {
 	g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&growing);
 	if (shape_count == TRIE_LEAF || node_count + length > TRIE_LEAF)
@@ -294,7 +303,12 @@ static void remember(const uint8_t *key, size_t length, struct instruction op)
 			*edge = node_count++;
 		edge = &instruction_trie.nodes[*edge][key[i]];
 	}
-	*edge = leaf_for(op);
+	uint16_t leaf = leaf_for(op);
+	uint8_t last = key[length - 1];
+	*edge = leaf;
+	for (unsigned sib = 0; for_class && sib <= UINT8_MAX; sib++)
+		if (sib_class(sib) == sib_class(last))
+			atomic_store_explicit(edge - last + sib, leaf, memory_order_release);
 }
 
 struct instruction instruction_learn(const uint8_t *bytes, size_t size)
@@ -308,7 +322,12 @@ struct instruction instruction_learn(const uint8_t *bytes, size_t size)
 	if (op.kind != OP_INVALID && decoded.encoding != ZYDIS_INSTRUCTION_ENCODING_3DNOW) {
 		size_t numbers =
 			decoded.raw.disp.size + decoded.raw.imm[0].size + decoded.raw.imm[1].size;
-		remember(bytes, decoded.length - numbers / 8, op);
+		size_t length = decoded.length - numbers / 8;
+		// A gather, which only the newer encodings have, is invalid with some indexes.
+		bool for_class = decoded.encoding == ZYDIS_INSTRUCTION_ENCODING_LEGACY &&
+				 decoded.attributes & ZYDIS_ATTRIB_HAS_SIB &&
+				 decoded.raw.sib.offset == length - 1;
+		remember(bytes, length, for_class, op);
 	}
 	return op;
 }

@@ -75,13 +75,16 @@ struct instruction {
 };
 
 enum {
-	TRIE_LEAF = 1 << 15
+	TRIE_LEAF = 1 << 15,
+	// A cache line more than a node needs. Most nodes are read at the same few bytes, which
+	// would otherwise compete for the same few sets of the cache.
+	TRIE_NODE_EDGES = 256 + 32,
 };
 
 // An edge is 0, a node's index, or TRIE_LEAF with a shape's index. Pages are touched as they fill.
 extern struct instruction_trie {
 	struct instruction shapes[TRIE_LEAF];
-	_Atomic uint16_t nodes[TRIE_LEAF][256];
+	_Atomic uint16_t nodes[TRIE_LEAF][TRIE_NODE_EDGES];
 } instruction_trie;
 
 // Asks Zydis, and adds the answer to the trie.

@@ -3,7 +3,8 @@
 #include "calls/x86_64/atlas.h"
 
 enum {
-	MAX_CHAIN = 8
+	MAX_CHAIN = 8,
+	RECENT_LINKS = 4,
 };
 
 // An edge with both ends in pieces.
@@ -39,6 +40,18 @@ static bool passes_flags(const struct atlas *atlas, const struct piece *piece)
 	return piece->facts & PIECE_FLAGS_BACK || (by_pointer && piece->facts & PIECE_FLAGS_IN);
 }
 
+// A function and its cold part are joined by many jumps, and one of each kind says it all.
+static bool is_recent(const GArray *links, const struct link *link)
+{
+	for (size_t i = links->len - MIN(links->len, RECENT_LINKS); i < links->len; i++) {
+		const struct link *known = &g_array_index(links, struct link, i);
+		if (known->from == link->from && known->to == link->to &&
+		    known->kind == link->kind && known->to_middle == link->to_middle)
+			return true;
+	}
+	return false;
+}
+
 struct linking {
 	struct atlas *atlas;
 	GArray **links; // For each batch.
@@ -49,11 +62,12 @@ static void link_batch(void *context, size_t index)
 	const struct linking *linking = context;
 	struct atlas *atlas = linking->atlas;
 	const GArray *edges = atlas->batches[index].transfers;
-	GArray *links = linking->links[index] =
-		g_array_sized_new(false, false, sizeof(struct link), edges->len);
+	GArray *links = linking->links[index] = g_array_new(false, false, sizeof(struct link));
+	uint32_t to = NO_FUNCTION;
 	for (size_t i = 0; i < edges->len; i++) {
 		const struct edge *edge = &g_array_index(edges, struct edge, i);
-		uint32_t to = atlas_piece_at(atlas, edge->to);
+		if (to == NO_FUNCTION || !piece_holds(&atlas->pieces[to], edge->to))
+			to = atlas_piece_at(atlas, edge->to);
 		if (to == NO_FUNCTION || atlas->functions[to].flags & FUNCTION_PLT)
 			continue;
 		uint32_t start = atlas->pieces[to].start;
@@ -65,7 +79,7 @@ static void link_batch(void *context, size_t index)
 		else if (edge->kind == EDGE_RETURN_FOR_FLAGS)
 			atlas->pieces[to].facts |=
 				runs_into_reader(atlas, edge->to) ? PIECE_FLAGS_BACK : 0;
-		else if (edge->from != NO_FUNCTION)
+		else if (edge->from != NO_FUNCTION && !is_recent(links, &link))
 			g_array_append_val(links, link);
 	}
 }

@@ -122,7 +122,7 @@ static void load_stack(struct code *code, uint32_t depth)
 }
 
 // `depth` is how far the stack pointer is from the program's.
-static uint32_t emit_record(struct code *code, const struct probe *probe, uint32_t depth)
+static uint32_t emit_record(struct code *code, const struct probe_spec *probe, uint32_t depth)
 {
 	uint32_t published = 0;
 	if (probe->to_ring && probe->lossless) {
@@ -156,7 +156,8 @@ static uint32_t emit_record(struct code *code, const struct probe *probe, uint32
 	return published ? published : code->size;
 }
 
-static uint32_t emit_tested_record(struct code *code, const struct probe *probe, uint32_t depth)
+static uint32_t emit_tested_record(struct code *code, const struct probe_spec *probe,
+				   uint32_t depth)
 {
 	add(code, fragment_load_target);
 	uint32_t first = code->size;
@@ -173,7 +174,7 @@ static uint32_t emit_tested_record(struct code *code, const struct probe *probe,
 	return published;
 }
 
-uint32_t probe_emit(struct code *code, const struct probe *probe)
+static uint32_t compose(struct code *code, const struct probe_spec *probe)
 {
 	uint32_t depth = 16;
 	if (probe->care & CARE_RED_ZONE) {
@@ -205,5 +206,36 @@ uint32_t probe_emit(struct code *code, const struct probe *probe)
 		add(code, fragment_drop_target);
 	else if (probe->care & CARE_RED_ZONE)
 		add(code, fragment_unskip_red_zone);
+	return published;
+}
+
+// Nearly all probes are one of these, but for their site.
+struct probe_model {
+	uint8_t bytes[PROBE_RING_BYTES + PROBE_CARE_BYTES];
+	uint32_t size, published;
+};
+
+static void *compose_models(void *unused)
+{
+	static struct probe_model models[(CARE_FLAGS | CARE_RED_ZONE) + 1];
+	for (size_t care = 0; care < G_N_ELEMENTS(models); care++) {
+		struct code code = { .bytes = models[care].bytes };
+		models[care].published =
+			compose(&code, &(struct probe_spec){ .care = care, .to_ring = true });
+		models[care].size = code.size;
+	}
+	return models;
+}
+
+uint32_t probe_emit(struct code *code, const struct probe_spec *probe)
+{
+	if (!probe->to_ring || probe->to_watch || probe->lossless || probe->range_count)
+		return compose(code, probe);
+	static GOnce once = G_ONCE_INIT;
+	const struct probe_model *models = g_once(&once, compose_models, NULL);
+	const struct probe_model *model = &models[probe->care & (CARE_FLAGS | CARE_RED_ZONE)];
+	uint32_t published = code->size + model->published;
+	code_add(code, model->bytes, model->size);
+	code_set_word(code, published - fragment_ring_publish[0], probe->site);
 	return published;
 }

@@ -17,7 +17,7 @@ struct probe_range {
 	uint64_t start, size;
 };
 
-struct probe {
+struct probe_spec {
 	uint32_t site;
 	uint8_t care; // enum site_care
 	bool to_ring, to_watch, with_arguments;
@@ -37,4 +37,4 @@ struct probe {
 void probe_emit_routines(struct code *code);
 
 // Returns the offset in `code` from which on the probe has published something.
-uint32_t probe_emit(struct code *code, const struct probe *probe);
+uint32_t probe_emit(struct code *code, const struct probe_spec *probe);

@@ -63,7 +63,7 @@ static bool add_target(struct atlas *atlas, struct batch *batch, uint32_t from, 
 	bit_set(atlas->pinned, target);
 	if (from == NO_FUNCTION)
 		return false;
-	if (target >= atlas->pieces[from].start && target < atlas->pieces[from].end) {
+	if (piece_holds(&atlas->pieces[from], target)) {
 		bit_set(atlas->taken, target);
 		return true;
 	}

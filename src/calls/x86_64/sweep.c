@@ -11,7 +11,7 @@ enum {
 	RDI = 7,
 };
 
-struct sweep {
+struct text_sweep {
 	struct atlas *atlas;
 	struct batch *batch;
 	uint32_t piece; // NO_FUNCTION between pieces.
@@ -24,18 +24,18 @@ struct sweep {
 	uint64_t lowest, highest; // The module's addresses.
 };
 
-static void add_edge(const struct sweep *sweep, GArray *edges, enum edge_kind kind, int64_t to)
+static void add_edge(const struct text_sweep *sweep, GArray *edges, enum edge_kind kind, int64_t to)
 {
 	struct edge edge = { .to = to, .from = sweep->piece, .kind = kind };
 	g_array_append_val(edges, edge);
 }
 
-static bool is_own(const struct sweep *sweep, int64_t offset)
+static bool is_own(const struct text_sweep *sweep, int64_t offset)
 {
 	return sweep->piece != NO_FUNCTION && offset >= sweep->start && offset < sweep->end;
 }
 
-static void note_jump(struct sweep *sweep, uint32_t offset, struct instruction op)
+static void note_jump(struct text_sweep *sweep, uint32_t offset, struct instruction op)
 {
 	struct atlas *atlas = sweep->atlas;
 	int64_t target = instruction_target(atlas->text, offset, op);
@@ -50,7 +50,7 @@ static void note_jump(struct sweep *sweep, uint32_t offset, struct instruction o
 }
 
 // The code after the latest call reads flags that the callee has left.
-static void note_flags_returned(struct sweep *sweep)
+static void note_flags_returned(struct text_sweep *sweep)
 {
 	const struct text *text = sweep->atlas->text;
 	add_edge(sweep, sweep->batch->transfers, EDGE_RETURN_FOR_FLAGS, sweep->return_point);
@@ -60,7 +60,7 @@ static void note_flags_returned(struct sweep *sweep)
 		add_edge(sweep, sweep->batch->transfers, EDGE_CALL_FOR_FLAGS, target);
 }
 
-static void note_call(struct sweep *sweep, uint32_t offset, struct instruction op)
+static void note_call(struct text_sweep *sweep, uint32_t offset, struct instruction op)
 {
 	struct atlas *atlas = sweep->atlas;
 	sweep->call = offset;
@@ -80,7 +80,7 @@ static void note_call(struct sweep *sweep, uint32_t offset, struct instruction o
 
 // `left` are the flags that still hold what the latest callee left. Returns those for the next
 // instruction.
-static uint8_t note_control(struct sweep *sweep, uint32_t offset, struct instruction op,
+static uint8_t note_control(struct text_sweep *sweep, uint32_t offset, struct instruction op,
 			    uint8_t left)
 {
 	const struct text *text = sweep->atlas->text;
@@ -98,13 +98,13 @@ static uint8_t note_control(struct sweep *sweep, uint32_t offset, struct instruc
 	return op.kind == OP_BRANCH ? left : 0;
 }
 
-static void note_constant(struct sweep *sweep, uint64_t value, enum edge_kind kind)
+static void note_constant(struct text_sweep *sweep, uint64_t value, enum edge_kind kind)
 {
 	if (value >= sweep->lowest && value < sweep->highest)
 		add_edge(sweep, sweep->batch->references, kind, value - sweep->atlas->text->base);
 }
 
-static void note_operands(struct sweep *sweep, uint32_t offset, struct instruction op)
+static void note_operands(struct text_sweep *sweep, uint32_t offset, struct instruction op)
 {
 	const struct text *text = sweep->atlas->text;
 	if (op.traits & TRAIT_RIP_BASED) {
@@ -139,7 +139,7 @@ static void note_operands(struct sweep *sweep, uint32_t offset, struct instructi
 }
 
 // Most instructions address memory by way of some other register, which tells nothing.
-static bool may_refer(const struct sweep *sweep, struct instruction op)
+static bool may_refer(const struct text_sweep *sweep, struct instruction op)
 {
 	bool long_address =
 		sweep->absolute & (op.displacement_size >= 4) & ((op.traits & TRAIT_MEMORY) != 0);
@@ -147,7 +147,7 @@ static bool may_refer(const struct sweep *sweep, struct instruction op)
 	       (op.immediate_size >= 4) | long_address;
 }
 
-static void sweep_range(struct sweep *sweep, uint32_t piece, uint32_t start, uint32_t end)
+static void sweep_range(struct text_sweep *sweep, uint32_t piece, uint32_t start, uint32_t end)
 {
 	struct atlas *atlas = sweep->atlas;
 	sweep->piece = piece;
@@ -218,7 +218,7 @@ static bool check_first_row(const struct cfi_row *row, void *context)
 	return false;
 }
 
-static void sweep_piece(struct sweep *sweep, uint32_t index)
+static void sweep_piece(struct text_sweep *sweep, uint32_t index)
 {
 	struct atlas *atlas = sweep->atlas;
 	struct piece *piece = &atlas->pieces[index];
@@ -241,21 +241,21 @@ static void sweep_piece(struct sweep *sweep, uint32_t index)
 	sweep_range(sweep, NO_FUNCTION, piece->end, piece->limit);
 }
 
-static struct sweep sweep_for(struct atlas *atlas, struct batch *batch)
+static struct text_sweep sweep_for(struct atlas *atlas, struct batch *batch)
 {
 	const struct module_info *info = module_info(atlas->module);
 	const struct module_segment *last = &info->segments[info->segment_count - 1];
-	return (struct sweep){ .atlas = atlas,
-			       .batch = batch,
-			       .absolute = !info->position_independent,
-			       .lowest = info->segments[0].address,
-			       .highest = last->address + last->file_size };
+	return (struct text_sweep){ .atlas = atlas,
+				    .batch = batch,
+				    .absolute = !info->position_independent,
+				    .lowest = info->segments[0].address,
+				    .highest = last->address + last->file_size };
 }
 
 static void sweep_batch(void *context, size_t index)
 {
 	struct atlas *atlas = context;
-	struct sweep sweep = sweep_for(atlas, &atlas->batches[index]);
+	struct text_sweep sweep = sweep_for(atlas, &atlas->batches[index]);
 	// Only the pages that are filled take memory.
 	size_t most =
 		atlas->pieces[sweep.batch->end - 1].end - atlas->pieces[sweep.batch->first].start;
@@ -267,7 +267,7 @@ static void sweep_batch(void *context, size_t index)
 // What comes before the first function of each section.
 static void sweep_section_heads(struct atlas *atlas)
 {
-	struct sweep sweep = sweep_for(atlas, &atlas->batches[0]);
+	struct text_sweep sweep = sweep_for(atlas, &atlas->batches[0]);
 	uint32_t next = 0;
 	for (size_t i = 0; i < atlas->text->ranges->len; i++) {
 		struct text_range range = g_array_index(atlas->text->ranges, struct text_range, i);

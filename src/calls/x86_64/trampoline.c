@@ -135,14 +135,15 @@ static struct probe_range *own_ranges(const struct mover *mover, size_t *count)
 }
 
 // False if the options want no probe at the site.
-static bool describe_probe(const struct mover *mover, const struct site *site, struct probe *probe)
+static bool describe_probe(const struct mover *mover, const struct site *site,
+			   struct probe_spec *probe)
 {
 	const struct image *image = mover->image;
 	const struct image_options *options = &image->options;
-	*probe = (struct probe){ .care = site->care,
-				 .lossless = options->lossless,
-				 .routines = image->area,
-				 .with_arguments = site->kind <= SITE_AT_POINT };
+	*probe = (struct probe_spec){ .care = site->care,
+				      .lossless = options->lossless,
+				      .routines = image->area,
+				      .with_arguments = site->kind <= SITE_AT_POINT };
 	if (site->kind == SITE_AT_LOADER)
 		return probe->notifies = options->loader_probe;
 	if (site->kind == SITE_AT_POINT) {
@@ -161,7 +162,7 @@ static bool describe_probe(const struct mover *mover, const struct site *site, s
 	return probe->to_ring || probe->to_watch;
 }
 
-static void place_probe(struct mover *mover, const struct probe *probe, enum site_kind kind,
+static void place_probe(struct mover *mover, const struct probe_spec *probe, enum site_kind kind,
 			uint32_t function)
 {
 	// The jump that turns a probe off must not cross a page.
@@ -183,7 +184,7 @@ static void place_probe(struct mover *mover, const struct probe *probe, enum sit
 
 // Such a jump passes the other function's own entry probe by. glibc's memcpy does most of its work
 // after one.
-static void emit_side_entry(struct mover *mover, struct probe probe)
+static void emit_side_entry(struct mover *mover, struct probe_spec probe)
 {
 	const struct plan *plan = mover->image->plan;
 	const struct image_options *options = &mover->image->options;
@@ -202,7 +203,7 @@ static void emit_side_entry(struct mover *mover, struct probe probe)
 
 static void emit_probe(struct mover *mover, const struct site *site)
 {
-	struct probe probe;
+	struct probe_spec probe;
 	if (!describe_probe(mover, site, &probe))
 		return;
 	g_autofree struct probe_range *ranges = NULL;

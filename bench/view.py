@@ -101,8 +101,9 @@ def large(bench: Bench, browser: Browser, trace: Path) -> Iterator[Figure]:
     yield Figure("viewport, median", statistics.median(times), "ms")
     yield Figure(f"viewport, slowest of {VIEWPORTS}", max(times), "ms", at_most=16)
     # The display's rate is the ceiling, so the figure is rounded to whole frames.
-    yield Figure("panning at 1920 by 1080, without a GPU",
-                 round(frames_per_second(browser, viewer)), "frames/s", at_least=60)
+    rates = [frames_per_second(browser, viewer) for _ in range(3)]
+    yield Figure("panning at 1920 by 1080, without a GPU, median of 3",
+                 round(statistics.median(rates)), "frames/s", at_least=60)
     began = time.perf_counter()
     viewer.api("functions")
     yield Figure("function table of the whole trace", time.perf_counter() - began, "s")

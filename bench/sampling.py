@@ -1,62 +1,95 @@
-"""What sampling at 1 kHz costs a program, and how soon after its end the profile is there."""
+"""What sampling at 1 kHz costs a program, and how soon after its end the profile is there.
+
+A shared machine's speed changes within a second, so whole runs cannot show a few percent. Instead,
+copies of a program, sampled and not, take turns on one CPU and time their own rounds of about 10 ms.
+A second copy that is not sampled shows what the method resolves.
+"""
+import os
+import random
+import statistics
+import subprocess
 import time
-from dataclasses import dataclass
+from contextlib import ExitStack
 from typing import Iterator
 
 from harness import need_file, need_tool
-from support import Bench, Figure, interleave, sqlite_workload
+from support import Bench, Figure, best_of, sqlite_program, sqlite_workload
 
-ROUNDS = 7
-# Times the program from inside the profiler, so that start-up and decoding do not count.
-STAMPED = 'start=$EPOCHREALTIME; "$@" >/dev/null; echo $start $EPOCHREALTIME >stamps'
-PYTHON_WORK = """import json, re
-for _ in range({}):
-    text = json.dumps([{{"key": i, "name": str(i)}} for i in range(5000)])
-    sorted(re.findall("[0-9]+", text)), json.loads(text)"""
+LAUNCHES = 20  # A process is lucky or not in where its memory lies.
+TURNS = 25
+SAMPLERS = {"untraced": None, "control": None, "perf events": "perf", "ptrace": "ptrace"}
+STAMPED = '"$@" >/dev/null; echo $EPOCHREALTIME >ended'
+PYTHON_WORK = """import json, re, sys, time
+def work(size):
+    text = json.dumps([{"key": i, "name": str(i)} for i in range(size)])
+    sorted(re.findall("[0-9]+", text)), json.loads(text)
+for _ in range(int(sys.argv[1])):
+    work(5000)
+while sys.stdin.buffer.read(1):
+    start = time.perf_counter_ns()
+    work(2000)
+    print(time.perf_counter_ns() - start, flush=True)"""
 
 
-@dataclass
-class Timing:
-    program_s: float
-    afterwards_s: float
+def take_turns(bench: Bench, program: list[str]) -> dict[str, int]:
+    """The nanoseconds that each copy took. `program` does a round for each byte of input."""
+    pinned = [str(need_tool("taskset")), "-c", str(max(os.sched_getaffinity(0))), *program]
+    totals = dict.fromkeys(SAMPLERS, 0)
+    with ExitStack() as stack:
+        copies = []
+        for name, sampler in SAMPLERS.items():
+            profiler = [str(bench.binary), "profile", f"--sampler={sampler}", "-o", name, "--"]
+            copies.append((name, stack.enter_context(subprocess.Popen(
+                profiler + pinned if sampler else pinned, cwd=bench.dir, env=bench.env, bufsize=0,
+                stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL))))
+        for turn in range(TURNS + 1):  # The first one waits for the copies to start.
+            random.shuffle(copies)
+            for name, copy in copies:
+                assert copy.stdin and copy.stdout
+                copy.stdin.write(b".")
+                round_ns = int(copy.stdout.read(100).split()[-1])
+                totals[name] += round_ns if turn else 0
+    for name, sampler in SAMPLERS.items():
+        if sampler:
+            samples = sum(int(line[:10]) for line in (bench.dir / name).read_text().splitlines())
+            assert samples > 0.7 * totals[name] / 1e6, f"{name} took only {samples} samples"
+    return totals
 
 
-def timed(bench: Bench, profiler: list[str], program: list[str], then: list[str]) -> Timing:
-    bench.command(*profiler, "bash", "-c", STAMPED, "-", *program, env={"LC_ALL": "C"})
+def slowdowns(bench: Bench, name: str, program: list[str]) -> Iterator[Figure]:
+    launches = [take_turns(bench, program) for _ in range(bench.scaled(LAUNCHES))]
+
+    def percent(copy: str) -> float:
+        return 100 * (statistics.median(ns[copy] / ns["untraced"] for ns in launches) - 1)
+
+    yield Figure(f"{name}: slow-down with no sampler, the method's error", percent("control"), "%")
+    yield Figure(f"{name}: slow-down with perf events", percent("perf events"), "%", at_most=2)
+    yield Figure(f"{name}: slow-down with ptrace", percent("ptrace"), "%", at_most=5)
+    print([[round(100*ns[c]/ns["untraced"]-100,1) for ns in launches] for c in list(SAMPLERS)[1:]], launches[0])
+
+
+def afterwards_ms(bench: Bench, profiler: list[str], program: list[str], *then: str) -> float:
+    bench.command(*profiler, "--", "bash", "-c", STAMPED, "-", *program, env={"LC_ALL": "C"})
     if then:
         bench.command(*then, timeout=1200)
-    done = time.time()
-    start, end = map(float, (bench.dir / "stamps").read_text().split())
-    return Timing(end - start, done - end)
+    return 1000 * (time.time() - float((bench.dir / "ended").read_text()))
 
 
-def compare(bench: Bench, name: str, program: list[str]) -> Iterator[Figure]:
-    def profile(*options: str) -> Timing:
-        return timed(bench, [str(bench.binary), "profile", *options, "--"], program, [])
-
-    perf = str(need_tool("perf"))
-    record = [perf, "record", "-N", "-F", "1000", "--call-graph", "dwarf", "-o", "perf.data", "--"]
-    plain, with_perf, with_ptrace = interleave(
-        ROUNDS, lambda: timed(bench, [], program, []), lambda: profile("--sampler=perf"),
-        lambda: profile("--sampler=ptrace"))
-    with_inlined, peer = interleave(
-        2, lambda: profile("-o", "profile.svg"),
-        lambda: timed(bench, record, program, [perf, "report", "-i", "perf.data", "--stdio"]))
-
-    def slowdown(timings: list[Timing]) -> float:
-        return 100 * (min(t.program_s for t in timings) / min(t.program_s for t in plain) - 1)
-
-    def afterwards_ms(timings: list[Timing]) -> float:
-        return 1000 * min(t.afterwards_s for t in timings)
-
-    yield Figure(f"{name}: slow-down with perf events", slowdown(with_perf), "%", at_most=2)
-    yield Figure(f"{name}: slow-down with ptrace", slowdown(with_ptrace), "%", at_most=5)
-    for what, timings in ("flat profile", with_perf), ("flame graph with DWARF", with_inlined):
-        yield Figure(f"{name}: from its end to the {what}", afterwards_ms(timings), "ms",
-                     peer="perf record and report", peer_value=afterwards_ms(peer), times_faster=10)
+def endings(bench: Bench, name: str, program: list[str]) -> Iterator[Figure]:
+    perf, profile = str(need_tool("perf")), [str(bench.binary), "profile"]
+    record = [perf, "record", "-N", "-F", "1000", "--call-graph", "dwarf", "-o", "perf.data"]
+    flat_ms, graph_ms, peer_ms = best_of(
+        2, lambda: afterwards_ms(bench, profile, program),
+        lambda: afterwards_ms(bench, [*profile, "-o", "profile.svg"], program),
+        lambda: afterwards_ms(bench, record, program, perf, "report", "-i", "perf.data", "--stdio"))
+    for what, ms in ("flat profile", flat_ms), ("flame graph with DWARF", graph_ms):
+        yield Figure(f"{name}: from its end to the {what}", ms, "ms",
+                     peer="perf record and report", peer_value=peer_ms, times_faster=10)
 
 
 def run(bench: Bench) -> Iterator[Figure]:
-    python = str(need_file("/usr/bin/python3", "python3"))
-    yield from compare(bench, "SQLite", sqlite_workload(3 * bench.scale))
-    yield from compare(bench, "CPython", [python, "-c", PYTHON_WORK.format(bench.scaled(60))])
+    python = [str(need_file("/usr/bin/python3", "python3")), "-c", PYTHON_WORK]
+    yield from slowdowns(bench, "SQLite", [str(sqlite_program()), "2000", "asked"])
+    yield from endings(bench, "SQLite", sqlite_workload(3 * bench.scale))
+    yield from slowdowns(bench, "CPython", [*python, "0"])
+    yield from endings(bench, "CPython", [*python, str(bench.scaled(60))])

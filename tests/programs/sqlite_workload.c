@@ -1,11 +1,13 @@
 // sqlite_workload ROWS [ROUNDS]: fills, indexes and queries a database in memory.
 //
 // The calls grow in step with ROWS and are the same in every run. Each round prints a checksum;
-// when ROUNDS is given, the nanoseconds it took follow. 0 rounds means no end.
+// when ROUNDS is given, the nanoseconds it took follow. 0 rounds means no end, and `asked` one
+// for each byte of input.
 #include <inttypes.h>
 #include <sqlite3.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <time.h>
 
 enum {
@@ -82,7 +84,10 @@ int main(int argc, char **argv)
 {
 	long rows = argc > 1 ? strtol(argv[1], NULL, 10) : 1000;
 	long rounds = argc > 2 ? strtol(argv[2], NULL, 10) : 1;
+	int asked = argc > 2 && strcmp(argv[2], "asked") == 0;
 	for (long round = 0; round < rounds || rounds == 0; round++) {
+		if (asked && getchar() == EOF)
+			break;
 		int64_t start_ns = now_ns();
 		uint64_t checksum = 0;
 		for (long left = rows; left > 0; left -= BATCH_ROWS)

@@ -1,8 +1,9 @@
 """What sampling at 1 kHz costs a program, and how soon after its end the profile is there.
 
 A shared machine's speed changes within a second, so whole runs cannot show a few percent. Instead,
-copies of a program, sampled and not, take turns on one CPU and time their own rounds of about 10 ms.
-A second copy that is not sampled shows what the method resolves.
+copies of a program, sampled and not, take turns on one CPU and time their own rounds of about 5 ms.
+A second copy that is not sampled shows what the method resolves, and `perf record` without stacks
+what the timer's interrupts cost by themselves.
 """
 import os
 import random
@@ -15,9 +16,9 @@ from typing import Iterator
 from harness import need_file, need_tool
 from support import Bench, Figure, best_of, sqlite_program, sqlite_workload
 
-LAUNCHES = 20  # A process is lucky or not in where its memory lies.
-TURNS = 25
-SAMPLERS = {"untraced": None, "control": None, "perf events": "perf", "ptrace": "ptrace"}
+LAUNCHES = 15  # A process is lucky or not in where its memory lies.
+TURNS = 60
+SAMPLERS = "perf", "ptrace"
 STAMPED = '"$@" >/dev/null; echo $EPOCHREALTIME >ended'
 PYTHON_WORK = """import json, re, sys, time
 def work(size):
@@ -27,20 +28,24 @@ for _ in range(int(sys.argv[1])):
     work(5000)
 while sys.stdin.buffer.read(1):
     start = time.perf_counter_ns()
-    work(2000)
+    work(1000)
     print(time.perf_counter_ns() - start, flush=True)"""
 
 
 def take_turns(bench: Bench, program: list[str]) -> dict[str, int]:
     """The nanoseconds that each copy took. `program` does a round for each byte of input."""
     pinned = [str(need_tool("taskset")), "-c", str(max(os.sched_getaffinity(0))), *program]
-    totals = dict.fromkeys(SAMPLERS, 0)
+    profilers = {
+        "untraced": [], "control": [],
+        "timer": [str(need_tool("perf")), "record", "-NB", "--no-bpf-event", "-F1000", "--"],
+        **{sampler: [str(bench.binary), "profile", "--sampler", sampler, "-o", sampler, "--"]
+           for sampler in SAMPLERS}}
+    totals = dict.fromkeys(profilers, 0)
     with ExitStack() as stack:
         copies = []
-        for name, sampler in SAMPLERS.items():
-            profiler = [str(bench.binary), "profile", f"--sampler={sampler}", "-o", name, "--"]
+        for name, profiler in profilers.items():
             copies.append((name, stack.enter_context(subprocess.Popen(
-                profiler + pinned if sampler else pinned, cwd=bench.dir, env=bench.env, bufsize=0,
+                profiler + pinned, cwd=bench.dir, env=bench.env, bufsize=0,
                 stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL))))
         for turn in range(TURNS + 1):  # The first one waits for the copies to start.
             random.shuffle(copies)
@@ -49,10 +54,9 @@ def take_turns(bench: Bench, program: list[str]) -> dict[str, int]:
                 copy.stdin.write(b".")
                 round_ns = int(copy.stdout.read(100).split()[-1])
                 totals[name] += round_ns if turn else 0
-    for name, sampler in SAMPLERS.items():
-        if sampler:
-            samples = sum(int(line[:10]) for line in (bench.dir / name).read_text().splitlines())
-            assert samples > 0.7 * totals[name] / 1e6, f"{name} took only {samples} samples"
+    for sampler in SAMPLERS:
+        samples = sum(int(line[:10]) for line in (bench.dir / sampler).read_text().splitlines())
+        assert samples > 0.7 * totals[sampler] / 1e6, f"{sampler} took only {samples} samples"
     return totals
 
 
@@ -63,9 +67,9 @@ def slowdowns(bench: Bench, name: str, program: list[str]) -> Iterator[Figure]:
         return 100 * (statistics.median(ns[copy] / ns["untraced"] for ns in launches) - 1)
 
     yield Figure(f"{name}: slow-down with no sampler, the method's error", percent("control"), "%")
-    yield Figure(f"{name}: slow-down with perf events", percent("perf events"), "%", at_most=2)
+    yield Figure(f"{name}: slow-down with perf events", percent("perf"), "%",
+                 "perf record without stacks", percent("timer"), at_most=2)
     yield Figure(f"{name}: slow-down with ptrace", percent("ptrace"), "%", at_most=5)
-    print([[round(100*ns[c]/ns["untraced"]-100,1) for ns in launches] for c in list(SAMPLERS)[1:]], launches[0])
 
 
 def afterwards_ms(bench: Bench, profiler: list[str], program: list[str], *then: str) -> float:
@@ -89,7 +93,7 @@ def endings(bench: Bench, name: str, program: list[str]) -> Iterator[Figure]:
 
 def run(bench: Bench) -> Iterator[Figure]:
     python = [str(need_file("/usr/bin/python3", "python3")), "-c", PYTHON_WORK]
-    yield from slowdowns(bench, "SQLite", [str(sqlite_program()), "2000", "asked"])
+    yield from slowdowns(bench, "SQLite", [str(sqlite_program()), "700", "asked"])
     yield from endings(bench, "SQLite", sqlite_workload(3 * bench.scale))
     yield from slowdowns(bench, "CPython", [*python, "0"])
     yield from endings(bench, "CPython", [*python, str(bench.scaled(60))])

@@ -1,12 +1,13 @@
 // Samples without perf events: stops each running thread for a moment, and never a sleeping one.
 #include "base/clock.h"
 #include "base/io.h"
+#include "base/pace.h"
 #include "sample/probe.h"
 #include "target/target.h"
 
 // A stop costs a thread tens of microseconds.
 #define LEAST_PTRACE_PERIOD_NS (100 * NS_PER_US)
-#define SPIN_NS (60 * NS_PER_US)
+#define SPIN_NS (150 * NS_PER_US)
 
 struct sampled_thread {
 	struct track *track;
@@ -28,7 +29,6 @@ struct ptrace_sampler {
 	struct target *target;
 	GArray *caught;
 	uint64_t round_ns;
-	size_t stops_taken;
 	unsigned failed_spins; // In a row.
 };
 
@@ -121,21 +121,26 @@ static void on_exec(struct target_client *client, struct target_thread *thread)
 		probe_take_running(&sampled->probe, self->sampling->settings.period_ns);
 }
 
-static void on_halted(struct target_client *client, struct target_thread *thread)
+static void catch_thread(struct target_client *client, struct target_thread *thread,
+			 const struct user_regs_struct *saved)
 {
 	struct ptrace_sampler *self = sampler_of(client);
 	struct sampled_thread *sampled = thread->data;
-	struct user_regs_struct saved;
-	if (!sampled || !sampled->stop_asked || !target_registers(thread, &saved))
-		return;
 	sampled->stop_asked = false;
-	self->stops_taken++;
-	struct caught caught = { thread, unwind_registers_from_ptrace(&saved), NULL };
+	struct caught caught = { thread, unwind_registers_from_ptrace(saved), NULL };
 	caught.capture = walk_capture(thread->tid, &caught.registers, sampled->probe.stack_top);
 	if (caught.capture)
 		g_array_append_val(self->caught, caught);
 	else
 		add_sample(self->sampling, &caught);
+}
+
+static void on_halted(struct target_client *client, struct target_thread *thread)
+{
+	const struct sampled_thread *sampled = thread->data;
+	struct user_regs_struct saved;
+	if (sampled && sampled->stop_asked && target_registers(thread, &saved))
+		catch_thread(client, thread, &saved);
 }
 
 static bool on_signal(struct target_client *client, struct target_thread *thread,
@@ -192,16 +197,26 @@ static GPtrArray *look_at_threads(struct ptrace_sampler *self)
 
 // A thread on another CPU stops sooner than this one could go to sleep and wake again, and it
 // would stand still meanwhile. One on this CPU cannot stop until we sleep.
-static void spin_for_stops(struct ptrace_sampler *self, size_t count)
+static void spin_for_stops(struct ptrace_sampler *self, GPtrArray *stopping)
 {
-	if (!count || (self->failed_spins++ >= 3 && self->failed_spins % 16))
+	size_t asked = stopping->len;
+	if (!asked || (self->failed_spins++ >= 3 && self->failed_spins % 16))
 		return;
-	self->stops_taken = 0;
-	for (uint64_t end = clock_now_ns() + SPIN_NS;
-	     self->stops_taken < count && clock_now_ns() < end;)
-		target_poll(self->target);
-	if (self->stops_taken)
+	enum glimpse outcome = GLIMPSE_NOT_YET;
+	uint64_t end = clock_now_ns() + SPIN_NS;
+	for (size_t turn = 0;
+	     stopping->len && outcome != GLIMPSE_NEEDS_POLL && clock_now_ns() < end; turn++) {
+		size_t i = turn % stopping->len;
+		outcome = target_glimpse(stopping->pdata[i], catch_thread);
+		if (outcome != GLIMPSE_NOT_YET)
+			g_ptr_array_remove_index_fast(stopping, i);
+	}
+	if (stopping->len < asked)
 		self->failed_spins = 0;
+	// This also takes the signals of the stops so far, which would wake us for nothing.
+	target_poll(self->target);
+	if (stopping->len == asked)
+		pace_step_aside();
 }
 
 static void ptrace_poll(struct sampler *sampler)
@@ -212,7 +227,7 @@ static void ptrace_poll(struct sampler *sampler)
 	uint64_t now = clock_now_ns();
 	if (now >= self->round_ns) {
 		g_autoptr(GPtrArray) stopping = look_at_threads(self);
-		spin_for_stops(self, stopping->len);
+		spin_for_stops(self, stopping);
 		add_caught_samples(self);
 		self->round_ns =
 			probe_next_round(self->round_ns, now, self->sampling->settings.period_ns);

@@ -184,6 +184,22 @@ static void on_halt(struct target_thread *thread, struct stop stop)
 		resume(thread, stop, 0);
 }
 
+enum glimpse target_glimpse(struct target_thread *thread, target_glimpse_fn *look)
+{
+	enum stop_kind kind = stop_peek(thread->tid).kind;
+	if (kind == STOP_NONE)
+		return GLIMPSE_NOT_YET;
+	struct user_regs_struct r;
+	if (kind != STOP_HALT || thread->process->leaving || thread->transfer.stub ||
+	    thread->restart.deadline_ns || !target_registers(thread, &r) ||
+	    (int64_t)r.orig_rax >= 0)
+		return GLIMPSE_NEEDS_POLL;
+	look(thread->process->target->client, thread, &r);
+	thread->halt_wanted = false;
+	ptrace(PTRACE_CONT, thread->tid, 0, 0);
+	return GLIMPSE_TAKEN;
+}
+
 static void on_signal(struct target_thread *thread, struct stop stop)
 {
 	struct target_client *client = thread->process->target->client;

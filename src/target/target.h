@@ -104,6 +104,18 @@ void target_wake(void);
 // Asks for a `halted` callback. A wait that this interrupts is restarted.
 void target_interrupt(struct target_thread *thread);
 
+enum glimpse {
+	GLIMPSE_NOT_YET,
+	GLIMPSE_TAKEN,
+	GLIMPSE_NEEDS_POLL, // Nothing was done, and target_poll() acts on the stop.
+};
+
+// The shortest stop, after target_interrupt(): if the thread has halted outside a system call,
+// `look` sees it and it goes on at once, in place of the client's `halted` and `resuming`.
+typedef void target_glimpse_fn(struct target_client *client, struct target_thread *thread,
+			       const struct user_regs_struct *registers);
+enum glimpse target_glimpse(struct target_thread *thread, target_glimpse_fn *look);
+
 // Stops `threads`, and returns whether all of them did so in time. One that waits for the traced
 // child of its vfork counts, though its registers cannot be reached. They go on, each after its
 // callback, at the next target_poll(), or within the present one.

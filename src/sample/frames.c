@@ -7,7 +7,7 @@
 #include "base/io.h"
 #include "symbols/address_names.h"
 
-struct place {
+struct frame_place {
 	enum place_kind kind;
 	uint32_t number;
 	GHashTable *frames; // From an address to its frame's number, plus one.
@@ -18,33 +18,33 @@ struct place {
 };
 
 struct frame {
-	struct place *place;
+	struct frame_place *place;
 	uint64_t address;
 };
 
-struct frames {
+struct sample_frames {
 	GPtrArray *places;
 	GHashTable *place_of_module, *place_of_path;
 	GArray *frames;
-	struct place *marks, *kernel;
+	struct frame_place *marks, *kernel;
 	GThread *kernel_reader; // The kernel takes long to list its symbols.
 	struct address_names *kernel_names;
 };
 
-static struct place *place_add(struct frames *frames, enum place_kind kind)
+static struct frame_place *place_add(struct sample_frames *frames, enum place_kind kind)
 {
-	struct place *place = g_new(struct place, 1);
-	*place = (struct place){ .kind = kind,
-				 .number = frames->places->len,
-				 .frames = g_hash_table_new(NULL, NULL),
-				 .folder_fd = -1 };
+	struct frame_place *place = g_new(struct frame_place, 1);
+	*place = (struct frame_place){ .kind = kind,
+				       .number = frames->places->len,
+				       .frames = g_hash_table_new(NULL, NULL),
+				       .folder_fd = -1 };
 	g_ptr_array_add(frames->places, place);
 	return place;
 }
 
 static void place_free(void *data)
 {
-	struct place *place = data;
+	struct frame_place *place = data;
 	g_hash_table_unref(place->frames);
 	module_unref(place->module);
 	g_free(place->path);
@@ -53,9 +53,9 @@ static void place_free(void *data)
 	g_free(place);
 }
 
-struct frames *frames_new(void)
+struct sample_frames *frames_new(void)
 {
-	struct frames *frames = g_new0(struct frames, 1);
+	struct sample_frames *frames = g_new0(struct sample_frames, 1);
 	frames->places = g_ptr_array_new_with_free_func(place_free);
 	frames->place_of_module = g_hash_table_new(NULL, NULL);
 	frames->place_of_path = g_hash_table_new(g_str_hash, g_str_equal);
@@ -65,14 +65,14 @@ struct frames *frames_new(void)
 	return frames;
 }
 
-static const struct address_names *kernel_names(struct frames *frames)
+static const struct address_names *kernel_names(struct sample_frames *frames)
 {
 	if (frames->kernel_reader)
 		frames->kernel_names = g_thread_join(g_steal_pointer(&frames->kernel_reader));
 	return frames->kernel_names;
 }
 
-void frames_free(struct frames *frames)
+void frames_free(struct sample_frames *frames)
 {
 	if (!frames)
 		return;
@@ -85,9 +85,9 @@ void frames_free(struct frames *frames)
 	g_free(frames);
 }
 
-struct place *frames_module(struct frames *frames, struct module *module)
+struct frame_place *frames_module(struct sample_frames *frames, struct module *module)
 {
-	struct place *place = g_hash_table_lookup(frames->place_of_module, module);
+	struct frame_place *place = g_hash_table_lookup(frames->place_of_module, module);
 	if (!place) {
 		place = place_add(frames, PLACE_MODULE);
 		place->module = module_ref(module);
@@ -96,9 +96,10 @@ struct place *frames_module(struct frames *frames, struct module *module)
 	return place;
 }
 
-struct place *frames_unreadable(struct frames *frames, const char *path, const char *reason)
+struct frame_place *frames_unreadable(struct sample_frames *frames, const char *path,
+				      const char *reason)
 {
-	struct place *place = g_hash_table_lookup(frames->place_of_path, path);
+	struct frame_place *place = g_hash_table_lookup(frames->place_of_path, path);
 	if (!place) {
 		place = place_add(frames, PLACE_UNREADABLE);
 		place->path = g_strdup(path);
@@ -108,9 +109,9 @@ struct place *frames_unreadable(struct frames *frames, const char *path, const c
 	return place;
 }
 
-struct place *frames_generated(struct frames *frames, pid_t pid)
+struct frame_place *frames_generated(struct sample_frames *frames, pid_t pid)
 {
-	struct place *place = place_add(frames, PLACE_GENERATED);
+	struct frame_place *place = place_add(frames, PLACE_GENERATED);
 	place->path = perf_map_path(pid);
 	g_autofree char *folder = g_path_get_dirname(place->path);
 	if (g_str_has_prefix(folder, "/proc/"))
@@ -118,7 +119,7 @@ struct place *frames_generated(struct frames *frames, pid_t pid)
 	return place;
 }
 
-uint32_t frames_add(struct frames *frames, struct place *place, uint64_t address)
+uint32_t frames_add(struct sample_frames *frames, struct frame_place *place, uint64_t address)
 {
 	size_t known =
 		GPOINTER_TO_SIZE(g_hash_table_lookup(place->frames, GSIZE_TO_POINTER(address)));
@@ -131,7 +132,7 @@ uint32_t frames_add(struct frames *frames, struct place *place, uint64_t address
 	return frames->frames->len - 1;
 }
 
-uint32_t frames_mark(struct frames *frames, enum frame_mark mark)
+uint32_t frames_mark(struct sample_frames *frames, enum frame_mark mark)
 {
 	return frames_add(frames, frames->marks, mark);
 }
@@ -141,7 +142,7 @@ static void *read_kernel_names(void *unused)
 	return kallsyms_load("/proc/kallsyms", NULL);
 }
 
-uint32_t frames_kernel(struct frames *frames, uint64_t address)
+uint32_t frames_kernel(struct sample_frames *frames, uint64_t address)
 {
 	if (!g_hash_table_size(frames->kernel->frames)) {
 		// The signals of this process are for its main thread.
@@ -154,7 +155,7 @@ uint32_t frames_kernel(struct frames *frames, uint64_t address)
 	return frames_add(frames, frames->kernel, address);
 }
 
-static struct address_names *read_perf_map(const struct place *place, GString *bytes)
+static struct address_names *read_perf_map(const struct frame_place *place, GString *bytes)
 {
 	g_autofree char *path = place->folder_fd < 0 ?
 					g_strdup(place->path) :
@@ -168,7 +169,7 @@ static struct address_names *read_perf_map(const struct place *place, GString *b
 	return names;
 }
 
-static bool save_place(const struct place *place, const char *directory, GString *bytes,
+static bool save_place(const struct frame_place *place, const char *directory, GString *bytes,
 		       GError **error)
 {
 	g_autofree char *text = NULL;
@@ -253,12 +254,13 @@ static uint32_t name_frame(struct namer *namer, const struct frame *frame,
 	return name_in_file(namer, frame);
 }
 
-bool frames_save(struct frames *frames, const char *directory, GString *bytes, GError **error)
+bool frames_save(struct sample_frames *frames, const char *directory, GString *bytes,
+		 GError **error)
 {
 	g_autoptr(GPtrArray) perf_maps =
 		g_ptr_array_new_with_free_func((GDestroyNotify)address_names_free);
 	for (size_t i = 0; i < frames->places->len; i++) {
-		const struct place *place = frames->places->pdata[i];
+		const struct frame_place *place = frames->places->pdata[i];
 		if (!save_place(place, directory, bytes, error))
 			return false;
 		g_ptr_array_add(perf_maps, place->kind == PLACE_GENERATED ?

@@ -5,19 +5,21 @@
 #include "sample/layout.h"
 #include "symbols/module.h"
 
-struct frames *frames_new(void);
-void frames_free(struct frames *frames);
+struct sample_frames *frames_new(void);
+void frames_free(struct sample_frames *frames);
 
 // A place is a body of code. It lasts as long as `frames`.
-struct place *frames_module(struct frames *frames, struct module *module);
-struct place *frames_unreadable(struct frames *frames, const char *path, const char *reason);
+struct frame_place *frames_module(struct sample_frames *frames, struct module *module);
+struct frame_place *frames_unreadable(struct sample_frames *frames, const char *path,
+				      const char *reason);
 // The code that a live process makes for itself.
-struct place *frames_generated(struct frames *frames, pid_t pid);
+struct frame_place *frames_generated(struct sample_frames *frames, pid_t pid);
 
-uint32_t frames_add(struct frames *frames, struct place *place, uint64_t address);
-uint32_t frames_mark(struct frames *frames, enum frame_mark mark);
-uint32_t frames_kernel(struct frames *frames, uint64_t address);
+uint32_t frames_add(struct sample_frames *frames, struct frame_place *place, uint64_t address);
+uint32_t frames_mark(struct sample_frames *frames, enum frame_mark mark);
+uint32_t frames_kernel(struct sample_frames *frames, uint64_t address);
 
 // Appends the records of all places, functions and frames. Modules that no path leads to are
 // copied into `directory`.
-bool frames_save(struct frames *frames, const char *directory, GString *bytes, GError **error);
+bool frames_save(struct sample_frames *frames, const char *directory, GString *bytes,
+		 GError **error);

@@ -16,15 +16,15 @@ enum {
 
 struct block {
 	GList in_history, in_track;
-	struct track *track;
+	struct sample_track *track;
 	uint64_t last_ns;
 	size_t size;
 	char bytes[];
 };
 
-struct track {
+struct sample_track {
 	GList in_history;
-	struct history *history;
+	struct sample_history *history;
 	pid_t pid, tid;
 	char *name;
 	bool ended;
@@ -39,7 +39,7 @@ struct track {
 	bool previous_stored; // In the open block.
 };
 
-struct history {
+struct sample_history {
 	uint64_t start_ns;
 	uint64_t ring_bytes, most_bytes, kept_bytes;
 	uint64_t dropped_to_ns;
@@ -52,7 +52,7 @@ struct history {
 	GError *error;
 };
 
-static bool file_open(struct history *history, const char *directory, GError **error)
+static bool file_open(struct sample_history *history, const char *directory, GError **error)
 {
 	g_free(history->path);
 	history->path = g_build_filename(directory, LAYOUT_FILE, NULL);
@@ -65,7 +65,7 @@ static bool file_open(struct history *history, const char *directory, GError **e
 	return true;
 }
 
-static void file_flush(struct history *history)
+static void file_flush(struct sample_history *history)
 {
 	if (!history->error && history->fd >= 0)
 		fd_write(history->fd, history->unwritten->str, history->unwritten->len,
@@ -73,13 +73,13 @@ static void file_flush(struct history *history)
 	g_string_truncate(history->unwritten, 0);
 }
 
-static void file_append(struct history *history, const char *bytes, size_t size)
+static void file_append(struct sample_history *history, const char *bytes, size_t size)
 {
 	if (g_string_append_len(history->unwritten, bytes, size)->len >= WRITE_BYTES)
 		file_flush(history);
 }
 
-static void file_append_name(const struct track *track)
+static void file_append_name(const struct sample_track *track)
 {
 	GString *bytes = track->history->unwritten;
 	size_t begin = layout_begin(bytes, TAG_THREAD);
@@ -89,9 +89,9 @@ static void file_append_name(const struct track *track)
 	layout_end(bytes, begin);
 }
 
-struct history *history_new(const struct source_options *options, GError **error)
+struct sample_history *history_new(const struct source_options *options, GError **error)
 {
-	struct history *history = g_new0(struct history, 1);
+	struct sample_history *history = g_new0(struct sample_history, 1);
 	history->start_ns = clock_now_ns();
 	history->ring_bytes = options->ring_bytes ? options->ring_bytes : DEFAULT_RING_BYTES;
 	history->most_bytes = options->max_memory ? options->max_memory : DEFAULT_MOST_BYTES;
@@ -103,7 +103,7 @@ struct history *history_new(const struct source_options *options, GError **error
 	return history;
 }
 
-static void track_free(struct track *track)
+static void track_free(struct sample_track *track)
 {
 	g_queue_unlink(&track->history->tracks, &track->in_history);
 	g_free(track->name);
@@ -112,8 +112,8 @@ static void track_free(struct track *track)
 
 static void block_drop(struct block *block)
 {
-	struct track *track = block->track;
-	struct history *history = track->history;
+	struct sample_track *track = block->track;
+	struct sample_history *history = track->history;
 	g_queue_unlink(&history->blocks, &block->in_history);
 	g_queue_unlink(&track->blocks, &block->in_track);
 	history->kept_bytes -= sizeof(*block) + sizeof(*track) + block->size;
@@ -125,7 +125,7 @@ static void block_drop(struct block *block)
 		track_free(track);
 }
 
-void history_free(struct history *history)
+void history_free(struct sample_history *history)
 {
 	if (!history)
 		return;
@@ -138,22 +138,22 @@ void history_free(struct history *history)
 	g_free(history);
 }
 
-struct track *track_new(struct history *history, pid_t pid, pid_t tid)
+struct sample_track *track_new(struct sample_history *history, pid_t pid, pid_t tid)
 {
-	struct track *track = g_new(struct track, 1);
-	*track = (struct track){ .in_history.data = track,
-				 .history = history,
-				 .pid = pid,
-				 .tid = tid,
-				 .open = g_string_new(NULL),
-				 .previous = g_array_new(false, false, sizeof(uint32_t)) };
+	struct sample_track *track = g_new(struct sample_track, 1);
+	*track = (struct sample_track){ .in_history.data = track,
+					.history = history,
+					.pid = pid,
+					.tid = tid,
+					.open = g_string_new(NULL),
+					.previous = g_array_new(false, false, sizeof(uint32_t)) };
 	g_queue_push_tail_link(&history->tracks, &track->in_history);
 	return track;
 }
 
-static void track_keep_block(struct track *track)
+static void track_keep_block(struct sample_track *track)
 {
-	struct history *history = track->history;
+	struct sample_history *history = track->history;
 	struct block *block = g_malloc(sizeof(*block) + track->open->len);
 	*block = (struct block){ .in_history.data = block,
 				 .in_track.data = block,
@@ -171,7 +171,7 @@ static void track_keep_block(struct track *track)
 		block_drop(g_queue_peek_head(&history->blocks));
 }
 
-static void track_close_block(struct track *track)
+static void track_close_block(struct sample_track *track)
 {
 	if (!track->open->len)
 		return;
@@ -183,7 +183,7 @@ static void track_close_block(struct track *track)
 	g_string_truncate(track->open, 0);
 }
 
-void track_end(struct track *track)
+void track_end(struct sample_track *track)
 {
 	if (!track)
 		return;
@@ -197,19 +197,20 @@ void track_end(struct track *track)
 		track_free(track);
 }
 
-void track_set_name(struct track *track, const char *name)
+void track_set_name(struct sample_track *track, const char *name)
 {
 	char *copy = g_strdup(name);
 	g_free(track->name);
 	track->name = copy;
 }
 
-const char *track_name(const struct track *track)
+const char *track_name(const struct sample_track *track)
 {
 	return track->name ? track->name : "";
 }
 
-static void begin_entry(struct track *track, uint64_t time_ns, unsigned flags, uint64_t count)
+static void begin_entry(struct sample_track *track, uint64_t time_ns, unsigned flags,
+			uint64_t count)
 {
 	if (track->open->len >= MIN(BLOCK_BYTES, track->history->ring_bytes / 4))
 		track_close_block(track);
@@ -229,7 +230,7 @@ static void begin_entry(struct track *track, uint64_t time_ns, unsigned flags, u
 }
 
 // Stores the previous stack, whose first `same` frames have not changed.
-static void add_entries(struct track *track, uint64_t time_ns, size_t same, uint64_t count,
+static void add_entries(struct sample_track *track, uint64_t time_ns, size_t same, uint64_t count,
 			unsigned flags)
 {
 	size_t depth = track->previous->len;
@@ -247,8 +248,8 @@ static void add_entries(struct track *track, uint64_t time_ns, size_t same, uint
 	}
 }
 
-void track_add(struct track *track, uint64_t time_ns, const struct stack *stack, uint64_t count,
-	       bool off_cpu)
+void track_add(struct sample_track *track, uint64_t time_ns, const struct stack *stack,
+	       uint64_t count, bool off_cpu)
 {
 	size_t same = 0;
 	while (same < MIN(stack->depth, track->previous->len) &&
@@ -260,19 +261,19 @@ void track_add(struct track *track, uint64_t time_ns, const struct stack *stack,
 	add_entries(track, time_ns, same, count, off_cpu ? ENTRY_OFF_CPU : 0);
 }
 
-bool track_repeat(struct track *track, uint64_t time_ns, uint64_t count)
+bool track_repeat(struct sample_track *track, uint64_t time_ns, uint64_t count)
 {
 	if (track->previous->len)
 		add_entries(track, time_ns, track->previous->len, count, ENTRY_OFF_CPU);
 	return track->previous->len;
 }
 
-void track_lose(struct track *track, uint64_t time_ns, uint64_t count)
+void track_lose(struct sample_track *track, uint64_t time_ns, uint64_t count)
 {
 	begin_entry(track, time_ns, ENTRY_LOST, count);
 }
 
-bool history_check(const struct history *history, GError **error)
+bool history_check(const struct sample_history *history, GError **error)
 {
 	if (history->error)
 		g_propagate_error(error, g_error_copy(history->error));
@@ -280,21 +281,21 @@ bool history_check(const struct history *history, GError **error)
 }
 
 // The earliest time that some thread's history reaches back to.
-static uint64_t history_reach(const struct history *history)
+static uint64_t history_reach(const struct sample_history *history)
 {
 	uint64_t reach = history->dropped_to_ns;
 	for (const GList *link = history->tracks.head; link; link = link->next) {
-		const struct track *track = link->data;
+		const struct sample_track *track = link->data;
 		if (track->blocks.length)
 			reach = MIN(reach, track->dropped_to_ns);
 	}
 	return MAX(reach, history->start_ns);
 }
 
-void history_cover(struct history *history, struct snapshot *snapshot)
+void history_cover(struct sample_history *history, struct snapshot *snapshot)
 {
 	for (GList *link = history->tracks.head; link; link = link->next)
-		if (!((struct track *)link->data)->ended)
+		if (!((struct sample_track *)link->data)->ended)
 			track_close_block(link->data);
 	snapshot->from_ns = history_reach(history);
 	snapshot->to_ns = clock_now_ns();
@@ -302,7 +303,7 @@ void history_cover(struct history *history, struct snapshot *snapshot)
 	snapshot->ring_bytes = history->ring_bytes;
 }
 
-bool history_save(struct history *history, const char *directory, const GString *tables,
+bool history_save(struct sample_history *history, const char *directory, const GString *tables,
 		  GError **error)
 {
 	if (!history->keeps_all && !file_open(history, directory, error))

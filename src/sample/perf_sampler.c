@@ -24,13 +24,13 @@ struct process {
 	int pidfd;
 	uint64_t ended_ns; // When it was seen to have ended; 0 until then.
 	bool in_exec; // No sample has been in the new program yet.
-	struct space *space;
+	struct sample_space *space;
 	GHashTable *threads;
 };
 
 struct thread {
-	struct track *track;
-	struct probe probe;
+	struct sample_track *track;
+	struct sampler_probe probe;
 	size_t event; // A thread born during the attach may have two events; one counts.
 	uint64_t sampled_ns;
 };
@@ -115,7 +115,7 @@ static void process_learn(struct perf_sampler *self, struct process *process)
 
 static const struct stack *stack_of_sample(struct perf_sampler *self, struct process *process)
 {
-	struct space *space = process->space;
+	struct sample_space *space = process->space;
 	const struct perf_sample *sample = &self->sample;
 	struct walker *walker = self->sampling->walker;
 	enum callgraph_mode mode = self->sampling->settings.callgraph;
@@ -142,9 +142,10 @@ static void take_sample(struct perf_sampler *self, struct process *process,
 			struct perf_record *record)
 {
 	struct thread *thread = thread_get(self, process, record->tid);
-	if (!thread || (thread->event != NO_EVENT && thread->event != record->event))
+	size_t event = perf_rings_event(self->rings, record);
+	if (!thread || (thread->event != NO_EVENT && thread->event != event))
 		return;
-	thread->event = record->event;
+	thread->event = event;
 	// A counter that is still finding its rate fires far too often.
 	if (self->attr.freq &&
 	    record->time_ns - thread->sampled_ns < self->sampling->settings.period_ns / 2)
@@ -306,8 +307,8 @@ static void perf_settle(struct sampler *sampler)
 	// No record has told of these, so neither their thread nor their time is known.
 	pid_t pid = self->sampled_pid;
 	struct process *process = process_find(self, pid);
-	struct track *track = process ? thread_get(self, process, pid)->track :
-					track_new(self->sampling->history, pid, pid);
+	struct sample_track *track = process ? thread_get(self, process, pid)->track :
+					       track_new(self->sampling->history, pid, pid);
 	track_lose(track, clock_now_ns(), lost - self->lost_noted);
 	self->lost_noted = lost;
 	if (!process)

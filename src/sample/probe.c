@@ -12,19 +12,21 @@ enum {
 		20000, // A thread that has run less than this is still in its wait's system call.
 };
 
-void probe_init(struct probe *probe, pid_t pid, pid_t tid, bool newborn)
+void probe_init(struct sampler_probe *probe, pid_t pid, pid_t tid, bool newborn)
 {
-	*probe = (struct probe){ .pid = pid, .tid = tid, .schedstat_fd = -1, .syscall_fd = -1 };
+	*probe = (struct sampler_probe){
+		.pid = pid, .tid = tid, .schedstat_fd = -1, .syscall_fd = -1
+	};
 	probe->looked_ns = newborn ? clock_now_ns() : 0;
 }
 
-void probe_clear(struct probe *probe)
+void probe_clear(struct sampler_probe *probe)
 {
 	fd_close(&probe->schedstat_fd);
 	fd_close(&probe->syscall_fd);
 }
 
-static bool read_line(const struct probe *probe, int *fd, const char *file,
+static bool read_line(const struct sampler_probe *probe, int *fd, const char *file,
 		      char line[static LINE_BYTES])
 {
 	if (*fd < 0) {
@@ -37,7 +39,7 @@ static bool read_line(const struct probe *probe, int *fd, const char *file,
 }
 
 // Brings the accounts up to date. Returns whether the thread may have run since the last time.
-static bool update_accounts(struct probe *probe)
+static bool update_accounts(struct sampler_probe *probe)
 {
 	uint64_t now = clock_now_ns(), elapsed = probe->looked_ns ? now - probe->looked_ns : 0;
 	char line[LINE_BYTES], *at = line;
@@ -71,7 +73,7 @@ static uint64_t take_due(int64_t *due_ns, uint64_t period_ns)
 }
 
 // Leaves in `line` the system call and the registers of a sleeper, if they may be read.
-static bool is_asleep(struct probe *probe, char line[static LINE_BYTES])
+static bool is_asleep(struct sampler_probe *probe, char line[static LINE_BYTES])
 {
 	if (read_line(probe, &probe->syscall_fd, "syscall", line))
 		return line[0] != 'r';
@@ -86,8 +88,8 @@ static bool is_asleep(struct probe *probe, char line[static LINE_BYTES])
 }
 
 // NULL if the thread woke while its stack was being read.
-static const struct stack *sleeping_stack(struct probe *probe, struct sampling *sampling,
-					  struct space *space, char *line)
+static const struct stack *sleeping_stack(struct sampler_probe *probe, struct sampling *sampling,
+					  struct sample_space *space, char *line)
 {
 	char *last = strrchr(line, ' ');
 	if (!last)
@@ -106,8 +108,8 @@ static const struct stack *sleeping_stack(struct probe *probe, struct sampling *
 	return update_accounts(probe) && probe->slices ? NULL : stack;
 }
 
-static void sample_sleep(struct probe *probe, struct sampling *sampling, struct space *space,
-			 struct track *track, char *line)
+static void sample_sleep(struct sampler_probe *probe, struct sampling *sampling,
+			 struct sample_space *space, struct sample_track *track, char *line)
 {
 	uint64_t period_ns = sampling->settings.period_ns;
 	if (probe->stack_taken) {
@@ -122,8 +124,8 @@ static void sample_sleep(struct probe *probe, struct sampling *sampling, struct 
 	track_add(track, probe->looked_ns, stack, sampling->options->stacks_only ? 1 : count, true);
 }
 
-bool probe_look(struct probe *probe, struct sampling *sampling, struct space *space,
-		struct track *track)
+bool probe_look(struct sampler_probe *probe, struct sampling *sampling, struct sample_space *space,
+		struct sample_track *track)
 {
 	char line[LINE_BYTES] = "";
 	if (update_accounts(probe) || !probe->asleep) {
@@ -146,7 +148,7 @@ bool probe_look(struct probe *probe, struct sampling *sampling, struct space *sp
 	return running;
 }
 
-uint64_t probe_take_running(struct probe *probe, uint64_t period_ns)
+uint64_t probe_take_running(struct sampler_probe *probe, uint64_t period_ns)
 {
 	uint64_t looked_ns = probe->looked_ns, wait_ns = probe->wait_ns;
 	update_accounts(probe);

@@ -8,7 +8,7 @@
 #include "sample/sampler.h"
 #include "target/transfer.h"
 
-struct probe {
+struct sampler_probe {
 	pid_t pid, tid;
 	int schedstat_fd, syscall_fd; // Opened at the first look.
 	uint64_t looked_ns, run_ns, wait_ns, slices; // At the last look.
@@ -21,16 +21,16 @@ struct probe {
 };
 
 // The time of a `newborn` thread counts from its birth; that of another, from the first look.
-void probe_init(struct probe *probe, pid_t pid, pid_t tid, bool newborn);
-void probe_clear(struct probe *probe);
+void probe_init(struct sampler_probe *probe, pid_t pid, pid_t tid, bool newborn);
+void probe_clear(struct sampler_probe *probe);
 
 // Returns whether the thread is running, or could be. When wall time is sampled, adds the
 // samples for its time off the CPU.
-bool probe_look(struct probe *probe, struct sampling *sampling, struct space *space,
-		struct track *track);
+bool probe_look(struct sampler_probe *probe, struct sampling *sampling, struct sample_space *space,
+		struct sample_track *track);
 
 // For a thread that was stopped after a look found it running: how many samples it is due.
-uint64_t probe_take_running(struct probe *probe, uint64_t period_ns);
+uint64_t probe_take_running(struct sampler_probe *probe, uint64_t period_ns);
 
 // When to look at the threads again, after a round that was due at `due_ns` and began at
 // `start_ns`. With very many threads the rounds thin out.

@@ -10,8 +10,8 @@
 #define SPIN_NS (150 * NS_PER_US)
 
 struct sampled_thread {
-	struct track *track;
-	struct probe probe;
+	struct sample_track *track;
+	struct sampler_probe probe;
 	bool stop_asked;
 };
 
@@ -68,7 +68,7 @@ static void add_sample(struct sampling *sampling, const struct caught *caught)
 {
 	const struct target_thread *thread = caught->thread;
 	struct sampled_thread *sampled = thread->data;
-	struct probe *probe = &sampled->probe;
+	struct sampler_probe *probe = &sampled->probe;
 	uint64_t count = probe_take_running(probe, sampling->settings.period_ns);
 	if (sampling->options->stacks_only)
 		count = 1;

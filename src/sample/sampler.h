@@ -9,8 +9,8 @@ struct sampling {
 	const struct source_options *options;
 	struct source_host *host;
 	struct sample_settings settings; // A sampler may lengthen the period.
-	struct frames *frames;
-	struct history *history;
+	struct sample_frames *frames;
+	struct sample_history *history;
 	struct walker *walker;
 };
 

@@ -15,8 +15,8 @@ struct region {
 	struct mapped_file *file; // NULL for generated code.
 };
 
-struct space {
-	struct frames *frames;
+struct sample_space {
+	struct sample_frames *frames;
 	const struct module_search *search;
 	pid_t pid;
 	pid_t live_tid; // /proc shows nothing under the pid once the main thread has ended.
@@ -57,15 +57,15 @@ static struct region *region_at(const GArray *regions, uint64_t address)
 	return region && address < region->end ? region : NULL;
 }
 
-struct space *space_new(struct frames *frames, const struct module_search *search, pid_t pid,
-			const struct space *parent)
+struct sample_space *space_new(struct sample_frames *frames, const struct module_search *search,
+			       pid_t pid, const struct sample_space *parent)
 {
-	struct space *space = g_new(struct space, 1);
-	*space = (struct space){ .frames = frames,
-				 .search = search,
-				 .pid = pid,
-				 .live_tid = pid,
-				 .regions = regions_new() };
+	struct sample_space *space = g_new(struct sample_space, 1);
+	*space = (struct sample_space){ .frames = frames,
+					.search = search,
+					.pid = pid,
+					.live_tid = pid,
+					.regions = regions_new() };
 	for (size_t i = 0; parent && i < parent->regions->len; i++) {
 		struct region copy = region_copy(g_array_index(parent->regions, struct region, i));
 		g_array_append_val(space->regions, copy);
@@ -73,7 +73,7 @@ struct space *space_new(struct frames *frames, const struct module_search *searc
 	return space;
 }
 
-void space_free(struct space *space)
+void space_free(struct sample_space *space)
 {
 	if (!space)
 		return;
@@ -81,7 +81,7 @@ void space_free(struct space *space)
 	g_free(space);
 }
 
-void space_clear(struct space *space)
+void space_clear(struct sample_space *space)
 {
 	g_array_set_size(space->regions, 0);
 	space->live_tid = space->pid;
@@ -119,7 +119,7 @@ static size_t split_at(GArray *regions, uint64_t address)
 	return address_table_rank(regions, address) - (across != NULL);
 }
 
-void space_map(struct space *space, const struct mapping *mapping)
+void space_map(struct sample_space *space, const struct mapping *mapping)
 {
 	if (mapping->end <= mapping->start)
 		return;
@@ -130,7 +130,7 @@ void space_map(struct space *space, const struct mapping *mapping)
 	g_array_insert_val(space->regions, first, region);
 }
 
-bool space_reload(struct space *space, pid_t tid)
+bool space_reload(struct sample_space *space, pid_t tid)
 {
 	g_autoptr(GArray) maps = maps_read(tid, NULL);
 	if (!maps || !maps->len)
@@ -148,7 +148,7 @@ bool space_reload(struct space *space, pid_t tid)
 	return true;
 }
 
-static void mapped_file_open(struct space *space, struct mapped_file *file)
+static void mapped_file_open(struct sample_space *space, struct mapped_file *file)
 {
 	const struct mapping *mapping = &file->mapping;
 	struct location *location = &file->location;
@@ -165,7 +165,7 @@ static void mapped_file_open(struct space *space, struct mapped_file *file)
 					    error ? error->message : mapping->path);
 }
 
-const struct location *space_find(struct space *space, uint64_t address)
+const struct location *space_find(struct sample_space *space, uint64_t address)
 {
 	const struct region *region = region_at(space->regions, address);
 	if (!region)

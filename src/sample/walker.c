@@ -16,9 +16,9 @@ enum {
 
 struct walker {
 	struct unwind_target target;
-	struct frames *frames;
+	struct sample_frames *frames;
 	struct unwinder *unwinder;
-	struct space *space;
+	struct sample_space *space;
 	pid_t tid;
 	uint64_t reload_after_ns;
 	struct stack stack;
@@ -35,7 +35,7 @@ static struct module *module_at(struct unwind_target *target, uint64_t pc, uint6
 	return location->module;
 }
 
-struct walker *walker_new(struct frames *frames, bool frame_pointers_only)
+struct walker *walker_new(struct sample_frames *frames, bool frame_pointers_only)
 {
 	struct walker *walker = g_new0(struct walker, 1);
 	walker->target.module_at = module_at;
@@ -88,7 +88,7 @@ static bool number_frames(struct walker *walker, size_t count, bool complete, bo
 	return all_known;
 }
 
-struct stack *walk_copy(struct walker *walker, struct space *space,
+struct stack *walk_copy(struct walker *walker, struct sample_space *space,
 			const struct unwind_registers *registers, const uint8_t *copy, size_t size)
 {
 	walker->space = space;
@@ -103,8 +103,8 @@ struct stack *walk_copy(struct walker *walker, struct space *space,
 	return &walker->stack;
 }
 
-struct stack *walk_addresses(struct walker *walker, struct space *space, const uint64_t *addresses,
-			     size_t count, bool complete)
+struct stack *walk_addresses(struct walker *walker, struct sample_space *space,
+			     const uint64_t *addresses, size_t count, bool complete)
 {
 	walker->space = space;
 	size_t taken = MIN(count, MOST_USER_FRAMES);
@@ -198,7 +198,7 @@ static bool walk_memory(struct walker *walker, const struct unwind_registers *re
 	       !any_library_has_changed(walker, count);
 }
 
-struct stack *walk_live(struct walker *walker, struct space *space, pid_t tid,
+struct stack *walk_live(struct walker *walker, struct sample_space *space, pid_t tid,
 			const struct unwind_registers *registers, GBytes *capture,
 			uint64_t *stack_top)
 {

@@ -1,8 +1,14 @@
 #include "sched/state_history.h"
 
 #include <fcntl.h>
+#include <sys/mman.h>
 
 #include "base/io.h"
+
+enum {
+	PAGE_BYTES = 4096,
+	MAPPED_AT_ONCE = 1 << 11,
+};
 
 static int create_records(const char *directory, GError **error)
 {
@@ -49,6 +55,16 @@ static bool write_records(const struct state_history *history, int fd, uint64_t 
 			return false;
 	}
 	return true;
+}
+
+// One call for many pages costs less than a fault for each. Before Linux 5.14 it fails, harmlessly.
+void state_history_map_more(struct state_history *history)
+{
+	size_t count = MIN(MAPPED_AT_ONCE, history->capacity - history->mapped);
+	char *start = (char *)&history->records[history->mapped];
+	madvise(start - (uintptr_t)start % PAGE_BYTES, count * sizeof(struct state_record),
+		MADV_POPULATE_WRITE);
+	history->mapped += count;
 }
 
 void state_history_flush(struct state_history *history, uint64_t end)

@@ -9,6 +9,7 @@ struct state_history {
 	struct state_record *records;
 	size_t capacity; // A power of two.
 	uint64_t count; // Ever added.
+	uint64_t mapped; // While the ring first fills: how many records have their pages.
 	uint64_t start_ns, now_ns;
 	uint64_t loss_ns; // Until when events were last lost.
 	bool keeps_all;
@@ -22,12 +23,16 @@ bool state_history_init(struct state_history *history, size_t bytes, const char 
 			GError **error);
 void state_history_clear(struct state_history *history);
 
+// The rare parts of what follows.
+void state_history_map_more(struct state_history *history);
 void state_history_flush(struct state_history *history, uint64_t end);
 
 // A new record, all zeroes but for its time, to be filled in before the next call.
 static inline struct state_record *state_history_add(struct state_history *history,
 						     uint64_t time_ns)
 {
+	if (G_UNLIKELY(history->count == history->mapped))
+		state_history_map_more(history);
 	// The newer half stays, to leave room for state_history_insert().
 	if (G_UNLIKELY(history->keeps_all &&
 		       history->count - history->written == history->capacity))

@@ -4,7 +4,6 @@ enum {
 	NORMAL_PRIORITY = 120,
 	RECORD_OVERHEAD_BYTES = 32, // Beside a perf record's body.
 	LONGEST_RECORD_BYTES = 256,
-	PREFETCH_BYTES = 1024,
 };
 
 struct heard {
@@ -76,7 +75,8 @@ static inline void take_switch(struct state_intake *intake, const struct perf_re
 	}
 }
 
-static void name_newborn(struct state_intake *intake, pid_t parent, struct task *task)
+static G_GNUC_NO_INLINE void name_newborn(struct state_intake *intake, pid_t parent,
+					  struct task *task)
 {
 	uint64_t ids =
 		GPOINTER_TO_SIZE(g_hash_table_lookup(intake->births, GINT_TO_POINTER(parent)));
@@ -111,8 +111,9 @@ static inline void take_wakeup(struct state_intake *intake, const struct perf_re
 		     trusted_state(intake, task) == STATE_RUNNING ? STATE_RUNNING : STATE_RUNNABLE);
 }
 
-static void take_migration(struct state_intake *intake, const struct perf_record *sample,
-			   const struct sched_record *sched)
+static G_GNUC_NO_INLINE void take_migration(struct state_intake *intake,
+					    const struct perf_record *sample,
+					    const struct sched_record *sched)
 {
 	struct task *task = tasks_get(&intake->tasks, sched->tid);
 	struct state_record *record = state_history_add(&intake->history, sample->time_ns);
@@ -126,9 +127,6 @@ static void take_migration(struct state_intake *intake, const struct perf_record
 
 static inline void take_sample(struct state_intake *intake, struct perf_record *sample)
 {
-	// The ring was written by another CPU, and what follows in it comes next.
-	__builtin_prefetch(sample->body.data + PREFETCH_BYTES);
-	__builtin_prefetch(sample->body.data + PREFETCH_BYTES + 64);
 	struct cursor raw = cursor_slice(&sample->body, cursor_u32(&sample->body));
 	const struct known_event *known = format_set_find(intake->formats, raw.data, raw.size);
 	if (!known || raw.size < known->layout.least_size)
@@ -173,7 +171,7 @@ static void take_own_switch(struct state_intake *intake, const struct perf_recor
 	change_state(intake, record, task, state);
 }
 
-static void take_fork(struct state_intake *intake, struct perf_record *fork)
+static G_GNUC_NO_INLINE void take_fork(struct state_intake *intake, struct perf_record *fork)
 {
 	struct tasks *tasks = &intake->tasks;
 	pid_t pid = cursor_u32(&fork->body), parent_pid = cursor_u32(&fork->body);
@@ -213,7 +211,7 @@ static void take_name(struct state_intake *intake, struct perf_record *record)
 	task_name(task, (struct record_text){ name, strlen(name) });
 }
 
-static void take_own(struct state_intake *intake, struct perf_record *record)
+static G_GNUC_NO_INLINE void take_own(struct state_intake *intake, struct perf_record *record)
 {
 	if (record->type == PERF_RECORD_COMM)
 		take_name(intake, record);
@@ -243,13 +241,13 @@ static void add_loss(struct state_intake *intake, uint16_t cpu, uint64_t until_n
 	heard->time_ns = until_ns;
 }
 
-static void take_loss(struct state_intake *intake, struct perf_record *loss)
+static G_GNUC_NO_INLINE void take_loss(struct state_intake *intake, struct perf_record *loss)
 {
 	cursor_u64(&loss->body);
 	add_loss(intake, loss->cpu, loss->time_ns, cursor_u64(&loss->body));
 }
 
-static void take_record(struct perf_record *record, void *context)
+__attribute__((flatten)) static void take_record(struct perf_record *record, void *context)
 {
 	struct state_intake *intake = context;
 	if (G_UNLIKELY(record->cpu >= intake->cpus->len))

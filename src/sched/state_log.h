@@ -4,6 +4,7 @@
 //   version, partial
 //   from_ns, to_ns	the time that the records cover
 //   overwritten	whether they begin later than was asked for lack of room
+//   latest_names	whether no change of a name can have been lost
 //   tasks		[key, pid, tid, name, traced, state at from_ns, CPU at from_ns]
 //   throttles		[pid, from_ns, to_ns]
 #pragma once

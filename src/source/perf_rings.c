@@ -14,6 +14,10 @@
 enum {
 	PAGE_BYTES = 4096,
 	LEAST_BYTES = 16 * PAGE_BYTES,
+	// The kernel's head shares a cache line with our tail, so that is not stored for each
+	// record.
+	RELEASE_BYTES = 4 * PAGE_BYTES,
+	PREFETCH_BYTES = 1024,
 	ID_BYTES = 24, // pid, tid, time and id.
 };
 
@@ -22,6 +26,7 @@ struct ring {
 	int fd; // An event that never fires, so that the ring outlasts every thread.
 	struct perf_event_mmap_page *control;
 	uint64_t head, tail;
+	uint64_t released; // The tail that the kernel knows.
 	uint64_t next_ns; // The time of the record at `tail`, or UINT64_MAX.
 };
 
@@ -244,6 +249,11 @@ static size_t id_offset(struct perf_event_header header)
 	return header.type == PERF_RECORD_SAMPLE ? sizeof(header) : (size_t)header.size - ID_BYTES;
 }
 
+static void ring_release(struct ring *ring)
+{
+	__atomic_store_n(&ring->control->data_tail, ring->released = ring->tail, __ATOMIC_RELEASE);
+}
+
 static void ring_peek(const struct perf_rings *rings, struct ring *ring)
 {
 	ring->next_ns = UINT64_MAX;
@@ -253,8 +263,7 @@ static void ring_peek(const struct perf_rings *rings, struct ring *ring)
 	if (header.size >= sizeof(header) + ID_BYTES && header.size <= ring->head - ring->tail)
 		ring->next_ns = ring_word(rings, ring, id_offset(header) + 8);
 	else
-		__atomic_store_n(&ring->control->data_tail, ring->tail = ring->head,
-				 __ATOMIC_RELEASE);
+		ring->tail = ring->head;
 }
 
 static void ring_visit(struct perf_rings *rings, struct ring *ring, perf_record_visitor *visit,
@@ -263,6 +272,9 @@ static void ring_visit(struct perf_rings *rings, struct ring *ring, perf_record_
 	struct perf_event_header header = ring_header(rings, ring);
 	size_t at = ring->tail & (rings->bytes - 1), straight = rings->bytes - at;
 	const uint8_t *data = ring_data(ring) + at;
+	// The ring was mostly written on another CPU.
+	__builtin_prefetch(data + PREFETCH_BYTES);
+	__builtin_prefetch(data + PREFETCH_BYTES + 64);
 	if (header.size > straight) {
 		memcpy(rings->whole, data, straight);
 		memcpy(rings->whole + straight, ring_data(ring), header.size - straight);
@@ -278,17 +290,18 @@ static void ring_visit(struct perf_rings *rings, struct ring *ring, perf_record_
 		.pid = (pid_t)task,
 		.tid = (pid_t)(task >> 32),
 		.time_ns = ring->next_ns,
-		.event = GPOINTER_TO_SIZE(
-			g_hash_table_lookup(rings->event_of_id, GSIZE_TO_POINTER(id))),
+		.id = id,
 		.body = cursor_over(data, header.size - sizeof(header) - ID_BYTES, "a perf record"),
 	};
 	visit(&record, context);
 	ring->tail += header.size;
-	__atomic_store_n(&ring->control->data_tail, ring->tail, __ATOMIC_RELEASE);
+	if (ring->tail - ring->released >= RELEASE_BYTES)
+		ring_release(ring);
 	ring_peek(rings, ring);
 }
 
-uint64_t perf_rings_read(struct perf_rings *rings, perf_record_visitor *visit, void *context)
+__attribute__((flatten)) uint64_t perf_rings_read(struct perf_rings *rings,
+						  perf_record_visitor *visit, void *context)
 {
 	// What caused a record from before this moment is in its ring by the time the heads are
 	// read.
@@ -300,11 +313,21 @@ uint64_t perf_rings_read(struct perf_rings *rings, perf_record_visitor *visit, v
 	}
 	for (;;) {
 		struct ring *earliest = first;
-		for (struct ring *ring = first; ring < end; ring++)
+		for (struct ring *ring = first + 1; ring < end; ring++)
 			if (ring->next_ns < earliest->next_ns)
 				earliest = ring;
 		if (earliest->next_ns > now)
-			return now;
+			break;
 		ring_visit(rings, earliest, visit, context);
 	}
+	for (struct ring *ring = first; ring < end; ring++)
+		if (ring->tail != ring->released)
+			ring_release(ring);
+	return now;
+}
+
+size_t perf_rings_event(const struct perf_rings *rings, const struct perf_record *record)
+{
+	return GPOINTER_TO_SIZE(
+		g_hash_table_lookup(rings->event_of_id, GSIZE_TO_POINTER(record->id)));
 }

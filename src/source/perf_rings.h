@@ -44,10 +44,12 @@ struct perf_record {
 	uint16_t cpu;
 	pid_t pid, tid;
 	uint64_t time_ns;
-	size_t event; // Which perf_rings_add() it comes from, counted from 0.
+	uint64_t id;
 	struct cursor body; // What is left without the fields above; valid during the visit.
 };
 
 // Visits and removes the records written before this call, and returns the time of the call.
 typedef void perf_record_visitor(struct perf_record *record, void *context);
 uint64_t perf_rings_read(struct perf_rings *rings, perf_record_visitor *visit, void *context);
+// Which perf_rings_add() a record comes from, counted from 0.
+size_t perf_rings_event(const struct perf_rings *rings, const struct perf_record *record);

@@ -13,9 +13,9 @@ static struct collector *record_and_decode(uint64_t ring_bytes, uint64_t count, 
 {
 	g_autofree char *folder = g_dir_make_tmp("rearview-XXXXXX", NULL);
 	struct source_options options = { .ring_bytes = ring_bytes };
-	struct history *history = history_new(&options, NULL);
-	struct frames *frames = frames_new();
-	struct track *track = track_new(history, 5, 6);
+	struct sample_history *history = history_new(&options, NULL);
+	struct sample_frames *frames = frames_new();
+	struct sample_track *track = track_new(history, 5, 6);
 	track_set_name(track, "worker");
 	uint64_t origin_ns = clock_now_ns();
 	struct stack stack = {
@@ -86,12 +86,12 @@ static void ring_keeps_the_last(void **state)
 
 static void later_mappings_replace_earlier(void **state)
 {
-	struct frames *frames = frames_new();
-	struct space *parent = space_new(frames, NULL, INT32_MAX, NULL);
+	struct sample_frames *frames = frames_new();
+	struct sample_space *parent = space_new(frames, NULL, INT32_MAX, NULL);
 	struct mapping file = { 0x1000, 0x5000, .inode = 1, .protection = PROT_EXEC,
 				.path = "/gone" };
 	space_map(parent, &file);
-	struct space *child = space_new(frames, NULL, INT32_MAX, parent);
+	struct sample_space *child = space_new(frames, NULL, INT32_MAX, parent);
 	space_map(child, &(struct mapping){ 0x2000, 0x3000, .protection = PROT_EXEC, .path = "" });
 	space_map(child, &(struct mapping){ 0x4800, 0x6000, .protection = PROT_EXEC, .path = "" });
 

@@ -26,6 +26,7 @@ static const struct {
 // A sample takes this much of the ring, but the kernel copies only the stack that is in use.
 enum {
 	LEAST_STACK_BYTES = 8 << 10,
+	USUAL_STACK_BYTES = 16 << 10,
 	MOST_STACK_BYTES = 63 << 10,
 };
 
@@ -40,6 +41,15 @@ size_t perf_event_ring_bytes(const struct sample_settings *settings)
 	return bytes;
 }
 
+// Shorter stacks are better than a ring that overflows whenever we are late, as we are by 10 ms for
+// the first sample in a library. Below what most stacks need, half the time has to do.
+static size_t stack_bytes(size_t ring_bytes, uint64_t period_ns)
+{
+	size_t bytes = ring_bytes / MAX(24 * NS_PER_MS / period_ns, 16);
+	bytes = MAX(bytes, MIN(2 * bytes, USUAL_STACK_BYTES));
+	return CLAMP(bytes / 8 * 8, LEAST_STACK_BYTES, MOST_STACK_BYTES);
+}
+
 static void ask_for_stacks(struct perf_event_attr *attr, const struct sample_settings *settings,
 			   size_t ring_bytes)
 {
@@ -49,11 +59,8 @@ static void ask_for_stacks(struct perf_event_attr *attr, const struct sample_set
 	attr->exclude_callchain_kernel = attr->exclude_kernel || settings->kernel == KERNEL_NONE;
 	attr->exclude_callchain_user = settings->callgraph != CALLGRAPH_FRAME_POINTER;
 	if (settings->callgraph == CALLGRAPH_DWARF) {
-		// Shorter stacks are better than a ring that overflows whenever we are late.
-		size_t samples = MAX(12 * NS_PER_MS / settings->period_ns, 8);
 		attr->sample_type |= PERF_SAMPLE_STACK_USER;
-		attr->sample_stack_user =
-			CLAMP(ring_bytes / samples / 8 * 8, LEAST_STACK_BYTES, MOST_STACK_BYTES);
+		attr->sample_stack_user = stack_bytes(ring_bytes, settings->period_ns);
 	} else if (settings->callgraph == CALLGRAPH_BRANCH_RECORD) {
 		attr->sample_type |= PERF_SAMPLE_BRANCH_STACK;
 		attr->branch_sample_type = PERF_SAMPLE_BRANCH_USER | PERF_SAMPLE_BRANCH_CALL_STACK |

@@ -301,6 +301,7 @@ static void perf_settle(struct sampler *sampler)
 {
 	struct perf_sampler *self = (struct perf_sampler *)sampler;
 	perf_poll(sampler);
+	sampler->fell_behind = self->lost_in_records || perf_rings_were_full(self->rings);
 	uint64_t lost = perf_rings_lost(self->rings);
 	if (lost <= self->lost_noted)
 		return;

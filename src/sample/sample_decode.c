@@ -219,7 +219,10 @@ static void add_notes(const struct decoder *decoder)
 	if (decoder->truncated && decoder->truncated * 100 >= decoder->samples)
 		add_summary(trace, "%s stacks lack their outer frames, and start at [truncated].",
 			    count_text(decoder->truncated).text);
-	if (decoder->lost)
+	if (decoder->lost && json_is_false(json_object_get(facts, "fell_behind")))
+		add_summary(trace, "The kernel dropped %s sample%s.",
+			    count_text(decoder->lost).text, decoder->lost == 1 ? "" : "s");
+	else if (decoder->lost)
 		trace_warn(
 			trace,
 			"%s samples were lost, as rearview fell behind; sample less often, or raise `ulimit -l`",

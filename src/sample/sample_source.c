@@ -121,9 +121,10 @@ static bool sample_snapshot(struct source *source, struct snapshot *snapshot, GE
 	copy_state(self);
 
 	g_autoptr(json_t) facts = json_pack(
-		"{s:s, s:s, s:I, s:b, s:b}", "sampler", self->sampler->name, "event",
+		"{s:s, s:s, s:I, s:b, s:b, s:b}", "sampler", self->sampler->name, "event",
 		self->sampler->event, "period_ns", (json_int_t)sampling->settings.period_ns, "wall",
-		sampling->settings.wall, "counts_kernel", self->sampler->counts_kernel);
+		sampling->settings.wall, "counts_kernel", self->sampler->counts_kernel,
+		"fell_behind", self->sampler->fell_behind);
 	g_autofree char *text = json_dumps(facts, JSON_COMPACT);
 	g_autoptr(GString) tables = g_string_new(NULL);
 	layout_text_record(tables, TAG_FACTS, text);

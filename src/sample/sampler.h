@@ -19,6 +19,7 @@ struct sampler {
 	const char *name;
 	const char *event; // What it counts.
 	bool counts_kernel; // Whether time in the kernel is sampled.
+	bool fell_behind; // Whether any lost samples are rearview's doing. Set by settle().
 	int fd; // These three are as in struct source.
 	uint64_t poll_at_ns;
 	bool finished;

@@ -33,6 +33,7 @@ struct ring {
 struct perf_rings {
 	GArray *rings;
 	size_t bytes;
+	bool was_full;
 	int epoll_fd;
 	GArray *fds; // For each event, one for each ring.
 	GHashTable *event_of_id;
@@ -223,6 +224,11 @@ uint64_t perf_rings_lost(const struct perf_rings *rings)
 	return lost;
 }
 
+bool perf_rings_were_full(const struct perf_rings *rings)
+{
+	return rings->was_full;
+}
+
 static const uint8_t *ring_data(const struct ring *ring)
 {
 	return (const uint8_t *)ring->control + PAGE_BYTES;
@@ -309,6 +315,7 @@ __attribute__((flatten)) uint64_t perf_rings_read(struct perf_rings *rings,
 	struct ring *first = (void *)rings->rings->data, *end = first + rings->rings->len;
 	for (struct ring *ring = first; ring < end; ring++) {
 		ring->head = __atomic_load_n(&ring->control->data_head, __ATOMIC_ACQUIRE);
+		rings->was_full |= ring->head - ring->released + UINT16_MAX > rings->bytes;
 		ring_peek(rings, ring);
 	}
 	for (;;) {

@@ -37,6 +37,9 @@ size_t perf_rings_count(const struct perf_rings *rings);
 // with this `read_format` (since Linux 6.0) also keep a count, and perf_rings_lost() adds those up.
 #define PERF_READ_LOST (1U << 4)
 uint64_t perf_rings_lost(const struct perf_rings *rings);
+// Whether a reading has found a ring without room for the longest record. Some kernels also count
+// losses that have other causes.
+bool perf_rings_were_full(const struct perf_rings *rings);
 
 struct perf_record {
 	uint32_t type; // PERF_RECORD_*

@@ -32,6 +32,7 @@ struct capture {
 	uint64_t start, end; // Of the recording, in the pages' time; both 0 if unknown.
 	uint64_t start_date_ns; // Since 1970; 0 if unknown.
 	bool from_whole; // Start where no CPU's events are overwritten.
+	bool big_endian;
 	bool partial; // Switches get EVENT_PARTIAL.
 	uint32_t tick_multiplier,
 		tick_shift; // From the pages' time to nanoseconds; 0 if it is that.

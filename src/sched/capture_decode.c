@@ -192,6 +192,7 @@ static bool open_lanes(struct decoding *decoding, GError **error)
 		if (lane->source->pages)
 			lane->pages = read_ahead_new(lane->source->pages, &decoding->threads_left);
 		page_walk_init(&lane->walk, &capture->layout, lane->pages);
+		lane->walk.big_endian = capture->big_endian ? &capture->formats : NULL;
 		if (!page_walk_next(&lane->walk, error))
 			return false;
 		lane->walk.follows_loss |= lane->source->overwritten > 0;

@@ -27,21 +27,24 @@ static bool unpack(enum dat_packing packing, const void *packed, size_t packed_s
 	return done;
 }
 
-bool dat_block_read(int fd, enum dat_packing packing, uint64_t *offset, size_t most,
-		    GByteArray *content, GError **error)
+bool dat_block_read(struct dat_file file, uint64_t *offset, size_t most, GByteArray *content,
+		    GError **error)
 {
 	struct block_head head;
 	g_byte_array_set_size(content, 0);
-	ssize_t got = read_at(fd, &head, sizeof(head), *offset, error);
+	ssize_t got = read_at(file.fd, &head, sizeof(head), *offset, error);
 	if (got < (ssize_t)sizeof(head))
 		return got >= 0;
+	if (file.big_endian)
+		head = (struct block_head){ GUINT32_FROM_BE(head.packed_size),
+					    GUINT32_FROM_BE(head.size) };
 	if (head.size && head.size <= most && head.packed_size <= 2 * most) {
 		g_autofree void *packed = g_malloc(head.packed_size + 1);
-		got = read_at(fd, packed, head.packed_size, *offset + sizeof(head), error);
+		got = read_at(file.fd, packed, head.packed_size, *offset + sizeof(head), error);
 		if (got < (ssize_t)head.packed_size)
 			return got >= 0;
 		g_byte_array_set_size(content, head.size);
-		if (unpack(packing, packed, head.packed_size, content)) {
+		if (unpack(file.packing, packed, head.packed_size, content)) {
 			*offset += sizeof(head) + head.packed_size;
 			return true;
 		}
@@ -53,8 +56,7 @@ bool dat_block_read(int fd, enum dat_packing packing, uint64_t *offset, size_t m
 
 struct chunks {
 	struct byte_stream stream;
-	int fd;
-	enum dat_packing packing;
+	struct dat_file file;
 	uint64_t offset;
 	uint32_t left;
 	GByteArray *content;
@@ -68,8 +70,8 @@ static bool chunks_next(struct byte_stream *stream, const uint8_t **data, size_t
 	if (!chunks->left)
 		return true;
 	chunks->left--;
-	if (!dat_block_read(chunks->fd, chunks->packing, &chunks->offset, MOST_CHUNK_BYTES,
-			    chunks->content, error))
+	if (!dat_block_read(chunks->file, &chunks->offset, MOST_CHUNK_BYTES, chunks->content,
+			    error))
 		return false;
 	*data = chunks->content->data;
 	*size = chunks->content->len;
@@ -82,20 +84,20 @@ static void chunks_free(struct byte_stream *stream)
 	g_free(stream);
 }
 
-struct byte_stream *dat_chunks_open(int fd, enum dat_packing packing, uint64_t offset,
-				    uint64_t *size)
+struct byte_stream *dat_chunks_open(struct dat_file file, uint64_t offset, uint64_t *size)
 {
 	struct chunks *chunks = g_new(struct chunks, 1);
 	*chunks = (struct chunks){ { .next = chunks_next, .free = chunks_free },
-				   fd,
-				   packing,
+				   file,
 				   offset + sizeof(uint32_t),
 				   0,
 				   g_byte_array_new() };
 	struct stat status;
-	bool whole = fstat(fd, &status) == 0 && offset <= (uint64_t)status.st_size &&
+	bool whole = fstat(file.fd, &status) == 0 && offset <= (uint64_t)status.st_size &&
 		     *size <= status.st_size - offset;
-	read_at(fd, &chunks->left, sizeof(chunks->left), offset, NULL);
+	read_at(file.fd, &chunks->left, sizeof(chunks->left), offset, NULL);
+	if (file.big_endian)
+		chunks->left = GUINT32_FROM_BE(chunks->left);
 	*size = whole ? 0 : UINT64_MAX;
 	return &chunks->stream;
 }

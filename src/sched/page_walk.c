@@ -1,5 +1,7 @@
 #include "sched/page_walk.h"
 
+#include "sched/byte_order.h"
+
 void page_walk_init(struct page_walk *walk, const struct page_layout *layout,
 		    struct byte_stream *stream)
 {
@@ -27,7 +29,7 @@ static bool next_page(struct page_walk *walk, const uint8_t **page, size_t *size
 			}
 		}
 		size_t taken = MIN(whole - *size, cursor_left(&walk->piece));
-		if (taken == whole) {
+		if (taken == whole && !walk->big_endian) {
 			*page = cursor_bytes(&walk->piece, whole);
 		} else {
 			*page = walk->joined = walk->joined ?: g_malloc(whole);
@@ -52,6 +54,8 @@ bool page_walk_turn(struct page_walk *walk, GError **error)
 		if (!size)
 			break;
 		walk->bytes += size;
+		if (walk->big_endian)
+			page_from_big_endian(walk->layout, walk->big_endian, walk->joined, size);
 		walk->page = ftrace_page_open(walk->layout, data, size);
 		walk->follows_loss |= walk->page.follows_loss;
 		walk->lost += walk->page.lost;

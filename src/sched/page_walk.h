@@ -2,6 +2,7 @@
 #pragma once
 
 #include "sched/byte_stream.h"
+#include "sched/format_set.h"
 #include "sched/ftrace_page.h"
 
 struct page_walk {
@@ -14,6 +15,7 @@ struct page_walk {
 
 	uint64_t bytes, damaged_pages;
 	const struct page_layout *layout;
+	const struct format_set *big_endian; // For the user to set, if the pages are.
 	struct byte_stream *stream;
 	struct cursor piece;
 	uint8_t *joined; // For a page that lies in several pieces.

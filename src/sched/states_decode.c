@@ -3,6 +3,7 @@
 #include <fcntl.h>
 
 #include "base/io.h"
+#include "base/units.h"
 #include "sched/state_log.h"
 
 enum {
@@ -28,6 +29,7 @@ struct decoder {
 	uint64_t origin_ns, now_ns;
 	uint8_t flags;
 	bool latest_names;
+	uint64_t losses, lost;
 	GHashTable *rows; // Key -> the task's row in this piece.
 	GHashTable *traced; // Tid -> whether it is, for every thread added.
 	struct cached_key cache[CACHE_SLOTS];
@@ -97,6 +99,8 @@ static inline void emit_record(struct decoder *decoder, const struct piece *piec
 			       const struct state_record *record)
 {
 	if (G_UNLIKELY(record->kind >= LOGGED_LOSS)) {
+		decoder->losses++;
+		decoder->lost += record->lost;
 		emit_loss(decoder, (struct event){ .cpu = record->cpu, .lost = record->lost },
 			  record->time_ns, MIN(record->lost_until_ns, piece->to_ns));
 		return;
@@ -295,6 +299,11 @@ bool states_decode(const struct decode_job *job, GError **error)
 	uint64_t end_ns = pieces->len ? job->snapshots[job->snapshot_count - 1].to_ns : 0;
 	if (!done || covered_ns < end_ns)
 		emit_loss(&decoder, (struct event){ .cpu = NO_CPU }, done ? covered_ns : 0, end_ns);
+	if (decoder.losses)
+		trace_warn(
+			job->out->trace,
+			"scheduler events were lost (at least %s), as rearview fell behind; thread states are unknown for that time",
+			count_text(MAX(decoder.lost, decoder.losses)).text);
 	note_bystanders(&decoder);
 	return done;
 }

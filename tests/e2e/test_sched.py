@@ -83,6 +83,25 @@ def test_counts_equal_those_of_a_second_instance(rv, program, witness):
 
 
 @pytest.mark.alone
+def test_counts_equal_those_of_perf_record(rv, program, tracefs):
+    """It stands in for `trace-cmd record`, which resets the machine's own tracing."""
+    names = "switch", "wakeup", "wakeup_new", "migrate_task"
+    perf = [need_tool("unshare"), "--mount", "sh", "-c",
+            'mount -t tracefs none /sys/kernel/tracing 2>/dev/null; exec "$@"', "sh",
+            need_tool("perf")]
+    result = rv.command(*perf, "record", "-aNB", "--no-bpf-event", "--synth=no", "-m16M",
+                        "-operf.data", *(f"-esched:sched_{name}" for name in names), "--",
+                        rv.binary, "sched", "--", program, "volley", 2000)
+    tids = {accounts(result.stdout)[name].tid for name in ("ping", "pong")}
+    text = rv.command(*perf, "script", "-iperf.data", "-F", "event,trace").stdout
+    found = re.findall(r"sched:(sched_\w+): .*?(?:pid=|:)(\d+) ", text)
+    theirs = Counter((name, int(tid)) for name, tid in found if int(tid) in tids)
+    ours = {(name, tid): count for tid in tids
+            for name, count in rv.report("--thread", tid)["events"].items()}
+    assert sum(ours.values()) > 4000
+    assert ours == theirs
+
+
 def test_any_tracepoint_and_true_wakers(rv, program, tracefs):
     result = rv("sched", "--events", "sched:sched_w*,sched_switch", "--events=task", "--",
                 program, "volley", 200)

@@ -9,6 +9,7 @@ from collections import Counter
 
 import pytest
 
+from dat_order import big_endian
 from harness import need_tool, shared_data
 from scheduling import TIMES, by_tid
 
@@ -228,8 +229,30 @@ def test_dat_version_7_reads_the_same(rv, dat, compression):
     rv.command(need_tool("trace-cmd"), "convert", "-i", dat, "-o", "seven.dat",
                "--file-version", 7, "--compression", compression)
     assert essence(rv.report("seven.dat")) == essence(rv.report(dat))
-    (rv.dir / "cut.dat").write_bytes((rv.dir / "seven.dat").read_bytes()[:-9000])
-    assert "cut short" in rv("report", "cut.dat", status=1).stderr
+    whole = (rv.dir / "seven.dat").read_bytes()
+    (rv.dir / "cut.dat").write_bytes(whole[:-200])
+    assert essence(rv.report("cut.dat")) == essence(rv.report(dat))
+
+    (rv.dir / "cut.dat").write_bytes(whole[:-9000])
+    result = rv("report", "--json", "cut.dat")
+    assert "cut short" in result.stderr and "numbered as found" in result.stderr
+    cpus, all_cpus = json.loads(result.stdout)["cpus"], rv.report(dat)["cpus"]
+    assert [cpu["busy_ns"] for cpu in cpus[1:3]] == [cpu["busy_ns"] for cpu in all_cpus[1:3]]
+    assert cpus[5]["unknown_ns"] > all_cpus[5]["unknown_ns"]
+
+    (rv.dir / "cut.dat").write_bytes(whole[:len(whole) // 2])
+    assert "before its first event" in rv("report", "cut.dat", status=1).stderr
+
+
+def test_a_big_endian_dat_reads_the_same(rv, dat):
+    (rv.dir / "big.dat").write_bytes(big_endian(dat.read_bytes()))
+
+    def switches(path):
+        text = rv.command(need_tool("trace-cmd"), "report", "-t", "-R", path).stdout
+        return [line for line in text.splitlines() if "sched_switch" in line]
+
+    assert switches("big.dat") == switches(dat) != []
+    assert essence(rv.report("big.dat")) == essence(rv.report(dat))
 
 
 def test_a_cut_dat_is_read_up_to_the_cut(rv, dat):
@@ -240,7 +263,7 @@ def test_a_cut_dat_is_read_up_to_the_cut(rv, dat):
 
 
 @pytest.mark.parametrize("offset, byte, message", [
-    (10, b"8", "version '8'"), (12, b"\1", "big-endian"), (15, b"\0", "page size")])
+    (10, b"8", "version '8'"), (15, b"\0", "page size")])
 def test_a_dat_that_cannot_be_read_says_why(rv, dat, offset, byte, message):
     data = dat.read_bytes()
     dat.write_bytes(data[:offset] + byte + data[offset + 1:])

@@ -162,7 +162,7 @@ def test_a_stalled_recorder_marks_what_it_lost(anyone):
         target.wait_stdout("^main")
     finally:
         os.kill(keeper, signal.SIGCONT)
-    tracer.interrupt()
+    assert "scheduler events were lost" in tracer.interrupt().stderr
     report = states_report(anyone, partial=anyone.partial)
     assert report["scheduler"]["losses"] > 0
     ping = accounts(target.stdout)["ping"]

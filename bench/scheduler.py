@@ -46,9 +46,12 @@ def recording(bench: Bench, rounds: int) -> Iterator[Figure]:
     millions = sum(report["events"].values()) / 1e6
     yield Figure(f"Events lost of {millions:.1f} million, at the default buffer size",
                  report["lost_events"], "", at_most=0)
+    fxt_s = recorder_cpu_s(bench, rounds, bench.binary, "sched", "-o", "trace.fxt", "--")
     for name, words in peers.items():
-        yield Figure("CPU time to record them and write the archive", cpu_s, "s", name,
-                     recorder_cpu_s(bench, rounds, *words), ratio_at_most=1)
+        peer_s = recorder_cpu_s(bench, rounds, *words)
+        for what, value in ("the archive", cpu_s), ("FXT", fxt_s):
+            yield Figure(f"CPU time to record them and write {what}", value, "s", name, peer_s,
+                         ratio_at_most=1)
 
 
 def analysis(bench: Bench, rounds: int) -> Iterator[Figure]:

@@ -100,10 +100,15 @@ static bool target_open(struct target *target, const char *path, GError **error)
 
 static bool target_write(const struct target *target, struct collected *collected, GError **error)
 {
-	if (target->archive)
-		return archive_pack(collected->capture, &collected->extras, target->packs_itself,
-				    target->archive, error) &&
-		       outfile_commit(target->archive, error);
+	if (target->archive) {
+		uint64_t broken_links = 0;
+		if (!archive_pack(collected->capture, &collected->extras, target->packs_itself,
+				  target->archive, &broken_links, error))
+			return false;
+		if (broken_links)
+			ui_warn(BROKEN_LINKS_WARNING, count_text(broken_links).text);
+		return outfile_commit(target->archive, error);
+	}
 	g_autoptr(trace_t) trace = trace_new();
 	json_object_update(trace_notes(trace), (json_t *)collected->extras.notes);
 	json_object_set(trace_notes(trace), "topology", (json_t *)collected->extras.topology);

@@ -14,6 +14,8 @@ struct packing {
 	struct outfile *file;
 	struct bgzf_packer *packer;
 	GHashTable *folders;
+	int64_t running; // On the CPU in hand, or -1 before its first switch.
+	uint64_t broken_links;
 	GError *error; // After the first, nothing more is written.
 };
 
@@ -85,7 +87,16 @@ static inline void mend_name(const struct format_field *field, uint8_t *record)
 		name[bad - name] = '?';
 }
 
-static void mend_names(const struct capture *capture, uint8_t *pages, size_t size)
+static inline void follow_switch(struct packing *packing, const struct record_layout *layout,
+				 const uint8_t *record)
+{
+	packing->broken_links += packing->running >= 0 &&
+				 packing->running != format_field_number(&layout->tid, record);
+	packing->running = format_field_number(&layout->next_tid, record);
+}
+
+static void check_records(struct packing *packing, const struct capture *capture, uint8_t *pages,
+			  size_t size)
 {
 	for (size_t at = 0; at + capture->layout.size <= size; at += capture->layout.size) {
 		struct ftrace_page page =
@@ -98,6 +109,8 @@ static void mend_names(const struct capture *capture, uint8_t *pages, size_t siz
 				continue;
 			mend_name(&known->layout.name, pages + (record - pages));
 			mend_name(&known->layout.next_name, pages + (record - pages));
+			if (known->layout.kind == RECORD_SWITCH)
+				follow_switch(packing, &known->layout, record);
 		}
 	}
 }
@@ -109,13 +122,14 @@ static void add_pages(struct packing *packing, struct capture *capture, uint32_t
 		return;
 	g_autofree char *path = g_strdup_printf("traces/cpu%u", number);
 	add_entry(packing, path, false, cpu->size);
+	packing->running = -1;
 	g_autoptr(GByteArray) copy = g_byte_array_new();
 	const uint8_t *data;
 	size_t size;
 	while (!packing->error && cpu->pages->next(cpu->pages, &data, &size, &packing->error) &&
 	       size) {
 		g_byte_array_append(g_byte_array_set_size(copy, 0), data, size);
-		mend_names(capture, copy->data, size);
+		check_records(packing, capture, copy->data, size);
 		check(packing, archive_write_data(packing->archive, copy->data, size));
 	}
 }
@@ -140,18 +154,19 @@ static void add_all(struct packing *packing, struct capture *capture,
 }
 
 bool archive_pack(struct capture *capture, const struct archive_extras *extras, bool compress,
-		  struct outfile *file, GError **error)
+		  struct outfile *file, uint64_t *broken_links, GError **error)
 {
 	g_autoptr(bgzf_packer_t) packer = compress ? bgzf_packer_new(file) : NULL;
 	g_autoptr(GHashTable) folders =
 		g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-	struct packing packing = { archive_write_new(), file, packer, folders, NULL };
+	struct packing packing = { archive_write_new(), file, packer, folders, .error = NULL };
 	archive_write_set_format_pax_restricted(packing.archive);
 	archive_write_set_bytes_per_block(packing.archive, 0);
 	check(&packing, archive_write_open(packing.archive, &packing, NULL, write_out, NULL));
 	add_all(&packing, capture, extras);
 	check(&packing, archive_write_close(packing.archive));
 	archive_write_free(packing.archive);
+	*broken_links = packing.broken_links;
 	if (packing.error) {
 		g_propagate_error(error, packing.error);
 		return false;

@@ -311,9 +311,14 @@ static bool finish(struct writer *base, GError **error)
 		g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
 	g_autoptr(json_t) topology = topology_of(writer);
 	g_autoptr(json_t) notes = keep_notes(writer);
-	return describe_layout(writer->capture, texts, error) &&
-	       archive_pack(writer->capture, &(struct archive_extras){ texts, topology, notes },
-			    false, writer->file, error);
+	uint64_t broken_links = 0;
+	bool done =
+		describe_layout(writer->capture, texts, error) &&
+		archive_pack(writer->capture, &(struct archive_extras){ texts, topology, notes },
+			     false, writer->file, &broken_links, error);
+	if (broken_links)
+		trace_warn(writer->trace, BROKEN_LINKS_WARNING, count_text(broken_links).text);
+	return done;
 }
 
 static void writer_free(struct writer *base)

@@ -160,7 +160,7 @@ def test_missing_and_damaged_pages_become_unknown_time(rv):
     assert report["cpus"][0]["unknown_ns"] > 20_000_000
     assert all(sum(row[key] for key in TIMES) == 2009150555 for row in report["threads"])
     assert report["wakeup_latency"]["max_ns"] <= rv.report(archive())["wakeup_latency"]["max_ns"]
-    rv("export", path, "-o", "again.tar.gz")
+    assert "SchedViz may reject" in rv("export", path, "-o", "again.tar.gz").stderr
     assert essence(rv.report("again.tar.gz")) == essence(report)
 
 
@@ -178,7 +178,8 @@ def test_sizes_are_limited(rv):
 
 
 def test_a_written_archive_keeps_schedviz_rules(rv):
-    rv("export", shared_data("lisa/trace.dat.gz"), "-o", "out.tar.gz")
+    result = rv("export", shared_data("lisa/trace.dat.gz"), "-o", "out.tar.gz")
+    assert "may reject" not in result.stderr
     seen = {""}
     with tarfile.open(rv.dir / "out.tar.gz", "r:gz") as tar:
         for entry in tar:

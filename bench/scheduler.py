@@ -63,7 +63,9 @@ def analysis(bench: Bench, rounds: int) -> Iterator[Figure]:
                   *pipe_load(rounds * 5 // 8))
     counts = bench.command(perf, "report", "--stats", "-i", "sched.data").stdout
     samples = int(re.findall(r"SAMPLE events: +(\d+)", counts)[0])
-    archive, fxt, peer = best_of(3, lambda: bench.measure(bench.binary, "report", "trace.tar.gz"),
+    # A long trace is written past the page cache, and perf's file is in it.
+    bench.command("cksum", "trace.tar.gz", "trace.fxt", "sched.data")
+    archive, fxt, peer = best_of(7, lambda: bench.measure(bench.binary, "report", "trace.tar.gz"),
                                  lambda: bench.measure(bench.binary, "report", "trace.fxt"),
                                  lambda: bench.measure(perf, "sched", "latency", "-isched.data"))
     for name, usage in ("an archive", archive), ("FXT", fxt):

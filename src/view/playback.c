@@ -2,7 +2,8 @@
 
 static bool check_wanted(const atomic_bool *cancelled, GError **error)
 {
-	return !cancelled || !*cancelled || fail_with(error, ERROR_GONE, "the request was withdrawn");
+	return !cancelled || !*cancelled ||
+	       fail_with(error, ERROR_GONE, "the request was withdrawn");
 }
 
 // A sink that stands before the real one, to notice a cancellation.
@@ -16,7 +17,8 @@ static bool guard_consume(struct sink *sink, const struct event *events, size_t 
 			  GError **error)
 {
 	const struct guard *guard = (struct guard *)sink;
-	return check_wanted(guard->cancelled, error) && guard->next->consume(guard->next, events, count, error);
+	return check_wanted(guard->cancelled, error) &&
+	       guard->next->consume(guard->next, events, count, error);
 }
 
 // The kept events of one thread that are still to be merged with its calls.
@@ -126,13 +128,15 @@ static void playback_calls(const struct playback *playback, const struct track *
 {
 	g_autofree struct level *levels = levels_new(playback, track);
 	const struct event blank = { .thread = track->key.thread };
-	for (struct level *level = levels; level > levels || (level_has_callee(level) && !out->error);) {
+	for (struct level *level = levels;
+	     level > levels || (level_has_callee(level) && !out->error);) {
 		if (!level_has_callee(level) || G_UNLIKELY(out->error)) {
 			if (level->outermost)
 				recursion_leave(&tally->recursion, level->open.tag & SPAN_FUNCTION);
 			if (!level->counted) {
 				pending_emit(pending, level->open.end_ns, out);
-				emit_edge(out, &blank, EVENT_END, level->open.end_ns, level->open.tag);
+				emit_edge(out, &blank, EVENT_END, level->open.end_ns,
+					  level->open.tag);
 			}
 			level--;
 			continue;
@@ -146,9 +150,11 @@ static void playback_calls(const struct playback *playback, const struct track *
 		level->counted = is_counted(playback, span);
 		if (level->counted) {
 			struct timed_call *call = &tally->calls[tally->count++];
-			*call = (struct timed_call){ span_ns(span), function, caller, level->outermost, 0 };
+			*call = (struct timed_call){ span_ns(span), function, caller,
+						     level->outermost, 0 };
 			if (G_UNLIKELY(span.tag & ~(SPAN_FUNCTION | SPAN_WITH_CALLER)))
-				call->flags = span_begin_flags(span.tag) | (span_end_flags(span.tag) & ~EVENT_CONTINUED);
+				call->flags = span_begin_flags(span.tag) |
+					      (span_end_flags(span.tag) & ~EVENT_CONTINUED);
 			if (G_UNLIKELY(tally->count == G_N_ELEMENTS(tally->calls)))
 				tally_flush(tally, playback, out);
 		} else {

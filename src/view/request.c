@@ -9,9 +9,9 @@ void request_init(struct view_request *request, const struct view_site *site, co
 {
 	char *decoded = g_uri_unescape_string(path, NULL);
 	*request = (struct view_request){ .site = site,
-				     .chart = site->chart,
-				     .path = decoded ? decoded : g_strdup(path),
-				     .query = query_new(query) };
+					  .chart = site->chart,
+					  .path = decoded ? decoded : g_strdup(path),
+					  .query = query_new(query) };
 }
 
 void request_clear(struct view_request *request)

@@ -30,10 +30,10 @@ json_t *span_json(struct span_ref ref)
 {
 	const struct track *track = ref.at.track;
 	struct span span = span_of(ref);
-	json_t *json = json_pack(
-		"{sI sI sI sI sI}", "row", (json_int_t)track->first_row + ref.at.depth, "index",
-		(json_int_t)ref.index, "start_ns", (json_int_t)span.start_ns, "end_ns",
-		(json_int_t)span.end_ns, "tag", (json_int_t)span.tag);
+	json_t *json =
+		json_pack("{sI sI sI sI sI}", "row", (json_int_t)track->first_row + ref.at.depth,
+			  "index", (json_int_t)ref.index, "start_ns", (json_int_t)span.start_ns,
+			  "end_ns", (json_int_t)span.end_ns, "tag", (json_int_t)span.tag);
 	if (track->events)
 		add_event(json, &g_array_index(track->events, struct event, ref.index));
 	else if (track->key.kind == ROW_QUEUE)
@@ -50,7 +50,7 @@ bool answer_pick(struct view_request *request, struct reply *reply, GError **err
 	struct row_ref at = chart_row(request->chart, number);
 	uint32_t index = row_pick(at.row, range.from_ns, range.to_ns);
 	*reply = reply_json(index < at.row->count ? span_json((struct span_ref){ at, index }) :
-				   json_null());
+						    json_null());
 	return true;
 }
 
@@ -76,8 +76,7 @@ static bool step_to_callee(struct span_ref *ref)
 	struct span span = span_of(*ref);
 	const struct row *below = ref->at.row + 1;
 	uint32_t index = row_find_start(below, span.start_ns);
-	if (index == below->count ||
-	    row_span(below, index).end_ns > span.end_ns)
+	if (index == below->count || row_span(below, index).end_ns > span.end_ns)
 		return false;
 	*ref = (struct span_ref){ { ref->at.track, below, ref->at.depth + 1 }, index };
 	return true;

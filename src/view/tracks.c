@@ -8,7 +8,7 @@
 #include "view/drawing.h"
 
 enum {
-CALLS_PER_HELPER = 100000
+	CALLS_PER_HELPER = 100000
 };
 
 static unsigned key_hash(const void *data)

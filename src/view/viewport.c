@@ -39,7 +39,8 @@ static void draw_rows(void *context, size_t painter)
 		const struct row_mark *marks =
 			row_draw(chart_row(picture->chart, head.row).row, easel, &head.mark_count);
 		size_t size = head.mark_count * sizeof(*marks);
-		uint8_t *at = picture->bytes + atomic_fetch_add(&picture->size, sizeof(head) + size);
+		uint8_t *at =
+			picture->bytes + atomic_fetch_add(&picture->size, sizeof(head) + size);
 		memcpy(at, &head, sizeof(head));
 		memcpy(at + sizeof(head), marks, size);
 	}
@@ -59,11 +60,19 @@ bool answer_marks(struct view_request *request, struct reply *reply, GError **er
 		return fail_with(error, ERROR_USAGE,
 				 "too many pixels: ask for fewer rows at a time");
 
-	struct picture picture = { request->chart, rows, from_ns, shift, pixels,
-		.bytes = g_malloc(rows->len * (sizeof(struct row_head) + MOST_MARKS(pixels) * sizeof(struct row_mark))) };
+	struct picture picture = {
+		request->chart,
+		rows,
+		from_ns,
+		shift,
+		pixels,
+		.bytes = g_malloc(rows->len * (sizeof(struct row_head) +
+					       MOST_MARKS(pixels) * sizeof(struct row_mark)))
+	};
 	size_t helpers = MIN(cells / CELLS_PER_HELPER, MOST_HELPERS);
 	parallel_run(helpers + 1, helpers, draw_rows, &picture);
-	*reply = reply_bytes("application/octet-stream", g_bytes_new_take(picture.bytes, picture.size));
+	*reply = reply_bytes("application/octet-stream",
+			     g_bytes_new_take(picture.bytes, picture.size));
 	return true;
 }
 

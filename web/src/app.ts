@@ -21,7 +21,12 @@ function startHeader(): void {
 	const calls = trace.calls ? [counted(trace.calls, "call")] : [];
 	const samples = trace.samples ? [counted(trace.samples, "sample")] : [];
 	const threads = counted(trace.threads.length - bystanders.size, "thread");
-	byId("summary").textContent = [duration(trace.duration_ns - trace.start_ns), ...calls, ...samples, threads].join(" · ");
+	byId("summary").textContent = [
+		duration(trace.duration_ns - trace.start_ns),
+		...calls,
+		...samples,
+		threads,
+	].join(" · ");
 
 	const warnings = byId("cautions");
 	warnings.hidden = !cautions().length;

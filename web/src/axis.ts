@@ -66,7 +66,7 @@ export function paintRuler(): void {
 	context.fillStyle = theme.trigger;
 	for (const hit of hits()) {
 		const x = Math.round(xOf(hit.time_ns)) + 0.5;
-		context.fill(new Path2D(`M${clamp(x, -9, stage.width + 9)} 24 l-5 -8 h10 z`));
+		context.fill(new Path2D(`M${clamp(x, -9, stage.width + 9)} 24 l-5 -6 h10 z`));
 	}
 	for (const mark of state.marks) paintBracket(context, mark, theme.dim);
 	if (selected) paintBracket(context, selected, theme.accent);

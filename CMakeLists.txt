@@ -40,5 +40,6 @@ foreach(part ${PARTS})
 endforeach()
 
 # Without this, a prefetch for writing is compiled as one for reading. Older CPUs ignore it.
-set_source_files_properties(src/calls/live/scribe.c src/formats/call_log.c src/formats/fxt_own.c
-	src/formats/fxt_writer.c PROPERTIES COMPILE_OPTIONS -mprfchw)
+set_source_files_properties(src/calls/live/scribe.c src/calls/replay/plain.c
+	src/formats/call_log.c src/formats/fxt_own.c src/formats/fxt_writer.c
+	PROPERTIES COMPILE_OPTIONS -mprfchw)

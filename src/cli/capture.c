@@ -237,6 +237,7 @@ int capture_main(const struct command *command, char **words)
 	if (!triggers || error)
 		return recorder_fail(options, error);
 	options->triggers = triggers;
+	options->deck = result_deck(result);
 	options->filter = filter;
 	warn_of_slips(&settings);
 	return capture(&settings, result);

@@ -64,6 +64,31 @@ static bool consume(struct sink *sink, const struct event *events, size_t count,
 	return result->next->consume(result->next, events, count, error);
 }
 
+static struct result *result_of(struct tape_deck *deck)
+{
+	return (struct result *)((char *)deck - offsetof(struct result, deck));
+}
+
+static bool lend_tape(struct tape_deck *deck, uint32_t thread, struct tape *tape)
+{
+	struct result *result = result_of(deck);
+	struct tape_deck *next = output_deck(result->output);
+	return next && next->lend(next, thread, tape);
+}
+
+static bool take_tape_back(struct tape_deck *deck, uint32_t thread, const struct tape *tape, size_t events, GError **error)
+{
+	struct result *result = result_of(deck);
+	struct tape_deck *next = output_deck(result->output);
+	result->events += events;
+	return next->take_back(next, thread, tape, events, error);
+}
+
+struct tape_deck *result_deck(struct result *result)
+{
+	return output_type(result->output)->deck && !result->options->print_events ? &result->deck : NULL;
+}
+
 static bool wants_serve(const struct result_options *options)
 {
 	return options->serve || options->serve_port != SERVE_DEFAULT_PORT;
@@ -81,7 +106,7 @@ static bool can_be_read(const struct result *result)
 struct result *result_open(const struct result_options *options, GError **error)
 {
 	g_autoptr(result_t) result = g_new(struct result, 1);
-	*result = (struct result){ { consume },
+	*result = (struct result){ { consume }, { lend_tape, take_tape_back },
 				   trace_new(),
 				   options,
 				   .output = output_open(options->output, NULL, error) };

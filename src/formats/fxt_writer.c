@@ -8,13 +8,17 @@
 #include "formats/fxt_sched_blob.h"
 #include "formats/output.h"
 #include "trace/gap.h"
+#include "trace/tape.h"
 
 enum {
-	CALL_WORDS = 3,
+	CALL_WORDS = TAPE_CALL_WORDS,
 	PREFETCH_WORDS = 128,
 	MOST_EDGE_WORDS = 6,
 	SPAN_FLAGS = EVENT_INFERRED | EVENT_ESTIMATED | EVENT_UNFINISHED | EVENT_CONTINUED,
 };
+
+// What turns the header of a begin record into that of a complete one.
+#define TO_COMPLETE (fxt_event_header(FXT_COMPLETE, CALL_WORDS) - fxt_event_header(FXT_BEGIN, 2))
 
 struct lane {
 	uint64_t *frames; // Where each open call begins, in words from the start of the file.
@@ -26,6 +30,7 @@ struct lane {
 
 struct fxt_writer {
 	struct writer writer;
+	struct tape_deck deck;
 	struct fxt_encoder encoder;
 	struct fxt_picture *picture;
 	struct blob_progress tables;
@@ -67,8 +72,6 @@ static const struct event *put_calls(struct fxt_writer *writer, struct lane *lan
 	struct fxt_encoder *encoder = &writer->encoder;
 	const uint32_t thread = event->thread;
 	const uint64_t thread_bits = fxt_thread_bits(encoder, thread);
-	const uint64_t to_complete =
-		fxt_event_header(FXT_COMPLETE, CALL_WORDS) - fxt_event_header(FXT_BEGIN, 2);
 	fxt_room(encoder, (end - event) * MOST_EDGE_WORDS);
 	const uint64_t *function_bits = (const uint64_t *)encoder->function_bits->data;
 	const uint32_t function_count = encoder->function_bits->len;
@@ -81,7 +84,7 @@ static const struct event *put_calls(struct fxt_writer *writer, struct lane *lan
 		if (event->kind == EVENT_END &&
 		    G_LIKELY(!event->flags && frame[-1] > sent && event->time_ns > last_start_ns)) {
 			uint64_t *record = words + (*--frame - sent);
-			record[0] += to_complete;
+			record[0] += TO_COMPLETE;
 			record[2] = event->time_ns;
 			continue;
 		}
@@ -178,6 +181,52 @@ static bool fxt_consume(struct sink *sink, const struct event *events, size_t co
 	return true;
 }
 
+static struct fxt_writer *writer_of(struct tape_deck *deck)
+{
+	return (struct fxt_writer *)((char *)deck - offsetof(struct fxt_writer, deck));
+}
+
+static bool lend_tape(struct tape_deck *deck, uint32_t thread, struct tape *tape)
+{
+	struct fxt_writer *writer = writer_of(deck);
+	struct fxt_encoder *encoder = &writer->encoder;
+	struct lane *lane = lane_of(writer, thread);
+	// A thread's first call may have to introduce it, or to end the picture of its samples.
+	if (lane->depth <= 1)
+		return false;
+	uint64_t thread_bits = fxt_thread_bits(encoder, thread);
+	lane_reserve(lane, TAPE_MOST_EVENTS);
+	fxt_room(encoder, (size_t)TAPE_MOST_EVENTS * CALL_WORDS);
+	*tape = (struct tape){
+		.tags = (const uint64_t *)encoder->function_bits->data,
+		.tag_count = encoder->function_bits->len,
+		.open_bits = fxt_event_header(FXT_BEGIN, 2) | thread_bits,
+		.open_word = FXT_FILLER,
+		.closing = TO_COMPLETE,
+		.words = encoder->words,
+		.offset = fxt_words_sent(encoder),
+		.count = encoder->count,
+		.open = lane->frames + lane->depth,
+		.last_start_ns = lane->last_start_ns,
+	};
+	return true;
+}
+
+static bool take_tape_back(struct tape_deck *deck, uint32_t thread, const struct tape *tape, size_t events, GError **error)
+{
+	struct fxt_writer *writer = writer_of(deck);
+	struct lane *lane = lane_of(writer, thread);
+	lane->depth = tape->open - lane->frames;
+	lane->last_start_ns = tape->last_start_ns;
+	writer->encoder.count = tape->count;
+	return fxt_send(&writer->encoder, error);
+}
+
+static struct tape_deck *fxt_deck(struct writer *base)
+{
+	return &((struct fxt_writer *)base)->deck;
+}
+
 static bool fxt_finish(struct writer *base, GError **error)
 {
 	struct fxt_writer *writer = (struct fxt_writer *)base;
@@ -206,6 +255,7 @@ static struct writer *fxt_create(struct trace *trace, struct outfile *file)
 {
 	struct fxt_writer *writer = g_new0(struct fxt_writer, 1);
 	writer->writer = (struct writer){ { fxt_consume }, fxt_finish, fxt_free };
+	writer->deck = (struct tape_deck){ lend_tape, take_tape_back };
 	fxt_encoder_init(&writer->encoder, trace, file);
 	writer->picture = fxt_picture_new(&writer->encoder);
 	writer->lanes = g_array_new(false, true, sizeof(struct lane));
@@ -218,4 +268,5 @@ const struct writer_type fxt_writer = {
 	.suffixes = { ".fxt" },
 	.binary = true,
 	.create = fxt_create,
+	.deck = fxt_deck,
 };

@@ -86,6 +86,11 @@ struct sink *output_start(struct output *output, struct trace *trace)
 	return &output->writer->sink;
 }
 
+struct tape_deck *output_deck(const struct output *output)
+{
+	return output->writer && output->type->deck ? output->type->deck(output->writer) : NULL;
+}
+
 bool output_finish(struct output *output, GError **error)
 {
 	return output->writer->finish(output->writer, error) && outfile_commit(output->file, error);

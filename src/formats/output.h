@@ -25,6 +25,7 @@ struct writer_type {
 	bool gzipped; // The format is gzipped whatever the file's name. The outfile does that.
 	// Both arguments outlive the writer, which may trace_warn() of what its format drops.
 	struct writer *(*create)(struct trace *trace, struct outfile *file);
+	struct tape_deck *(*deck)(struct writer *writer); // May be NULL.
 };
 
 // Fails with ERROR_USAGE and the names there are.
@@ -43,6 +44,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(output_t, output_free)
 
 // Call once. The sink belongs to the output; the trace must last until output_finish().
 struct sink *output_start(struct output *output, struct trace *trace);
+// Of that sink. NULL before output_start(), and for most formats.
+struct tape_deck *output_deck(const struct output *output);
 // After the emitter's last flush: completes the file and gives it its name.
 bool output_finish(struct output *output, GError **error);
 

@@ -25,6 +25,7 @@ struct recording_options {
 	// With `full_execution` of calls: events come as they happen, and the program waits for the
 	// sink. Not with `filter` or `working_directory`.
 	bool live;
+	struct tape_deck *deck; // That of the sink, for live calls. May be NULL.
 	const char *working_directory; // NULL for a temporary one.
 	const struct triggers *triggers; // Or NULL.
 	const char *filter; // As filter.h reads it, or NULL.

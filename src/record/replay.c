@@ -235,9 +235,10 @@ static bool decode_source(const char *name, const struct decode_job *job, GError
 }
 
 bool replay_stream(const struct replay *replay, struct conduit *stream, struct trace *trace,
-		   struct sink *sink, GError **error)
+		   struct sink *sink, struct tape_deck *deck, GError **error)
 {
 	g_autoptr(emitter_t) out = emitter_new(trace, sink);
+	out->deck = deck;
 	g_autofree char *folder = workdir_snapshot_path(replay->workdir, 1);
 	struct snapshot all = { folder, replay->stream_origin_ns, .to_ns = UINT64_MAX };
 	struct decode_job job = {

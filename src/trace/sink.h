@@ -5,6 +5,8 @@
 #include "trace/event.h"
 #include "trace/trace.h"
 
+struct tape_deck;
+
 // A consumer embeds this as its first member. Whoever made the sink finishes and frees it.
 struct sink {
 	bool (*consume)(struct sink *sink, const struct event *events, size_t count,
@@ -20,6 +22,7 @@ enum {
 struct emitter {
 	struct trace *trace;
 	struct sink *sink;
+	struct tape_deck *deck; // Of the sink, for a producer that can use it. Mostly NULL.
 	GError *error;
 	size_t count;
 	struct event events[EMITTER_BATCH];

@@ -11,7 +11,7 @@ enum {
 	SLOTS_A_RECORD = 1 << 14,
 	GATHERED_BYTES = 1 << 14, // Payloads up to this size are not worth a write of their own.
 	SLOTS_A_LINE = 4, // Of the cache.
-	PREFETCH_SLOTS = 64,
+	PREFETCH_SLOTS = 128,
 	LONGEST_NAME = 1 << 20,
 };
 

@@ -1,23 +1,14 @@
 #include "calls/replay/nesting.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 enum {
-	// Within this of a segment's innermost frame, an event is on that segment's stack. A larger
-	// frame begins a new segment, which nests just the same.
-	NEAR_BELOW = 8192,
-	NEAR_ABOVE = 256,
+	NEAR_ABOVE = 256, // Like NEAR_BELOW.
+	FEW_EVENTS = 16, // To get past a slot that a tape cannot take.
 	FIRST_CAPACITY = 256,
 	MOST_SEGMENTS = 256,
 	MOST_FRAMES = 1 << 24,
 	MOST_ASIDE_FRAMES = 1 << 22,
-};
-
-struct frame {
-	uint32_t stack, site; // As in the slot of its entry.
-	uint32_t segment; // The index of its segment's first frame; 0 on the thread's own stack.
-	bool in_handler; // Its segment is a signal handler's, which is never taken up again.
 };
 
 struct nesting {
@@ -25,7 +16,7 @@ struct nesting {
 	uint32_t stack_top, stack_bytes;
 	uint64_t time_ns; // Of the last event.
 	bool signalled; // The next entry may be a handler's.
-	struct frame *frames; // The first stands for the top of the stack, and is no call.
+	struct nested_frame *frames; // The first stands for the top of the stack, and is no call.
 	uint32_t depth, capacity; // frames[depth] is the innermost.
 	GTree *aside; // A GArray of frames, by the `stack` of its first.
 	size_t aside_frames;
@@ -43,7 +34,7 @@ struct nesting *nesting_new(uint32_t thread)
 	*nesting = (struct nesting){
 		.thread = thread,
 		.capacity = FIRST_CAPACITY,
-		.frames = g_new0(struct frame, FIRST_CAPACITY),
+		.frames = g_new0(struct nested_frame, FIRST_CAPACITY),
 		.exitless = g_array_new(false, false, sizeof(uint32_t)),
 		.aside = g_tree_new_full(compare_stacks, NULL, NULL, (GDestroyNotify)g_array_unref),
 	};
@@ -72,15 +63,21 @@ static uint32_t function_at(const struct nesting_context *context, uint32_t site
 						     UNKNOWN_FUNCTION;
 }
 
-static void push(struct nesting *nesting, struct nesting_context *context, struct frame frame,
+// Room for that many more frames, up to MOST_FRAMES.
+static void reserve(struct nesting *nesting, size_t count)
+{
+	while (nesting->depth + count >= nesting->capacity && nesting->capacity < MOST_FRAMES) {
+		nesting->capacity *= 2;
+		nesting->frames = g_renew(struct nested_frame, nesting->frames, nesting->capacity);
+	}
+}
+
+static void push(struct nesting *nesting, struct nesting_context *context, struct nested_frame frame,
 		 uint8_t flags)
 {
 	if (nesting->depth + 1 == MOST_FRAMES)
 		return;
-	if (nesting->depth + 1 >= nesting->capacity / 2 && nesting->capacity < MOST_FRAMES) {
-		nesting->capacity *= 2;
-		nesting->frames = g_renew(struct frame, nesting->frames, nesting->capacity);
-	}
+	reserve(nesting, 1);
 	nesting->frames[++nesting->depth] = frame;
 	uint32_t base = frame.segment ? nesting->frames[frame.segment].stack : nesting->stack_top;
 	emit(context->out, (struct event){ nesting->time_ns, nesting->thread, function_at(context, frame.site),
@@ -104,7 +101,7 @@ static void pop(struct nesting *nesting, struct nesting_context *context, uint8_
 					   .flags = flags });
 }
 
-static const struct frame *innermost(const struct nesting *nesting)
+static const struct nested_frame *innermost(const struct nesting *nesting)
 {
 	return &nesting->frames[nesting->depth];
 }
@@ -125,7 +122,7 @@ static void leave_segments(struct nesting *nesting, struct nesting_context *cont
 			forget_aside(nesting);
 		if (!for_good) {
 			GArray *frames =
-				g_array_sized_new(false, false, sizeof(struct frame), count);
+				g_array_sized_new(false, false, sizeof(struct nested_frame), count);
 			g_array_append_vals(frames, &nesting->frames[first], count);
 			g_tree_replace(nesting->aside,
 				       GUINT_TO_POINTER(nesting->frames[first].stack), frames);
@@ -137,7 +134,7 @@ static void leave_segments(struct nesting *nesting, struct nesting_context *cont
 }
 
 // How far `stack` is below a segment's frames; UINT32_MAX if it is not near them.
-static uint32_t distance_to(uint32_t stack, const struct frame *first, const struct frame *last)
+static uint32_t distance_to(uint32_t stack, const struct nested_frame *first, const struct nested_frame *last)
 {
 	uint32_t highest = first->stack + NEAR_ABOVE;
 	if (highest - stack > highest - last->stack + NEAR_BELOW)
@@ -146,7 +143,7 @@ static uint32_t distance_to(uint32_t stack, const struct frame *first, const str
 }
 
 // Whether a frame is over, given an event at `stack` on the same stack.
-static bool is_over(const struct frame *frame, uint32_t stack, bool is_exit)
+static bool is_over(const struct nested_frame *frame, uint32_t stack, bool is_exit)
 {
 	return (int32_t)(stack - frame->stack) >= is_exit;
 }
@@ -156,7 +153,7 @@ static GTreeNode *find_aside(const struct nesting *nesting, uint32_t stack, uint
 {
 	GTreeNode *node = g_tree_lower_bound(nesting->aside, GUINT_TO_POINTER(stack - NEAR_ABOVE));
 	const GArray *found = node ? g_tree_node_value(node) : NULL;
-	const struct frame *frames = found ? (struct frame *)found->data : NULL;
+	const struct nested_frame *frames = found ? (struct nested_frame *)found->data : NULL;
 	return found && distance_to(stack, frames, frames + found->len - 1) < distance ? node :
 											 NULL;
 }
@@ -165,7 +162,7 @@ static bool take_up(struct nesting *nesting, struct nesting_context *context, GT
 		    uint32_t stack, bool is_exit)
 {
 	g_autoptr(GArray) kept = g_array_ref(g_tree_node_value(node));
-	const struct frame *frames = (struct frame *)kept->data;
+	const struct nested_frame *frames = (struct nested_frame *)kept->data;
 	g_tree_remove(nesting->aside, g_tree_node_key(node));
 	nesting->aside_frames -= kept->len;
 	// If even the first is over, the stack has gone to a new coroutine.
@@ -174,7 +171,7 @@ static bool take_up(struct nesting *nesting, struct nesting_context *context, GT
 	leave_segments(nesting, context, 0);
 	uint32_t segment = nesting->depth + 1;
 	for (size_t i = 0; i < kept->len; i++) {
-		struct frame frame = frames[i];
+		struct nested_frame frame = frames[i];
 		frame.segment = segment;
 		push(nesting, context, frame, EVENT_CONTINUED);
 	}
@@ -198,7 +195,7 @@ static bool find_segment(struct nesting *nesting, struct nesting_context *contex
 {
 	uint32_t last = nesting->depth, nearest = 0, least = UINT32_MAX;
 	for (; nesting->frames[last].segment; last = nesting->frames[last].segment - 1) {
-		const struct frame *frame = &nesting->frames[last];
+		const struct nested_frame *frame = &nesting->frames[last];
 		uint32_t distance = distance_to(stack, &nesting->frames[frame->segment], frame);
 		if (distance < least) {
 			least = distance;
@@ -242,7 +239,7 @@ static size_t count_segments(const struct nesting *nesting)
 static void enter(struct nesting *nesting, struct nesting_context *context, uint32_t stack,
 		  uint32_t site, uint8_t flags)
 {
-	struct frame frame = { .stack = stack, .site = site };
+	struct nested_frame frame = { .stack = stack, .site = site };
 	bool found = find_segment(nesting, context, stack, false);
 	uint32_t segment = innermost(nesting)->segment;
 	if (found)
@@ -319,63 +316,23 @@ static void feed_slowly(struct nesting *nesting, struct nesting_context *context
 	}
 }
 
-// Whether a call or a return comes next is anyone's guess, so the quick way does not branch on it,
-// but looks here. A place is a stack and a site, read as one number.
-static const struct {
-	// The step is plain if the innermost frame's place, less the slot's, plus `bias`, has none of
-	// the bits of `odd`: an entry is a little below the frame, and an exit is its own.
-	uint64_t bias[2], odd[2];
-	ptrdiff_t frame_bytes[2];
-	uint64_t stack_mask[2];
-} steps = {
-	.bias = { -1, (uint64_t)SITE_EXIT << 32 },
-	.odd = { (uint32_t)-NEAR_BELOW, UINT64_MAX },
-	.frame_bytes = { sizeof(struct frame), -(ptrdiff_t)sizeof(struct frame) },
-	.stack_mask = { UINT32_MAX, 0 },
-};
-
-// The quick way stores neighbouring fields as one word.
-G_STATIC_ASSERT(offsetof(struct event, thread) == 8 && offsetof(struct event, kind) == 16);
-G_STATIC_ASSERT(EVENT_BEGIN == 0 && (int)EVENT_END == SITE_EXIT);
-
-// What stays the same through a run of plain calls and returns.
-struct run {
-	const uint32_t *functions;
-	uint64_t function_count;
-	// For half a second or so, time takes one plain multiplication.
-	uint64_t first_ticks, first_ns, ns_per_tick;
-	uint64_t thread, base;
-};
-
-// Makes an event of each slot until one is not plain, and returns how many. Kept apart, since it
-// needs every register.
-static __attribute__((noinline)) size_t take_plain_slots(const struct run *run, struct frame **innermost,
-			       const struct ring_slot *slots, size_t count, struct event *event)
+// Sends plain slots on by the tape, or failing that as events.
+static size_t pass_on(struct plain_run *run, const struct ring_slot *slots, size_t count, struct emitter *out)
 {
-	struct frame *top = *innermost;
-	const struct ring_slot *slot = slots, *end = slots + count;
-	for (uint64_t last_ticks = 0; slot < end; slot++, event++) {
-		uint64_t place, top_place, ticks = slot->ticks - run->first_ticks;
-		memcpy(&place, &slot->stack, sizeof(place));
-		memcpy(&top_place, top, sizeof(top_place));
-		uint64_t is_exit = slot->site & SITE_EXIT, id = place >> 33;
-		if (G_UNLIKELY(id >= run->function_count || ticks < last_ticks || ticks >= 1 << 30 ||
-			       (top_place - place + steps.bias[is_exit]) & steps.odd[is_exit]))
-			break;
-		uint32_t function = run->functions[id];
-		if (G_UNLIKELY(function == UNKNOWN_FUNCTION))
-			break;
-		last_ticks = ticks;
-		memcpy(&top[1], &place, sizeof(place));
-		top = (struct frame *)((char *)top + steps.frame_bytes[is_exit]);
-		event->time_ns = run->first_ns + (ticks * run->ns_per_tick >> 30);
-		uint64_t who = run->thread | (uint64_t)function << 32;
-		memcpy(&event->thread, &who, sizeof(who));
-		memcpy(&event->kind, &is_exit, sizeof(is_exit));
-		event->stack_bytes = (run->base - place) & steps.stack_mask[is_exit];
+	struct tape tape;
+	size_t taken = 0;
+	if (out->deck && emitter_flush(out, NULL) && out->deck->lend(out->deck, run->thread, &tape)) {
+		taken = plain_to_tape(run, slots, count, &tape);
+		out->deck->take_back(out->deck, run->thread, &tape, taken, &out->error);
+		count = MIN(count, FEW_EVENTS);
 	}
-	*innermost = top;
-	return slot - slots;
+	if (taken)
+		return taken;
+	taken = plain_to_events(run, slots, MIN(count, EMITTER_BATCH - out->count), out->events + out->count);
+	out->count += taken;
+	if (out->count == EMITTER_BATCH)
+		emitter_flush(out, NULL);
+	return taken;
 }
 
 // Takes the slots for as long as each is a plain call or return and there is room. Returns how
@@ -383,35 +340,38 @@ static __attribute__((noinline)) size_t take_plain_slots(const struct run *run, 
 static size_t feed_quickly(struct nesting *nesting, struct nesting_context *context,
 			   const struct ring_slot *slots, size_t count)
 {
-	struct emitter *out = context->out;
-	struct frame *top = &nesting->frames[nesting->depth];
-	const uint32_t segment = top->segment;
-	const struct run run = { context->functions, context->function_count, slots->ticks,
-		nesting_time(context, slots->ticks),
-		MIN(context->scale.ns_per_tick >> 10, UINT32_MAX), nesting->thread, nesting->frames[segment].stack };
+	count = MIN(count, TAPE_MOST_EVENTS);
+	reserve(nesting, count);
+	count = MIN(count, nesting->capacity - 1 - nesting->depth);
+	const uint32_t segment = innermost(nesting)->segment, exitless = last_exitless(nesting);
+	struct plain_run run = {
+		.functions = context->functions,
+		.function_count = context->function_count,
+		.first_ticks = slots->ticks,
+		.first_ns = nesting_time(context, slots->ticks),
+		.ns_per_tick = MIN(context->scale.ns_per_tick >> (40 - PLAIN_FRACTION_BITS), UINT32_MAX),
+		.thread = nesting->thread,
+		.base = nesting->frames[segment].stack,
+		.innermost = &nesting->frames[nesting->depth],
+	};
 	if (run.first_ns < nesting->time_ns)
 		return 0;
-	count = MIN(MIN(count, EMITTER_BATCH - out->count), nesting->capacity - 1 - nesting->depth);
 	// No exit is to match the first frame of the segment, or the callee of one that has no exit.
-	uint32_t exitless = last_exitless(nesting);
-	struct frame *floor = &nesting->frames[MAX(segment, exitless ? MIN(exitless + 1, nesting->depth) : 0)];
-	uint32_t floor_site = floor->site;
-	floor->site = 0;
-	size_t taken = take_plain_slots(&run, &top, slots, count, out->events + out->count);
-	floor->site = floor_site;
+	uint32_t floor = MAX(segment, exitless ? MIN(exitless + 1, nesting->depth) : 0);
+	uint32_t floor_site = nesting->frames[floor].site;
+	nesting->frames[floor].site = 0;
+	size_t taken = pass_on(&run, slots, count, context->out);
+	nesting->frames[floor].site = floor_site;
 	if (!taken)
 		return 0;
-	uint32_t depth = top - nesting->frames;
+	uint32_t depth = run.innermost - nesting->frames;
 	for (uint32_t i = depth; i > segment && i + taken > depth; i--) {
 		nesting->frames[i].segment = segment;
 		nesting->frames[i].in_handler = false;
 	}
 	context->calls += (taken + depth - nesting->depth) / 2;
 	nesting->depth = depth;
-	out->count += taken;
-	nesting->time_ns = out->events[out->count - 1].time_ns;
-	if (out->count == EMITTER_BATCH)
-		emitter_flush(out, NULL);
+	nesting->time_ns = run.last_ns;
 	return taken;
 }
 

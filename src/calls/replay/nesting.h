@@ -8,9 +8,8 @@
 
 #include "base/clock.h"
 #include "calls/journal.h"
+#include "calls/replay/plain.h"
 #include "trace/sink.h"
-
-#define UNKNOWN_FUNCTION UINT32_MAX
 
 // What the nestings of one journal share.
 struct nesting_context {

@@ -1,5 +1,7 @@
 """`report` on every call of SQLite beside `uftrace report`, and how it and `explain` scale."""
 import json
+import os
+import subprocess
 from typing import Iterator
 
 from harness import need_tool
@@ -22,11 +24,25 @@ def run(bench: Bench) -> Iterator[Figure]:
     def report(name: str) -> Usage:
         return bench.measure(bench.binary, "report", name)
 
+    def first_report() -> Usage:
+        with (bench.dir / "whole.fxt").open("rb") as file:
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+        return report("whole.fxt")
+
+    def bring_into_cache(pattern: str) -> None:
+        subprocess.run(["cat", *bench.dir.glob(pattern)], stdout=subprocess.DEVNULL, check=True)
+
+    # A recording leaves rearview's trace on the disk only, and uftrace's in the page cache too.
+    first, = best_of(3, first_report)
+    bring_into_cache("*.fxt")
     whole, tenth = best_of(5, lambda: report("whole.fxt"), lambda: report("tenth.fxt"))
+    bring_into_cache("uftrace.data/*.dat")
     peer = bench.measure(uftrace, "report")
     assert "sqlite3VdbeExec" in whole.result.stdout and "sqlite3VdbeExec" in peer.result.stdout
-    yield Figure(f"Report on {calls / 1e6:.1f} million calls of SQLite", whole.wall_s, "s",
-                 "uftrace report", peer.wall_s, times_faster=40)
+    yield Figure(f"Report on {calls / 1e6:.1f} million calls of SQLite, both in the page cache",
+                 whole.wall_s, "s", "uftrace report", peer.wall_s, times_faster=40)
+    yield Figure("The same from the disk, as after the recording", first.wall_s, "s",
+                 "uftrace report, from the page cache", peer.wall_s, times_faster=40)
     yield Figure("Its memory", whole.peak_mb, "MB", "uftrace report", peer.peak_mb, at_most=200)
     small = f"{few_calls / 1e6:.1f} million calls"
     yield Figure("Its time for each call", whole.wall_s / calls * 1e9, "ns", small,

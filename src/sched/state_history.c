@@ -122,7 +122,7 @@ static void undo(struct tasks *tasks, const struct state_record *record, bool is
 	}
 }
 
-static json_t *describe_tasks(const struct tasks *tasks, bool main_thread)
+static json_t *describe_tasks(const struct tasks *tasks, bool main_thread, bool had_loss)
 {
 	json_t *rows = json_array();
 	GHashTableIter iterator;
@@ -135,13 +135,13 @@ static json_t *describe_tasks(const struct tasks *tasks, bool main_thread)
 		if (!task->is_used && task->first_state != STATE_RUNNING &&
 		    (!traced || task->first_state == STATE_DEAD))
 			continue;
-		json_array_append_new(rows, json_pack("[iiiobii]", task->key, task->pid,
-						      tasks_public_tid(tasks, task),
-						      text_json(task->name), traced,
-						      traced || task->first_state == STATE_RUNNING ?
-							      task->first_state :
-							      STATE_UNKNOWN,
-						      task->first_cpu));
+		json_array_append_new(
+			rows,
+			json_pack("[iiiobiib]", task->key, task->pid, tasks_public_tid(tasks, task),
+				  text_json(task->name), traced,
+				  traced || task->first_state == STATE_RUNNING ? task->first_state :
+										 STATE_UNKNOWN,
+				  task->first_cpu, !had_loss && !task->name_is_inherited));
 	}
 	return rows;
 }
@@ -186,5 +186,6 @@ json_t *state_history_save(struct state_history *history, struct tasks *tasks,
 	}
 	return json_pack("{si sI sI sb so}", "version", STATE_LOG_VERSION, "from_ns",
 			 (json_int_t)from_ns, "to_ns", (json_int_t)MIN(to_ns, INT64_MAX),
-			 "overwritten", overwritten, "tasks", describe_tasks(tasks, main_thread));
+			 "overwritten", overwritten, "tasks",
+			 describe_tasks(tasks, main_thread, history->loss_ns));
 }

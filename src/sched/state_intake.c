@@ -193,6 +193,7 @@ static G_GNUC_NO_INLINE void take_fork(struct state_intake *intake, struct perf_
 		return;
 	tasks_identify(tasks, task, pid, tid);
 	memcpy(task->name, tasks_get(tasks, fork->tid)->name, TASK_NAME_BYTES);
+	task->name_is_inherited = true;
 	set_state(task, fork->time_ns, STATE_RUNNABLE, NO_CPU);
 	struct state_record *record = state_history_add(&intake->history, fork->time_ns);
 	record->task = tid;
@@ -209,6 +210,7 @@ static void take_name(struct state_intake *intake, struct perf_record *record)
 	struct task *task = tasks_get(&intake->tasks, cursor_u32(&record->body));
 	const char *name = cursor_string(&record->body);
 	task_name(task, (struct record_text){ name, strlen(name) });
+	task->name_is_inherited = false;
 }
 
 static G_GNUC_NO_INLINE void take_own(struct state_intake *intake, struct perf_record *record)

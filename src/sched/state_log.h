@@ -4,8 +4,8 @@
 //   version, partial
 //   from_ns, to_ns	the time that the records cover
 //   overwritten	whether they begin later than was asked for lack of room
-//   latest_names	whether no change of a name can have been lost
-//   tasks		[key, pid, tid, name, traced, state at from_ns, CPU at from_ns]
+//   tasks		[key, pid, tid, name, traced, state at from_ns, CPU at from_ns, whether
+//			the name is known to be the latest]
 //   throttles		[pid, from_ns, to_ns]
 #pragma once
 
@@ -26,6 +26,7 @@ enum task_column {
 	TASK_TRACED,
 	TASK_STATE,
 	TASK_CPU,
+	TASK_NAME_IS_LATEST,
 };
 
 enum state_record_kind {

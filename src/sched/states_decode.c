@@ -28,7 +28,6 @@ struct decoder {
 	struct emitter *out;
 	uint64_t origin_ns, now_ns;
 	uint8_t flags;
-	bool latest_names;
 	uint64_t losses, lost;
 	GHashTable *rows; // Key -> the task's row in this piece.
 	GHashTable *traced; // Tid -> whether it is, for every thread added.
@@ -57,9 +56,9 @@ static uint32_t add_thread(struct decoder *decoder, int32_t key)
 	const char *name = json_string_value(json_array_get(row, TASK_NAME));
 	bool is_ours =
 		thread >= known || g_hash_table_contains(decoder->traced, GINT_TO_POINTER(tid));
-	// The main source may have lost the news of a new name along with its samples.
-	if (name && *name &&
-	    (is_ours || decoder->latest_names || !*trace_thread(trace, thread)->name))
+	// The main source may have lost the news of a new name.
+	bool is_latest = json_is_true(json_array_get(row, TASK_NAME_IS_LATEST));
+	if (name && *name && (is_ours || is_latest || !*trace_thread(trace, thread)->name))
 		trace_add_thread(trace, 0, tid, name);
 	// A thread that the main source knew is no bystander.
 	if (is_ours)
@@ -195,7 +194,6 @@ static bool emit_piece(struct decoder *decoder, const struct piece *piece, uint6
 	json_object_set_new(trace_notes(decoder->out->trace), "states",
 			    json_string(partial ? "perf" : "ftrace"));
 	decoder->flags = partial ? EVENT_PARTIAL : 0;
-	decoder->latest_names = json_is_true(json_object_get(piece->index, "latest_names"));
 	memset(decoder->cache, 0, sizeof(decoder->cache));
 	g_hash_table_remove_all(decoder->rows);
 	size_t i;

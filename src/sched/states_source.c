@@ -222,7 +222,6 @@ static bool snapshot(struct source *source, struct snapshot *snapshot, GError **
 	if (!index)
 		return false;
 	json_object_set_new(index, "partial", json_boolean(!states->tracepoints));
-	json_object_set_new(index, "latest_names", json_boolean(!states->intake.history.loss_ns));
 	json_object_set_new(index, "throttles", describe_throttles(states, index, snapshot));
 	g_autofree char *path = g_build_filename(snapshot->directory, STATE_INDEX_NAME, NULL);
 	g_autofree char *text = json_dumps(index, JSON_COMPACT);

@@ -25,6 +25,7 @@ struct task {
 	int32_t waker;
 	uint16_t waker_cpu;
 	char name[TASK_NAME_BYTES + 1];
+	bool name_is_inherited;
 	// Of the snapshot being saved.
 	bool is_used;
 	uint8_t first_state;

@@ -65,6 +65,16 @@ def test_states_agree_with_the_kernels_accounting(anyone, mode):
         assert woken > 0.9 * rows[threads["pong"].tid]["wakeups"] - 5
 
 
+def test_states_mend_a_name_that_the_sampler_missed(anyone):
+    result = anyone("run", "--source", "sample", "--working-directory", "kept", "--",
+                    subject(anyone), "volley", 200)
+    [samples] = [path for path in (anyone.dir / "kept").rglob("sample*")
+                 if b"ping\0" in path.read_bytes()]
+    samples.write_bytes(samples.read_bytes().replace(b"ping\0", b"main\0"))
+    anyone("decode", "--working-directory", "kept")
+    assert by_tid(anyone.report())[accounts(result.stdout)["ping"].tid]["name"] == "ping"
+
+
 def test_preemption_is_told_from_sleep(anyone):
     threads = accounts(anyone("run", "--", subject(anyone), "rivals", 100).stdout)
     report = states_report(anyone, "--antagonists", threads["first"].tid, partial=anyone.partial)

@@ -183,7 +183,7 @@ static int capture(struct settings *settings, struct result *result)
 {
 	const struct recording_options *options = &settings->recording;
 	int status;
-	struct recording *recording = recorder_start(options, true, &status);
+	struct recording *recording = recorder_start(options, STEPS_ALL, &status);
 	if (!recording)
 		return status;
 	// A bar would get in the way of a program that is still printing.

@@ -52,7 +52,8 @@ static int write_log(struct settings *settings)
 	if (!file)
 		return recorder_fail(options, error);
 	int status;
-	struct recording *recording = recorder_start(options, !options->program, &status);
+	struct recording *recording =
+		recorder_start(options, options->program ? STEPS_NONE : STEPS_ALL, &status);
 	if (!recording)
 		return status;
 	g_autoptr(trace_t) trace = trace_new();

@@ -194,7 +194,8 @@ static int profile(struct settings *settings)
 	if (error)
 		return recorder_fail(options, error);
 	int status;
-	struct recording *recording = recorder_start(options, !options->program, &status);
+	struct recording *recording =
+		recorder_start(options, options->program ? STEPS_NONE : STEPS_ENDS, &status);
 	if (!recording)
 		return status;
 	if (json_is_false(json_object_get(extra, "no-inline")))

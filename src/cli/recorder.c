@@ -94,6 +94,12 @@ static void print_steps(enum report_kind kind, const char *text)
 	}
 }
 
+static void print_ends(enum report_kind kind, const char *text)
+{
+	if (kind != REPORT_SNAPSHOT)
+		print_steps(kind, kind == REPORT_FINISHED ? "" : text);
+}
+
 int recorder_fail(const struct recording_options *options, const GError *error)
 {
 	int status = ui_fail(error);
@@ -102,13 +108,17 @@ int recorder_fail(const struct recording_options *options, const GError *error)
 	return options->program && status == EXIT_FAILED ? EXIT_OWN_FAILURE : status;
 }
 
-struct recording *recorder_start(const struct recording_options *options, bool steps, int *status)
+struct recording *recorder_start(const struct recording_options *options, enum recorder_steps steps,
+				 int *status)
 {
 	if (options->program)
 		exhaustion_set_status(EXIT_OWN_FAILURE);
 	g_autoptr(GError) error = NULL;
-	struct recording *recording =
-		recording_start(options, steps ? print_steps : print_notices, &error);
+	struct recording *recording = recording_start(options,
+						      steps == STEPS_ALL  ? print_steps :
+						      steps == STEPS_ENDS ? print_ends :
+									    print_notices,
+						      &error);
 	if (!recording)
 		*status = recorder_fail(options, error);
 	return recording;

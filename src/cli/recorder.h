@@ -1,7 +1,7 @@
 // The steps that every recording command shares: `run`, `attach`, `log` and `profile`.
 //
 //	int status;
-//	struct recording *recording = recorder_start(&options, true, &status);
+//	struct recording *recording = recorder_start(&options, STEPS_ALL, &status);
 //	if (!recording)
 //		return status;
 //	if (recording_decode(recording, trace, sink, &error))
@@ -26,9 +26,17 @@ extern const struct option_group search_options; // struct module_search: --debu
 bool recorder_choose(struct recording_options *options, char **program, const struct pid_list *pids,
 		     const char *event, GError **error);
 
-// recording_start(), printing what it reports; with `steps`, the lines in brackets too. On failure
-// it prints the error and sets `status`. Open the output first, close-on-exec.
-struct recording *recorder_start(const struct recording_options *options, bool steps, int *status);
+// Which of the lines in brackets to print.
+enum recorder_steps {
+	STEPS_NONE,
+	STEPS_ENDS, // That recording has begun, and has finished.
+	STEPS_ALL,
+};
+
+// recording_start(), printing what it reports. On failure it prints the error and sets `status`.
+// Open the output first, close-on-exec.
+struct recording *recorder_start(const struct recording_options *options, enum recorder_steps steps,
+				 int *status);
 
 // Prints `failure`, if there is one, and how to decode what was recorded. Then it waits for a
 // started program, frees the recording, and returns the command's exit status. ERROR_GONE from

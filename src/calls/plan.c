@@ -41,6 +41,33 @@ enum plan_state reason_state(enum reason reason)
 	return reasons[reason].state;
 }
 
+static const struct site *find_loader_site(const struct plan *plan)
+{
+	for (size_t i = 0; i < plan->sites->len; i++) {
+		const struct site *site = &g_array_index(plan->sites, struct site, i);
+		if (site->kind == SITE_AT_LOADER)
+			return site;
+	}
+	return NULL;
+}
+
+static void fill(struct plan *plan, const struct plan_options *options)
+{
+	g_autoptr(plan_cache_t) cache = plan->refusal ? NULL : plan_cache_open(plan, options);
+	if (cache && plan_cache_read(cache, plan))
+		return;
+	for (size_t i = 0; i < plan->function_count; i++)
+		plan->verdicts[i] = (struct verdict){ .owner = i,
+						      .next_part = NO_FUNCTION,
+						      .reason = plan->refusal };
+	if (plan->refusal)
+		return;
+	policy_judge(plan->module, plan->verdicts);
+	analysis_run(plan, options);
+	if (cache)
+		plan_cache_write(cache, plan);
+}
+
 struct plan *plan_load(struct module *module, const struct plan_options *options)
 {
 	static const struct plan_options defaults;
@@ -53,20 +80,8 @@ struct plan *plan_load(struct module *module, const struct plan_options *options
 	plan->windows = g_array_new(false, false, sizeof(struct window));
 	plan->sites = g_array_new(false, false, sizeof(struct site));
 	plan->refusal = text_init(&plan->text, module) ? policy_refusal(module) : REASON_NO_TEXT;
-
-	g_autoptr(plan_cache_t) cache = plan->refusal ? NULL : plan_cache_open(plan, options);
-	if (cache && plan_cache_read(cache, plan))
-		return plan;
-	for (size_t i = 0; i < plan->function_count; i++)
-		plan->verdicts[i] = (struct verdict){ .owner = i,
-						      .next_part = NO_FUNCTION,
-						      .reason = plan->refusal };
-	if (plan->refusal)
-		return plan;
-	policy_judge(module, plan->verdicts);
-	analysis_run(plan, options);
-	if (cache)
-		plan_cache_write(cache, plan);
+	fill(plan, options);
+	plan->loader_site = find_loader_site(plan);
 	return plan;
 }
 
@@ -146,17 +161,7 @@ bool plan_has_point(const struct plan *plan, uint64_t address)
 	return plan_point_site(plan, address);
 }
 
-const struct site *plan_loader_site(const struct plan *plan)
-{
-	for (size_t i = 0; i < plan->sites->len; i++) {
-		const struct site *site = &g_array_index(plan->sites, struct site, i);
-		if (site->kind == SITE_AT_LOADER)
-			return site;
-	}
-	return NULL;
-}
-
 bool plan_has_loader_probe(const struct plan *plan)
 {
-	return plan_loader_site(plan);
+	return plan->loader_site;
 }

@@ -117,6 +117,7 @@ struct plan {
 	struct verdict *verdicts;
 	GArray *windows; // In order of offset, none overlapping.
 	GArray *sites; // In order of offset, then kind. Each lies in a window.
+	const struct site *loader_site; // One of them, or NULL.
 };
 
 // The index of the first window that ends after `offset`, or of the first site at or after it.
@@ -140,5 +141,3 @@ static inline size_t plan_skip_sites(const struct plan *plan, size_t site,
 
 // The site of a point, given its address in the file; or NULL.
 const struct site *plan_point_site(const struct plan *plan, uint64_t address);
-// The site of the loader's probe, or NULL.
-const struct site *plan_loader_site(const struct plan *plan);

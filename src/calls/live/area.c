@@ -86,8 +86,8 @@ GBytes *area_log_piece(struct address_range area, const GArray *changes)
 		int32_t distance = change->address - area.start;
 		at = mempcpy(at, &distance, sizeof(distance));
 		*at++ = change->length;
-		at = mempcpy(at, change->before, change->length);
-		at = mempcpy(at, change->after, change->length);
+		at = text_change_copy(at, change->before, change->length);
+		at = text_change_copy(at, change->after, change->length);
 	}
 	return g_bytes_new_take(log, size);
 }

@@ -3,6 +3,8 @@
 // is killed, for the next.
 #pragma once
 
+#include <string.h>
+
 #include "symbols/module.h"
 #include "target/target.h"
 
@@ -21,6 +23,12 @@ struct text_change {
 	const uint8_t *before, *after;
 	uint8_t length;
 };
+
+// Copies one side of a change, and returns the end. A jump's length is worth a case of its own.
+static inline uint8_t *text_change_copy(uint8_t *to, const uint8_t *from, uint8_t length)
+{
+	return length == 5 ? (uint8_t *)memcpy(to, from, 5) + 5 : mempcpy(to, from, length);
+}
 
 // Where the trampolines begin.
 static inline uint64_t area_code(struct address_range area)

@@ -164,7 +164,8 @@ static bool write_run(const struct target_process *process, const struct text_ch
 	size_t size = last->address + last->length - first->address;
 	g_autofree uint8_t *bytes = g_memdup2(first->before, size);
 	for (const struct text_change *change = first; change <= last; change++)
-		memcpy(bytes + (change->address - first->address), change->after, change->length);
+		text_change_copy(bytes + (change->address - first->address), change->after,
+				 change->length);
 	return target_write(process, first->address, bytes, size, error);
 }
 

@@ -76,32 +76,37 @@ static bool lands_well(const struct atlas *atlas, const struct piece *piece, int
 	return bit_test(atlas->starts, target - 1) && atlas->text->bytes[target - 1] == 0xf0;
 }
 
-static uint8_t marks_of(const struct atlas *atlas, uint32_t offset, const struct instruction *op)
+// `pinned` and `branched` have a bit for each byte from the instruction's first on.
+static uint8_t marks_of(const struct instruction *op, uint32_t pinned, uint32_t branched)
 {
-	uint32_t pinned = bits_from(atlas->pinned, offset),
-		 branched = bits_from(atlas->branched, offset);
-	bool fixed = (op->traits & TRAIT_FIXED) | ((pinned | branched) & ((1U << op->length) - 2));
-	return (pinned & 1) * STEP_PINNED | (branched & 1) * STEP_BRANCHED | fixed * STEP_FIXED;
+	uint8_t marks = op->traits & TRAIT_FIXED ? STEP_FIXED : 0;
+	uint32_t targets = (pinned | branched) & ((1U << op->length) - 1);
+	if (!targets)
+		return marks;
+	return marks | (pinned & 1 ? STEP_PINNED : 0) | (branched & 1 ? STEP_BRANCHED : 0) |
+	       (targets > 1 ? STEP_FIXED : 0);
 }
 
 // Fills in steps up to the next that may end the flow, and returns the last of them.
 static struct step *decode_run(const struct atlas *atlas, const struct piece *piece,
 			       uint32_t offset, const uint16_t *shape, struct step *step)
 {
+	const bitmap *pinned = atlas->pinned, *branched = atlas->branched;
+	const uint32_t end = piece->end;
 	for (;; step++, shape++) {
 		const struct instruction *op = &instruction_trie.shapes[*shape];
 		if (G_LIKELY(*shape)) {
 			step->op = *op;
 		} else {
-			step->op = instruction_decode(atlas->text, offset, piece->end);
+			step->op = instruction_decode(atlas->text, offset, end);
 			op = &step->op;
 		}
 		step->offset = offset;
 		step->depth = 0;
-		step->marks = marks_of(atlas, offset, op);
 		step->padding = 0;
+		step->marks = marks_of(op, bits_from(pinned, offset), bits_from(branched, offset));
 		offset += op->length;
-		if (op->kind >= OP_BRANCH || offset >= piece->end)
+		if (op->kind >= OP_BRANCH || offset >= end)
 			return step;
 	}
 }

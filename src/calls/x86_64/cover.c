@@ -39,12 +39,14 @@ struct cover {
 	struct step *steps;
 	struct way *ways;
 	size_t count;
+	size_t reach; // No window so far ends after this way.
 	bool loops;
 };
 
 static void offer(struct cover *cover, size_t first, size_t last, enum window_kind kind, int cost)
 {
 	struct way *way = &cover->ways[last + 1];
+	cover->reach = MAX(cover->reach, last + 1);
 	cost += cover->ways[first].cost + COST_WINDOW;
 	if (cost < way->cost)
 		*way = (struct way){ cost, first, kind, true, way->until_needed };
@@ -145,20 +147,26 @@ static struct step *find_path(struct cover *cover)
 	struct way *ways = cover->ways;
 	ways[cover->count] = (struct way){ .cost = NO_WAY, .until_needed = UINT8_MAX };
 	uint32_t distance = UINT8_MAX;
+	const struct step *steps = cover->steps;
 	for (size_t i = cover->count; i-- > 0;) {
-		distance = cover->steps[i].marks & NEEDED ? 0 : distance + 1;
+		distance = steps[i].marks & NEEDED ? 0 : distance + 1;
 		ways[i] = (struct way){ .cost = NO_WAY, .until_needed = MIN(distance, UINT8_MAX) };
 	}
 	ways[0].cost = 0;
+	cover->reach = 0;
 	size_t furthest = 0;
-	for (size_t i = 0; i < cover->count; i++) {
+	for (size_t i = 0, next; i < cover->count; i = next) {
+		next = i + 1;
 		if (ways[i].cost == NO_WAY)
 			continue;
 		furthest = i;
-		if (ways[i].until_needed && ways[i].cost <= ways[i + 1].cost) {
-			ways[i + 1].cost = ways[i].cost;
-			ways[i + 1].from = ways[i].is_window ? i : ways[i].from;
-			ways[i + 1].is_window = false;
+		// Far from every site there is nothing to choose.
+		if (i >= cover->reach && ways[i].until_needed > LEAD_STEPS)
+			next = MIN(i + ways[i].until_needed - LEAD_STEPS, cover->count);
+		if (ways[i].until_needed && ways[i].cost <= ways[next].cost) {
+			ways[next].cost = ways[i].cost;
+			ways[next].from = ways[i].is_window ? i : ways[i].from;
+			ways[next].is_window = false;
 		}
 		if (ways[i].until_needed <= LEAD_STEPS)
 			offer_windows_from(cover, i);
@@ -179,8 +187,7 @@ static bool demand_sources(struct cover *cover, const struct step *head, struct 
 			   bool overwritten)
 {
 	bool changed = false;
-	for (size_t i = 0; i < cover->count; i++) {
-		struct step *step = &cover->steps[i];
+	for (struct step *step = cover->steps, *end = step + cover->count; step < end; step++) {
 		if (!instruction_is_direct_jump(step->op) ||
 		    body_target(cover->body, step) != target->offset)
 			continue;
@@ -237,8 +244,7 @@ static void mark_needs(struct cover *cover)
 {
 	const struct body *body = cover->body;
 	const struct step *entry = &cover->steps[body->entry];
-	for (size_t i = 0; i < cover->count; i++) {
-		struct step *step = &cover->steps[i];
+	for (struct step *step = cover->steps, *end = step + cover->count; step < end; step++) {
 		step->marks &= ~NEEDED;
 		if (!instruction_is_direct_jump(step->op))
 			continue;

@@ -66,10 +66,12 @@ static bool read_row(const struct cfi_row *row, void *context)
 	int32_t depth = DEPTH_FRAMED;
 	if (row->cfa.kind == CFI_REGISTER && row->cfa.base == DWARF_RSP)
 		depth = moved(-8, CLAMP(row->cfa.offset, INT32_MIN, INT32_MAX));
-	for (; reader->next < reader->end && reader->base + reader->next->offset < row->end;
-	     reader->next++)
-		reader->next->depth = depth;
-	return reader->next < reader->end;
+	struct step *step = reader->next, *end = reader->end;
+	uint64_t row_end = row->end - MIN(row->end, reader->base);
+	for (; step < end && step->offset < row_end; step++)
+		step->depth = depth;
+	reader->next = step;
+	return step < end;
 }
 
 static bool read_unwind_data(const struct body *body, uint32_t piece, struct step *first,
@@ -120,6 +122,9 @@ static void follow_instructions(const struct body *body, struct step *first, str
 
 static bool is_odd(const struct step *step, bool trusted)
 {
+	if (G_LIKELY(step->op.stack < STACK_RESTORE && step->op.kind < OP_JUMP_INDIRECT &&
+		     step->depth >= 0))
+		return false;
 	if (step->op.kind == OP_RETURN)
 		return step->depth != 0 && step->depth != DEPTH_UNKNOWN;
 	if (step->op.kind == OP_JUMP_INDIRECT &&
@@ -138,7 +143,8 @@ enum reason depth_measure(struct body *body)
 	struct step *first = body_step(body, 0), *last = first + body->steps->len;
 	for (uint32_t i = body->function; i != NO_FUNCTION;
 	     i = body->atlas->verdicts[i].next_part) {
-		struct step *end = first + 1;
+		bool is_last = body->atlas->verdicts[i].next_part == NO_FUNCTION;
+		struct step *end = is_last ? last : first + 1;
 		while (end < last && !(end->marks & STEP_FIRST))
 			end++;
 		bool trusted = read_unwind_data(body, i, first, end);

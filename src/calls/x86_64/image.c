@@ -28,7 +28,7 @@ bool *image_find_patched(const struct plan *plan, const struct image_options *op
 	for (size_t i = 0; i < options->point_count; i++)
 		want_site(plan, plan_point_site(plan, options->points[i].address), patched);
 	if (options->loader_probe)
-		want_site(plan, plan_loader_site(plan), patched);
+		want_site(plan, plan->loader_site, patched);
 	for (bool changed = true; changed;) {
 		changed = false;
 		for (size_t i = 0; i < plan->windows->len; i++) {

@@ -6,6 +6,9 @@
 
 enum {
 	FLAG_SEARCH_STEPS = 4096,
+	// Sets of the numbers in a SIB byte's fields.
+	SPECIAL_BASES = 1 << 4 | 1 << 5,
+	NO_INDEX = 1 << 4,
 };
 
 struct instruction_trie instruction_trie;
@@ -13,7 +16,7 @@ static uint32_t node_count = 1, shape_count = 1;
 static GHashTable *shape_set; // Of pointers into the trie's shapes.
 static GMutex growing;
 
-static const struct instruction invalid = { .length = 1, .traits = TRAIT_FIXED };
+static const struct instruction invalid = { .length = 1, .traits = TRAIT_FIXED | TRAIT_CONTROL };
 
 static bool is_register(const ZydisDecodedOperand *operand, ZydisRegister name)
 {
@@ -243,6 +246,11 @@ static struct instruction describe(const ZydisDecodedInstruction *decoded,
 		op.immediate_at = decoded->raw.imm[0].offset;
 		op.immediate_size = decoded->raw.imm[0].size / 8;
 	}
+	op.traits |=
+		(op.immediate_size >= 4 ? TRAIT_LONG_IMMEDIATE : 0) |
+		(op.traits & TRAIT_MEMORY && op.displacement_size >= 4 ? TRAIT_LONG_DISPLACEMENT :
+									 0) |
+		(kind >= OP_CALL ? TRAIT_CONTROL : 0);
 	const ZydisAccessedFlags *flags = decoded->cpu_flags;
 	if (flags && kind != OP_SYSCALL && kind != OP_BREAKPOINT) {
 		// A repeated comparison tests only what it has just set.
@@ -283,10 +291,15 @@ static uint16_t leaf_for(struct instruction op)
 
 // Of the registers that a SIB byte names, only these make a difference to a shape: no index, and a
 // base that is the stack pointer, the frame pointer or none.
-static unsigned sib_class(uint8_t sib)
+static void remember_sib_class(_Atomic uint16_t *node, uint8_t sib, uint16_t leaf)
 {
-	unsigned base = sib & 7, index = sib >> 3 & 7;
-	return (base == 4 || base == 5 ? base : 0) << 1 | (index == 4);
+	unsigned bases = 1 << (sib & 7), indexes = 1 << (sib >> 3 & 7);
+	bases = bases & SPECIAL_BASES ? bases : UINT8_MAX ^ SPECIAL_BASES;
+	indexes = indexes & NO_INDEX ? indexes : UINT8_MAX ^ NO_INDEX;
+	for (unsigned high = 0; high < 32; high++) // The scale and the index.
+		for (unsigned left = indexes >> high % 8 & 1 ? bases : 0; left; left &= left - 1)
+			atomic_store_explicit(&node[high * 8 + __builtin_ctz(left)], leaf,
+					      memory_order_release);
 }
 
 // If the key ends in a SIB byte, that may stand for its whole class.
@@ -303,12 +316,10 @@ static void remember(const uint8_t *key, size_t length, bool for_class, struct i
 			*edge = node_count++;
 		edge = &instruction_trie.nodes[*edge][key[i]];
 	}
-	uint16_t leaf = leaf_for(op);
-	uint8_t last = key[length - 1];
-	*edge = leaf;
-	for (unsigned sib = 0; for_class && sib <= UINT8_MAX; sib++)
-		if (sib_class(sib) == sib_class(last))
-			atomic_store_explicit(edge - last + sib, leaf, memory_order_release);
+	if (for_class)
+		remember_sib_class(edge - key[length - 1], key[length - 1], leaf_for(op));
+	else
+		*edge = leaf_for(op);
 }
 
 struct instruction instruction_learn(const uint8_t *bytes, size_t size)

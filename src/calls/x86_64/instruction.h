@@ -54,11 +54,17 @@ enum instruction_trait {
 	TRAIT_ONLY_FLAGS = 1 << 9, // Setting flags is all that it does.
 	TRAIT_HARD = 1 << 10, // It is beyond emulate.h.
 	TRAIT_GS = 1 << 11,
+	// These follow from other fields, and let the sweep pass over most instructions with one
+	// test.
+	TRAIT_LONG_IMMEDIATE = 1 << 12, // Four bytes or more.
+	TRAIT_LONG_DISPLACEMENT = 1 << 13, // The same, in a memory operand.
+	TRAIT_CONTROL = 1 << 14, // It is a call, a branch or invalid, or ends the flow.
 };
 
 enum {
 	NO_REGISTER = 0xff,
 	ALL_FLAGS = 0x3f,
+	INSTRUCTION_MAX_BYTES = 15,
 };
 
 struct instruction {
@@ -90,20 +96,29 @@ extern struct instruction_trie {
 // Asks Zydis, and adds the answer to the trie.
 struct instruction instruction_learn(const uint8_t *bytes, size_t size);
 
-// Reads nothing at or after `end`. An invalid instruction has length 1.
+// The shape of the instruction at `bytes`, which are INSTRUCTION_MAX_BYTES; or 0 if it is not
+// known.
+static inline uint32_t instruction_shape(const uint8_t *bytes)
+{
+	uint32_t edge = 0;
+	do
+		edge = atomic_load_explicit(&instruction_trie.nodes[edge][*bytes++],
+					    memory_order_acquire);
+	while (edge - 1 < TRIE_LEAF - 1);
+	return edge % TRIE_LEAF;
+}
+
+// Reads nothing at or after the end of the text. An instruction that is invalid, or would reach
+// past `end`, has length 1.
 static inline struct instruction instruction_decode(const struct text *text, uint32_t offset,
 						    uint32_t end)
 {
 	const uint8_t *bytes = text->bytes + offset;
-	uint32_t size = offset < end ? end - offset : 0, edge = 0;
-	for (uint32_t i = 0; i < size; i++) {
-		edge = atomic_load_explicit(&instruction_trie.nodes[edge][bytes[i]],
-					    memory_order_acquire);
-		if (edge & TRIE_LEAF && instruction_trie.shapes[edge - TRIE_LEAF].length <= size)
-			return instruction_trie.shapes[edge - TRIE_LEAF];
-		if (edge & TRIE_LEAF || !edge)
-			break;
-	}
+	uint32_t size = offset < end ? end - offset : 0;
+	uint32_t shape =
+		offset + INSTRUCTION_MAX_BYTES <= text->size ? instruction_shape(bytes) : 0;
+	if (shape && instruction_trie.shapes[shape].length <= size)
+		return instruction_trie.shapes[shape];
 	return instruction_learn(bytes, size);
 }
 

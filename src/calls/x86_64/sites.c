@@ -177,8 +177,11 @@ enum reason sites_add_exits(struct body *body)
 	if ((body->facts & (PIECE_LOOSE_LABEL | PIECE_LABEL_TABLE)) == PIECE_LOOSE_LABEL)
 		return REASON_COMPUTED_JUMP;
 	enum reason reason = REASON_NONE;
-	for (size_t i = 0; i < body->steps->len && !reason; i++) {
-		const struct step *step = body_step(body, i);
+	const struct step *last = body_step(body, body->steps->len - 1);
+	for (const struct step *step = body_step(body, 0); step <= last && !reason; step++) {
+		bool ends_piece = step == last || step[1].marks & STEP_FIRST;
+		if (step->op.kind < OP_BRANCH && !ends_piece)
+			continue;
 		if (step->op.kind == OP_RETURN) {
 			bool flags = may_pass_flags(body) || returns_flags(step);
 			add_site(body, step, SITE_AT_EXIT, flags ? CARE_FLAGS : 0);
@@ -187,8 +190,7 @@ enum reason sites_add_exits(struct body *body)
 		} else if (instruction_is_direct_jump(step->op)) {
 			reason = add_direct_jump(body, step);
 		}
-		if ((i + 1 == body->steps->len || step[1].marks & STEP_FIRST) &&
-		    runs_on(body, step))
+		if (ends_piece && runs_on(body, step))
 			add_site(body, step, SITE_AFTER_END,
 				 care_towards(body, step->offset + step->op.length));
 	}

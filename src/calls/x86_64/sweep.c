@@ -19,7 +19,7 @@ struct text_sweep {
 	uint32_t facts;
 	uint16_t *next_shape;
 	uint32_t call, return_point; // Of the latest call.
-	bool pushes_flags, names_set_gs, reaches_arch_prctl;
+	bool names_set_gs, reaches_arch_prctl;
 	bool absolute; // Whether constants can be addresses.
 	uint64_t lowest, highest; // The module's addresses.
 };
@@ -80,22 +80,22 @@ static void note_call(struct text_sweep *sweep, uint32_t offset, struct instruct
 
 // `left` are the flags that still hold what the latest callee left. Returns those for the next
 // instruction.
-static uint8_t note_control(struct text_sweep *sweep, uint32_t offset, struct instruction op,
+static uint8_t note_control(struct text_sweep *sweep, uint32_t offset, const struct instruction *op,
 			    uint8_t left)
 {
 	const struct text *text = sweep->atlas->text;
-	if (instruction_is_call(op)) {
-		note_call(sweep, offset, op);
+	if (instruction_is_call(*op)) {
+		note_call(sweep, offset, *op);
 		return sweep->return_point < sweep->end ? ALL_FLAGS : 0;
 	}
-	if (instruction_is_direct_jump(op))
-		note_jump(sweep, offset, op);
-	if (op.kind == OP_JUMP &&
-	    instruction_reads_flags(text, instruction_target(text, offset, op), left))
+	if (instruction_is_direct_jump(*op))
+		note_jump(sweep, offset, *op);
+	if (op->kind == OP_JUMP &&
+	    instruction_reads_flags(text, instruction_target(text, offset, *op), left))
 		note_flags_returned(sweep);
-	if (op.kind == OP_INVALID)
+	if (op->kind == OP_INVALID)
 		sweep->facts |= PIECE_BROKEN;
-	return op.kind == OP_BRANCH ? left : 0;
+	return op->kind == OP_BRANCH ? left : 0;
 }
 
 static void note_constant(struct text_sweep *sweep, uint64_t value, enum edge_kind kind)
@@ -138,13 +138,27 @@ static void note_operands(struct text_sweep *sweep, uint32_t offset, struct inst
 		sweep->reaches_arch_prctl = true;
 }
 
-// Most instructions address memory by way of some other register, which tells nothing.
-static bool may_refer(const struct text_sweep *sweep, struct instruction op)
+// Most instructions go on to the next, and address memory by way of a register that tells nothing.
+static uint16_t telling_traits(const struct text_sweep *sweep)
 {
-	bool long_address =
-		sweep->absolute & (op.displacement_size >= 4) & ((op.traits & TRAIT_MEMORY) != 0);
-	return ((op.traits & (TRAIT_RIP_BASED | TRAIT_RSP_BASED | TRAIT_GS)) != 0) |
-	       (op.immediate_size >= 4) | long_address;
+	return TRAIT_CONTROL | TRAIT_RIP_BASED | TRAIT_RSP_BASED | TRAIT_GS | TRAIT_LONG_IMMEDIATE |
+	       (sweep->absolute ? TRAIT_LONG_DISPLACEMENT : 0);
+}
+
+// Returns what is `left` after it, as note_control() does.
+static uint8_t note_instruction(struct text_sweep *sweep, uint32_t offset,
+				const struct instruction *op, uint8_t left)
+{
+	if (op->flags_read & left) {
+		note_flags_returned(sweep);
+		left = 0;
+	}
+	left &= ~op->flags_written;
+	if (op->traits & TRAIT_CONTROL)
+		left = note_control(sweep, offset, op, left);
+	if (op->traits & (TRAIT_MEMORY | TRAIT_RSP_BASED | TRAIT_GS | TRAIT_LONG_IMMEDIATE))
+		note_operands(sweep, offset, *op);
+	return left;
 }
 
 static void sweep_range(struct text_sweep *sweep, uint32_t piece, uint32_t start, uint32_t end)
@@ -154,40 +168,39 @@ static void sweep_range(struct text_sweep *sweep, uint32_t piece, uint32_t start
 	sweep->start = start;
 	sweep->end = end;
 	sweep->facts = 0;
-	sweep->pushes_flags = sweep->names_set_gs = false;
+	sweep->names_set_gs = false;
 	sweep->reaches_arch_prctl = atlas->imports_arch_prctl;
 	const struct text text = *atlas->text;
 	uint16_t ignored, *shape = piece == NO_FUNCTION ? &ignored : sweep->next_shape;
-	uint32_t word = start / 64;
-	uint64_t starts = 0;
+	const uint16_t telling = telling_traits(sweep);
+	const size_t shape_step = piece != NO_FUNCTION;
+	const uint32_t sure_end = end - MIN(end, INSTRUCTION_MAX_BYTES);
 	uint8_t left = 0;
 	for (uint32_t offset = start; offset < end;) {
-		if (offset / 64 != word) {
-			atlas->starts[word] |= starts;
-			word = offset / 64;
-			starts = 0;
+		uint32_t word = offset / 64, word_end = MIN(end, (word + 1) * 64);
+		uint64_t starts = 0;
+		while (offset < word_end) {
+			starts |= UINT64_C(1) << offset % 64;
+			uint32_t known =
+				offset < sure_end ? instruction_shape(text.bytes + offset) : 0;
+			const struct instruction *op = &instruction_trie.shapes[known];
+			struct instruction decoded;
+			if (!known) {
+				decoded = instruction_decode(&text, offset, end);
+				op = &decoded;
+			}
+			*shape = op->shape;
+			shape += shape_step;
+			if (left | (op->traits & telling))
+				left = note_instruction(sweep, offset, op, left);
+			offset += op->length;
 		}
-		starts |= UINT64_C(1) << offset % 64;
-		struct instruction op = instruction_decode(&text, offset, end);
-		*shape = op.shape;
-		shape += piece != NO_FUNCTION;
-		if (G_UNLIKELY(op.flags_read & left)) {
-			note_flags_returned(sweep);
-			left = 0;
-		}
-		left &= ~op.flags_written;
-		sweep->pushes_flags |= (op.stack == STACK_PUSH) & (op.flags_read != 0);
-		if (op.kind >= OP_CALL || op.kind == OP_INVALID)
-			left = note_control(sweep, offset, op, left);
-		if (may_refer(sweep, op))
-			note_operands(sweep, offset, op);
-		offset += op.length;
+		atlas->starts[word] |= starts;
 	}
 	if (instruction_reads_flags(&text, end, left))
 		note_flags_returned(sweep);
 	if (piece != NO_FUNCTION)
 		sweep->next_shape = shape;
-	atlas->starts[word] |= starts;
 	bit_set(atlas->starts, end);
 }
 
@@ -199,6 +212,17 @@ static bool is_signal_return(const struct text *text, const struct piece *piece)
 	const uint8_t *bytes = text->bytes + piece->start;
 	size_t size = MIN(piece->end - piece->start, 16);
 	return memmem(bytes, size, forms[0], 9) || memmem(bytes, size, forms[1], 7);
+}
+
+static bool pushes_flags(const struct text *text, const struct piece *piece)
+{
+	for (uint32_t offset = piece->start; offset < piece->end;) {
+		struct instruction op = instruction_decode(text, offset, piece->end);
+		if (op.stack == STACK_PUSH && op.flags_read)
+			return true;
+		offset += op.length;
+	}
+	return false;
 }
 
 struct first_row {
@@ -231,7 +255,7 @@ static void sweep_piece(struct text_sweep *sweep, uint32_t index)
 	if (sweep->facts & PIECE_BROKEN) // Then it may be data.
 		sweep->facts &= ~PIECE_USES_GS;
 	// Whoever pushes the flags wants the system's among them.
-	if (instruction_needs_flags(atlas->text, piece->start) && !sweep->pushes_flags)
+	if (instruction_needs_flags(atlas->text, piece->start) && !pushes_flags(atlas->text, piece))
 		sweep->facts |= PIECE_FLAGS_IN;
 	struct first_row first = { .address = function->address };
 	if (function->fde)

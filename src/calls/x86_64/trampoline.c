@@ -227,16 +227,26 @@ static const struct site *take_site(struct mover *mover, uint32_t offset, enum s
 	return mover->site++;
 }
 
+static bool function_holds(const struct plan *plan, const struct module_function *functions,
+			   uint32_t function, int64_t offset)
+{
+	for (uint32_t i = function; i != NO_FUNCTION; i = plan->verdicts[i].next_part)
+		if (plan->text.base + offset - functions[i].address < functions[i].size)
+			return text_holds(&plan->text, offset);
+	return false;
+}
+
 // Where a branch within the function must go in the text's stead, or -1 if the text will do.
 static int64_t redirection(const struct mover *mover)
 {
 	const struct plan *plan = mover->image->plan;
 	int64_t target = instruction_target(mover->text, mover->offset, mover->op);
-	if (!text_holds(mover->text, target))
-		return -1;
-	size_t count;
 	uint32_t function = mover->window->function;
-	uint32_t start = module_functions(plan->module, &count)[function].address - plan->text.base;
+	size_t count;
+	const struct module_function *functions = module_functions(plan->module, &count);
+	if (!function_holds(plan, functions, function, target))
+		return -1;
+	uint32_t start = functions[function].address - plan->text.base;
 	uint32_t entry = instruction_after_endbr(mover->text, start);
 	if (target == start || target == entry)
 		return entry;

@@ -98,6 +98,16 @@ static void test_modules_that_are_refused(void **state)
 	}
 }
 
+// The rules hold the address of the second instruction, at every alignment.
+static void test_unwind_rules_are_no_pointers(void **state)
+{
+	g_autoptr(specimen_t) specimen = specimen_new(
+		MACROS "cfn f; .rept 8; .cfi_escape 0x10, 20, 10, 1, 0x10, 0, 0, 0, 0, 0, 0, 0, 0;"
+		       ".endr; nop; mov eax, 1; ret; cend f" LAST);
+	assert_int_equal(specimen->functions[specimen_index(specimen, "f")].address, 0x1000);
+	assert_int_equal(verdict_of(specimen, "f").state, PLAN_TRACED);
+}
+
 static void test_use_of_gs(void **state)
 {
 	static const struct {
@@ -255,6 +265,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(test_each_reason),
 		cmocka_unit_test(test_modules_that_are_refused),
+		cmocka_unit_test(test_unwind_rules_are_no_pointers),
 		cmocka_unit_test(test_use_of_gs),
 		cmocka_unit_test(test_no_edit_covers_a_way_in),
 		cmocka_unit_test(test_nameless_cold_parts),

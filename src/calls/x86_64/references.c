@@ -25,6 +25,8 @@ struct pointer_scan {
 	struct atlas *atlas;
 	const uint8_t *bytes;
 	size_t size;
+	uint64_t address;
+	struct module_section unwind_data;
 };
 
 static void scan_slice(void *context, size_t index)
@@ -35,7 +37,8 @@ static void scan_slice(void *context, size_t index)
 	size_t end = MIN(scan->size, (index + 1) * SLICE_BYTES);
 	for (size_t at = index * SLICE_BYTES; at + 8 <= end; at += 8) {
 		uint64_t offset = (uint64_t)signed_field(scan->bytes + at, 8) - base;
-		if (offset < size && bit_test(atlas->starts, offset)) {
+		if (offset < size && bit_test(atlas->starts, offset) &&
+		    scan->address + at - scan->unwind_data.address >= scan->unwind_data.size) {
 			bit_set(atlas->stored, offset);
 			bit_set(atlas->pinned, offset);
 		}
@@ -43,15 +46,19 @@ static void scan_slice(void *context, size_t index)
 }
 
 // Any aligned word may be a pointer. That takes in absolute jump tables, the dynamic symbols, and
-// relocations of every format, whose addends are either in their records or in place.
+// relocations of every format, whose addends are either in their records or in place. Only
+// unwind data holds none, and its rules often look like an address in a small module.
 static void scan_pointers(struct atlas *atlas)
 {
+	struct module_section unwind_data = { 0 };
+	module_section(atlas->module, ".eh_frame", &unwind_data);
 	const struct module_info *info = module_info(atlas->module);
 	for (size_t i = 0; i < info->segment_count; i++) {
 		const struct module_segment *segment = &info->segments[i];
 		size_t skipped = MIN(-segment->address % 8, segment->file_size);
 		struct pointer_scan scan = { atlas, info->image + segment->offset + skipped,
-					     segment->file_size - skipped };
+					     segment->file_size - skipped,
+					     segment->address + skipped, unwind_data };
 		size_t slices = scan.size / SLICE_BYTES + 1;
 		parallel_run(slices, slices / 4, scan_slice, &scan);
 	}

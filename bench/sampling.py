@@ -35,9 +35,10 @@ while sys.stdin.buffer.read(1):
 def take_turns(bench: Bench, program: list[str]) -> dict[str, int]:
     """The nanoseconds that each copy took. `program` does a round for each byte of input."""
     pinned = [str(need_tool("taskset")), "-c", str(max(os.sched_getaffinity(0))), *program]
-    profilers = {
+    profilers: dict[str, list[str]] = {
         "untraced": [], "control": [],
-        "timer": [str(need_tool("perf")), "record", "-NB", "--no-bpf-event", "-F1000", "--"],
+        "timer": [str(need_tool("perf")), "record", "-NB", "--no-bpf-event", "-F1000",
+                  "-otimer.data", "--"],
         **{sampler: [str(bench.binary), "profile", "--sampler", sampler, "-o", sampler, "--"]
            for sampler in SAMPLERS}}
     totals = dict.fromkeys(profilers, 0)
@@ -52,7 +53,7 @@ def take_turns(bench: Bench, program: list[str]) -> dict[str, int]:
             for name, copy in copies:
                 assert copy.stdin and copy.stdout
                 copy.stdin.write(b".")
-                round_ns = int(copy.stdout.read(100).split()[-1])
+                round_ns = int(copy.stdout.readline().split()[-1])
                 totals[name] += round_ns if turn else 0
     for sampler in SAMPLERS:
         samples = sum(int(line[:10]) for line in (bench.dir / sampler).read_text().splitlines())

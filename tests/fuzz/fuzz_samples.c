@@ -27,7 +27,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	// Without this the input could name any file of the machine as a module.
 	g_autoptr(json_t) extra = json_pack("{s:b}", "no-inline", true);
 	struct snapshot snapshot = { folder, .to_ns = INT64_MAX / 4 };
-	sample_decode(&(struct decode_job){ folder, &snapshot, 1, NULL, .extra = extra, .out = out },
-		      NULL);
+	sample_decode(
+		&(struct decode_job){ folder, &snapshot, 1, NULL, .extra = extra, .out = out },
+		NULL);
 	return 0;
 }

@@ -53,6 +53,7 @@ struct image_writer {
 	bool (*write)(void *context, uint64_t address, const void *bytes, size_t size,
 		      GError **error);
 	void *context;
+	bool one_thread; // It works on the caller's thread only.
 };
 
 // The same arguments give the same bytes. `area` is where the trampolines will be, aligned to a

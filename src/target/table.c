@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <sys/mman.h>
 #include <sys/ptrace.h>
 #include <sys/uio.h>
 #include <unistd.h>
@@ -138,6 +139,24 @@ bool target_write(const struct target_process *process, uint64_t address, const 
 		errno = count ? EFAULT : ESRCH;
 	return fail_errno(error, "cannot write the memory of process %d at 0x%" PRIx64,
 			  process->pid, address);
+}
+
+// This process is not its own tracer either.
+static void *write_own_page(void *unused)
+{
+	void *page = mmap(NULL, 1, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	if (page == MAP_FAILED)
+		return NULL;
+	g_auto(scoped_fd) fd = open("/proc/self/mem", O_RDWR | O_CLOEXEC);
+	bool written = fd >= 0 && pwrite(fd, "", 1, (off_t)page) == 1;
+	munmap(page, 1);
+	return GINT_TO_POINTER(written);
+}
+
+bool target_takes_any_writer(void)
+{
+	static GOnce once = G_ONCE_INIT;
+	return g_once(&once, write_own_page, NULL);
 }
 
 size_t target_load(const struct target_thread *thread, uint64_t address, void *data, size_t size)

@@ -134,6 +134,9 @@ bool target_set_registers(const struct target_thread *thread,
 size_t target_read(const struct target_process *process, uint64_t address, void *data, size_t size);
 bool target_write(const struct target_process *process, uint64_t address, const void *data,
 		  size_t size, GError **error);
+// Whether target_write() works on other threads than the tracing one. With
+// proc_mem.force_override=ptrace it does not, for pages that are read-only.
+bool target_takes_any_writer(void);
 
 // These fail where the thread itself would fault. target_load() returns how many bytes it read.
 size_t target_load(const struct target_thread *thread, uint64_t address, void *data, size_t size);

@@ -28,6 +28,14 @@ def test_the_last_moments_and_the_summary(rv):
     assert len(calls) == 100 and all("main" in call.path for call in calls)
 
 
+def test_where_only_the_tracing_thread_may_write_code(rv):
+    """Python's text is large enough to be shared among threads."""
+    kernel = compile_program("tracer_only_writes.c", flags="-shared -fPIC", name="kernel.so")
+    done = rv("run", "--", sys.executable, "-S", "-c", "pass", env={"LD_PRELOAD": str(kernel)})
+    assert "not traced" not in done.stderr
+    assert rv.trace().named("Py_FinalizeEx")
+
+
 def test_quiet_says_nothing(rv):
     assert rv("run", "--quiet", "--no-sched", puppet()).stderr == ""
     assert rv.trace().named("main")

@@ -149,7 +149,7 @@ static void check_module(struct module *module, uint8_t choices)
 					 .lossless = choices & 4,
 					 .loader_probe = true };
 	size_t bound = image_size_bound(plan, &options);
-	struct image_writer writer = { check_write, &bound };
+	struct image_writer writer = { check_write, .context = &bound };
 	g_autoptr(image_t) image = image_new(plan, &options, AREA, &writer, NULL);
 	if (!image)
 		return;

@@ -133,7 +133,7 @@ void specimen_prepare(struct specimen *specimen, struct image_options options)
 		     PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	g_autoptr(GError) error = NULL;
 	specimen->image = image_new(specimen->plan, &options, (uintptr_t)specimen->area,
-				    &(struct image_writer){ write_in_place, NULL }, &error);
+				    &(struct image_writer){ .write = write_in_place }, &error);
 	assert_no_error(error);
 }
 

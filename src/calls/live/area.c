@@ -134,10 +134,10 @@ bool area_write_log(const struct target_process *process, struct address_range a
 	for (size_t i = 0; i < pieces->len; i++)
 		addresses[i + 1] = addresses[i] + g_bytes_get_size(pieces->pdata[i]);
 	struct log_writing writing = { process, (GBytes *const *)pieces->pdata, addresses };
+	size_t helpers = target_takes_any_writer() ? pieces->len / LOG_PIECES_A_HELPER : 0;
 	return write_header(process, area, code_bytes, addresses[pieces->len] - addresses[0],
 			    error) &&
-	       parallel_try(pieces->len, pieces->len / LOG_PIECES_A_HELPER, write_log_piece,
-			    &writing, error);
+	       parallel_try(pieces->len, helpers, write_log_piece, &writing, error);
 }
 
 static bool read_header(const struct target_process *process, struct address_range within,

@@ -136,7 +136,8 @@ bool patch_prepare(struct patch *patch, const struct target_process *process, bo
 	options.selection = selection;
 	g_autoptr(GPtrArray) log = g_ptr_array_new_with_free_func((GDestroyNotify)g_bytes_unref);
 	struct installation installation = { patch, process, log };
-	struct image_writer writer = { write_trampolines, &installation };
+	struct image_writer writer = { write_trampolines, &installation,
+				       !target_takes_any_writer() };
 	if (!area_begin(process, patch->area, error))
 		return false;
 	struct image *image =
@@ -191,7 +192,8 @@ bool patch_write_text(const struct patch *patch, const struct target_process *pr
 {
 	struct installation installation = { patch, process, NULL };
 	size_t parts = image_part_count(patch->image);
-	return parallel_try(parts, parts / 2, write_part, &installation, error);
+	size_t helpers = target_takes_any_writer() ? parts / 2 : 0;
+	return parallel_try(parts, helpers, write_part, &installation, error);
 }
 
 bool patch_reads_clock(const struct patch *patch, uint64_t pc)

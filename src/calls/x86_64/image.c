@@ -198,11 +198,11 @@ static bool emit_all(struct image *image, const struct image_writer *writer, GEr
 		g_ptr_array_add(fixups, g_array_new(false, false, sizeof(struct fixup)));
 	struct emission emission = { image, writer, (GArray **)fixups->pdata };
 	g_auto(code_t) routines = image_code_at(image, image->area);
+	size_t shared = writer->one_thread ? 0 : image->part_count;
 	return write_code(&emission, &routines, error) &&
-	       parallel_try(image->part_count, image->part_count / 2, emit_part, &emission,
-			    error) &&
-	       parallel_try(image->part_count, image->part_count / LIGHT_PARTS_A_HELPER,
-			    aim_far_fixups, &emission, error);
+	       parallel_try(image->part_count, shared / 2, emit_part, &emission, error) &&
+	       parallel_try(image->part_count, shared / LIGHT_PARTS_A_HELPER, aim_far_fixups,
+			    &emission, error);
 }
 
 static bool reaches(const struct image *image)

@@ -5,6 +5,7 @@
 #include <linux/seccomp.h>
 #include <signal.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 
 #include "base/clock.h"
@@ -54,19 +55,45 @@ static void test_lease_is_renewed_until_removal(void **state)
 	assert_int_equal(removed.lease_ticks, 0);
 }
 
-// Last, since the filter stays.
-static void test_kernel_without_futex_waitv(void **state)
+// The filter stays, so the tests that use it come last.
+static void refuse_futex_waitv(int cause)
 {
 	struct sock_filter code[] = {
 		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
 		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_futex_waitv, 0, 1),
-		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | ENOSYS),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | cause),
 		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
 	};
 	struct sock_fprog program = { G_N_ELEMENTS(code), code };
 	assert_int_equal(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), 0);
 	assert_int_equal(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program), 0);
+}
+
+static void test_kernel_without_futex_waitv(void **state)
+{
+	refuse_futex_waitv(ENOSYS);
 	assert_last_bell_is_heard(3);
+}
+
+static long sleeps_of_other_threads(void)
+{
+	struct rusage all, own;
+	getrusage(RUSAGE_SELF, &all);
+	getrusage(RUSAGE_THREAD, &own);
+	return all.ru_nvcsw - own.ru_nvcsw;
+}
+
+static void test_no_refusal_makes_it_spin(void **state)
+{
+	refuse_futex_waitv(EACCES);
+	struct ring_header header = { 0 };
+	struct lookout *lookout = lookout_new();
+	lookout_add(lookout, &header);
+	long wanted = sleeps_of_other_threads() + 20;
+	for (int i = 0; i < 1000 && sleeps_of_other_threads() < wanted; i++)
+		g_usleep(10000);
+	assert_true(sleeps_of_other_threads() >= wanted);
+	lookout_free(lookout);
 }
 
 int main(void)
@@ -79,6 +106,7 @@ int main(void)
 		cmocka_unit_test(test_more_bells_than_the_kernel_waits_on),
 		cmocka_unit_test(test_lease_is_renewed_until_removal),
 		cmocka_unit_test(test_kernel_without_futex_waitv),
+		cmocka_unit_test(test_no_refusal_makes_it_spin),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

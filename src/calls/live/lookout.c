@@ -84,7 +84,7 @@ static bool await_any(struct futex_waitv *waits, size_t count, uint64_t timeout_
 	}
 	// A ring that has been unmapped meanwhile gives EFAULT, and the next round leaves it out.
 	return syscall(SYS_futex_waitv, waits, count, 0, &until, CLOCK_MONOTONIC) >= 0 ||
-	       (errno != ENOSYS && errno != EPERM);
+	       errno == EAGAIN || errno == ETIMEDOUT || errno == EINTR || errno == EFAULT;
 }
 
 static void *look_out(void *data)

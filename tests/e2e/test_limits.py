@@ -10,8 +10,8 @@ import time
 import pytest
 
 from fxt_builder import Builder
-from harness import procfs, wait_for
-from puppetry import puppet, run_puppet, script
+from harness import need_tool, procfs, wait_for
+from puppetry import Puppet, puppet, run_puppet, script
 
 MB = 1 << 20
 SAMPLE = b"a 1/1 1.000000: 1 cycles: 1000 f (m)\n"
@@ -113,6 +113,15 @@ def test_ctrl_c_stops_a_decoding_and_keeps_the_previous_trace(rv):
     assert b"decoding was interrupted" in rest and b"the recording is kept" in rest
     assert sorted(os.listdir(rv.dir)) == ["commands", "said", "trace.fxt"]
     assert (rv.dir / "trace.fxt").read_text() == "previous"
+
+
+def test_a_snapshot_is_saved_at_the_limit_on_processes(rv_user):
+    program = Puppet(rv_user.start("run", "--", rv_user.copy(puppet())))
+    program.do("quick 3")
+    rv_user.command(need_tool("prlimit"), "--pid", program.tracer, "--nproc=1")
+    program.send("exit 0")
+    program.process.wait(0)
+    assert len(rv_user.trace().named("handle")) == 3
 
 
 def kill_everything(rv, *options):

@@ -86,11 +86,8 @@ static void save_lane(struct saving *saving, const struct lane *lane)
 	}
 }
 
-static void *save(void *data)
+static void save(struct saving *saving)
 {
-	struct saving *saving = data;
-	// The program and the keeper's main thread come first.
-	setpriority(PRIO_PROCESS, gettid(), getpriority(PRIO_PROCESS, gettid()) + 5);
 	pace_set(PACE_PATIENT);
 	scribe_clock(saving->scribe);
 	for (size_t i = 0; i < saving->lanes->len; i++)
@@ -98,6 +95,13 @@ static void *save(void *data)
 	scribe_finish(saving->scribe, saving->notes, &saving->error);
 	g_ptr_array_unref(saving->lanes);
 	g_atomic_int_set(&saving->done, true);
+}
+
+static void *save_aside(void *saving)
+{
+	// The program and the keeper's main thread come first.
+	setpriority(PRIO_PROCESS, gettid(), getpriority(PRIO_PROCESS, gettid()) + 5);
+	save(saving);
 	return NULL;
 }
 
@@ -133,7 +137,10 @@ struct saving *snapshot_begin(struct engine *engine, struct snapshot *snapshot, 
 				 .notes = engine_notes(engine),
 				 .scale = clock_scale_between(engine->first_pair, clock_pair_now()),
 				 .snapshot = snapshot };
-	saving->thread = g_thread_new("snapshot", save, saving);
+	saving->thread = g_thread_try_new("snapshot", save_aside, saving, NULL);
+	// The program may have used up the limit on processes, and that may be why it is traced.
+	if (!saving->thread)
+		save(saving);
 	return saving;
 }
 
@@ -144,7 +151,7 @@ bool snapshot_is_saved(const struct saving *saving)
 
 bool snapshot_end(struct saving *saving, GError **error)
 {
-	g_thread_join(saving->thread);
+	g_clear_pointer(&saving->thread, g_thread_join);
 	struct snapshot *snapshot = saving->snapshot;
 	if (snapshot->from_ns > snapshot->to_ns)
 		snapshot->from_ns = snapshot->to_ns = clock_now_ns();

@@ -1,6 +1,6 @@
-// edited_library LIBRARY EDITED KEPT: maps the library by hand, and changes what the function at one
-// address returns. Then it loads another, and prints what both functions return.
-// Built with -DLIBRARY, this file is that library.
+// edited_library LIBRARY EDITED KEPT: maps the library by hand, and changes what the function at
+// the first address returns. Then it loads another library, and prints what both functions return.
+// Built with -DLIBRARY, this file is the first library.
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -8,8 +8,9 @@
 #include <sys/mman.h>
 
 #ifdef LIBRARY
-// In assembly, so that the number is where main() looks for it: beyond the bytes of the entry's jump.
-#define FUNCTION(name)                                                           \
+// In assembly, so that the number is where main() looks for it: beyond the bytes of the entry's
+// jump.
+#define FUNCTION(name)                                                             \
 	".text; .p2align 4; .globl " name "; .type " name ", @function; " name ":" \
 	".rept 8; xor %ecx, %ecx; .endr; mov $1, %eax;"                            \
 	".rept 8; xor %ecx, %ecx; .endr; ret; .size " name ", . - " name ";"

@@ -69,7 +69,8 @@ static struct level *levels_new(const struct playback *playback, const struct tr
 	levels[0].open.end_ns = UINT64_MAX - 1;
 	for (uint32_t i = 0; i < (playback->outermost_only ? 1 : track->row_count); i++) {
 		struct row_part part = row_part(&track->rows[i], &playback->range);
-		levels[i + 1].reader = row_reader_from(&track->rows[i], part.first);
+		levels[i + 1].reader.row = &track->rows[i];
+		levels[i + 1].reader.index = part.first;
 		levels[i + 1].end = part.end;
 	}
 	for (uint32_t i = 0; i <= track->row_count; i++)

@@ -130,23 +130,23 @@ static inline struct span row_span(const struct row *row, uint32_t index)
 struct row_reader {
 	const struct row *row;
 	uint32_t index;
+	uint32_t pack_end; // The index up to which `unpacking` serves.
 	struct unpacking unpacking;
 };
 
 static inline struct row_reader row_reader_from(const struct row *row, uint32_t index)
 {
-	struct row_reader reader = { .row = row, .index = index };
-	if (index < row->count)
-		reader.unpacking = unpacking_from(row, index);
-	return reader;
+	return (struct row_reader){ .row = row, .index = index };
 }
 
 static inline struct span row_reader_next(struct row_reader *reader)
 {
-	struct span span = unpacking_next(&reader->unpacking);
-	if (G_UNLIKELY(++reader->index % PACK_SPANS == 0) && reader->index < reader->row->count)
+	if (G_UNLIKELY(reader->index >= reader->pack_end)) {
 		reader->unpacking = unpacking_from(reader->row, reader->index);
-	return span;
+		reader->pack_end = (reader->index / PACK_SPANS + 1) * PACK_SPANS;
+	}
+	reader->index++;
+	return unpacking_next(&reader->unpacking);
 }
 
 static inline uint64_t span_ns(struct span span)

@@ -1,7 +1,14 @@
 """The fixtures of the end-to-end tests. The helpers behind them are in harness/."""
+import signal
+import threading
+
 import pytest
 
 from harness import Workspace
+
+# As after Ctrl-C, a run that is told to end still stops its processes and removes its folders.
+if threading.current_thread() is threading.main_thread():
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")

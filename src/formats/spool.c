@@ -12,7 +12,7 @@ enum {
 	// Each leaves some room in a power of two for the caller to overshoot. Large blocks pay
 	// only in a long output.
 	SMALL_BYTES = (1 << 18) - STEP_BYTES,
-	LARGE_BYTES = (1 << 21) - STEP_BYTES,
+	LARGE_BYTES = (1 << 22) - STEP_BYTES,
 };
 
 // What stays behind when a block goes. Others may write to a file that is not our own, as the

@@ -43,7 +43,8 @@ static struct outfile *open_log(const char *path, GError **error)
 static int write_log(struct settings *settings)
 {
 	struct recording_options *options = &settings->recording;
-	g_autoptr(json_t) extra = json_pack("{sb}", "in-order", true);
+	g_autoptr(json_t) extra =
+		json_pack("{sb sb}", "in-order", true, "begins-only", !settings->log.returns);
 	options->sources.extra = extra;
 	options->sources.search = &settings->search;
 

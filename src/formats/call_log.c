@@ -1,6 +1,5 @@
-// Lines are chosen in one pass over a batch and written in another, so that neither branches on
-// whether a call or a return comes next. A line is put together from pieces of fixed size, each
-// copied past its end and then overwritten by the next.
+// A line is put together from tables, in pieces of fixed size, each copied past its end and then
+// overwritten by the next.
 #include "formats/call_log.h"
 
 #include <stdio.h>
@@ -42,9 +41,8 @@ struct thread_log {
 	size_t lead_length;
 	uint64_t lead_ns;
 	uint32_t last_function;
-	size_t depth;
 	struct open_call *calls; // Only if returns are printed.
-	size_t capacity;
+	size_t depth, capacity;
 };
 
 struct name {
@@ -52,7 +50,6 @@ struct name {
 	size_t length;
 };
 
-// A call's line that is yet to be written.
 struct line {
 	const struct event *event;
 	size_t depth;
@@ -214,58 +211,24 @@ static bool close_lines(struct call_log *log, const char *end, GError **error)
 	return spool_send(&log->spool, error);
 }
 
-static bool write_calls(struct call_log *log, struct thread_log *thread, const struct line *line,
-			const struct line *end, GError **error)
-{
-	while (line < end) {
-		char *limit, *at = open_lines(log, &limit);
-		for (; line < end && at < limit; line++)
-			at = put_call(log, at, thread, *line, line->event->stack_bytes);
-		if (!close_lines(log, at, error))
-			return false;
-	}
-	return true;
-}
-
 // Whether a begin is printed, or would be if it were a call. One with flags is not: a call that was
 // in progress at the start, or a coroutine's that goes on, is only a level.
 static inline bool is_shown(const struct call_log *log, const struct event *event, size_t depth,
 			    uint32_t last_function)
 {
-	return (depth < log->most_depth) &
-	       (!!event->flags | log->options.repeats | (event->id != last_function));
+	return depth < log->most_depth &&
+	       (log->options.repeats || event->flags || event->id != last_function);
 }
 
-// For a log without returns. Takes the spans of one thread that `*event` begins with.
-static bool take_calls(struct call_log *log, struct thread_log *thread, const struct event **first,
-		       const struct event *end, GError **error)
+// For a log without returns.
+static inline char *put_begin(const struct call_log *log, char *at, struct thread_log *thread,
+			      const struct event *event)
 {
-	struct line lines[EMITTER_BATCH], *line = lines;
-	const struct event *event = *first;
-	const uint32_t id = event->thread;
-	size_t depth = thread->depth;
-	end = event + MIN(end - event, EMITTER_BATCH);
-	for (; event < end && event->thread == id; event++) {
-		size_t kind = event->kind;
-		if (G_UNLIKELY(kind > EVENT_END))
-			break;
-		line->event = event;
-		line->depth = depth;
-		line += (uint8_t)(kind | event->flags) == 0;
-		depth += 1 - 2 * kind;
-	}
-	thread->depth = depth;
-	*first = event;
-	if (log->options.repeats && !log->options.depth)
-		return write_calls(log, thread, lines, line, error);
-	struct line *kept = lines;
-	for (const struct line *call = lines; call < line; call++) {
-		if (is_shown(log, call->event, call->depth, thread->last_function)) {
-			thread->last_function = call->event->id;
-			*kept++ = *call;
-		}
-	}
-	return write_calls(log, thread, lines, kept, error);
+	if (G_UNLIKELY(event->kind != EVENT_BEGIN || event->flags ||
+		       !is_shown(log, event, event->depth, thread->last_function)))
+		return at;
+	thread->last_function = event->id;
+	return put_call(log, at, thread, (struct line){ event, event->depth }, event->stack_bytes);
 }
 
 // For a log with returns.
@@ -298,15 +261,14 @@ static bool take_events(struct call_log *log, struct thread_log *thread, const s
 			const struct event *end, GError **error)
 {
 	const struct event *event = *first;
-	if (event->kind <= EVENT_END && !log->options.returns)
-		return take_calls(log, thread, first, end, error);
+	const uint32_t id = event->thread;
+	const bool returns = log->options.returns;
 	char *limit, *at = open_lines(log, &limit);
 	if (event->kind == EVENT_GAP && event->id == GAP_LOST_CALLS)
 		at = put_loss(log, at, thread, event);
-	for (; event < end && at < limit && event->thread == (*first)->thread &&
-	       event->kind <= EVENT_END;
+	for (; event < end && at < limit && event->thread == id && event->kind <= EVENT_END;
 	     event++)
-		at = put_span(log, at, thread, event);
+		at = returns ? put_span(log, at, thread, event) : put_begin(log, at, thread, event);
 	*first = event + ((*first)->kind > EVENT_END);
 	return close_lines(log, at, error);
 }

@@ -12,7 +12,7 @@
 
 struct call_log_options {
 	bool repeats; // Print a call even if the thread's last was of the same function.
-	bool returns;
+	bool returns; // Without this ends are not needed, but each begin must have its depth.
 	int64_t depth; // Levels to print; 0 for all.
 };
 

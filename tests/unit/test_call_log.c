@@ -27,9 +27,10 @@ static void print_line(GString *text, const struct trace *trace, const struct ev
 {
 	g_autofree char *time = grouped(event->time_ns), *stack = grouped(begin->stack_bytes),
 			*took = grouped(event->time_ns - begin->time_ns);
-	g_string_append_printf(text, "%s %5d %13s %9s %*s&%s", event->kind == EVENT_END ? "RET" : "FUN",
-			       trace_thread(trace, event->thread)->tid, time, stack,
-			       2 * (int)MIN(depth, 512), "", trace_function(trace, event->id)->name);
+	g_string_append_printf(
+		text, "%s %5d %13s %9s %*s&%s", event->kind == EVENT_END ? "RET" : "FUN",
+		trace_thread(trace, event->thread)->tid, time, stack, 2 * (int)MIN(depth, 512), "",
+		trace_function(trace, event->id)->name);
 	if (event->kind == EVENT_END)
 		g_string_append_printf(text, " (%s ns)", took);
 	g_string_append_c(text, '\n');
@@ -51,14 +52,24 @@ static void emit_calls(struct emitter *out, bool returns, GString *expected)
 	uint64_t time_ns = 0;
 	for (uint32_t i = 0, thread = 0; i < EVENTS; i++) {
 		thread ^= !g_rand_int_range(random, 0, 300);
-		time_ns += any_number(random, i % 50 ? 16 - 12 * (i < 1000) : 1 + (int)(i * 58 / EVENTS));
+		time_ns += any_number(random,
+				      i % 50 ? 16 - 12 * (i < 1000) : 1 + (int)(i * 58 / EVENTS));
 		size_t *depth = &depths[thread];
-		bool ends = *depth == MOST_DEPTH || (*depth && g_rand_int_range(random, 0, 100) < 53 - 6 * (int)thread);
+		bool ends = *depth == MOST_DEPTH ||
+			    (*depth && g_rand_int_range(random, 0, 100) < 53 - 6 * (int)thread);
 		struct event *begin = &open[thread][ends ? --*depth : *depth];
 		if (!ends)
-			*begin = (struct event){ time_ns, thread, g_rand_int_range(random, 0, NAMES), EVENT_BEGIN,
-						 .stack_bytes = any_number(random, 32) & -(i % 4 ? 8 : 1) };
-		struct event event = ends ? (struct event){ time_ns, thread, begin->id, .kind = EVENT_END } : *begin;
+			*begin = (struct event){
+				time_ns,
+				thread,
+				g_rand_int_range(random, 0, NAMES),
+				EVENT_BEGIN,
+				.depth = *depth,
+				.stack_bytes = any_number(random, 32) & -(i % 4 ? 8 : 1)
+			};
+		struct event event =
+			ends ? (struct event){ time_ns, thread, begin->id, .kind = EVENT_END } :
+			       *begin;
 		if (!ends || returns)
 			print_line(expected, out->trace, &event, begin, *depth);
 		*depth += !ends;
@@ -77,7 +88,8 @@ static void check_log(bool returns)
 	}
 	g_auto(scoped_fd) fd = scratch_file(NULL);
 	g_autoptr(outfile_t) file = outfile_over(fd, "the log", COMPRESSION_NONE, NULL);
-	g_autoptr(call_log_t) log = call_log_new(trace, file, &(struct call_log_options){ .repeats = true, .returns = returns });
+	g_autoptr(call_log_t) log = call_log_new(
+		trace, file, &(struct call_log_options){ .repeats = true, .returns = returns });
 	g_autoptr(emitter_t) out = emitter_new(trace, call_log_sink(log));
 	g_autoptr(GString) expected = g_string_new(NULL);
 	emit_calls(out, returns, expected);

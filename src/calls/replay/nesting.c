@@ -72,16 +72,18 @@ static void reserve(struct nesting *nesting, size_t count)
 	}
 }
 
-static void push(struct nesting *nesting, struct nesting_context *context, struct nested_frame frame,
-		 uint8_t flags)
+static void push(struct nesting *nesting, struct nesting_context *context,
+		 struct nested_frame frame, uint8_t flags)
 {
 	if (nesting->depth + 1 == MOST_FRAMES)
 		return;
 	reserve(nesting, 1);
 	nesting->frames[++nesting->depth] = frame;
 	uint32_t base = frame.segment ? nesting->frames[frame.segment].stack : nesting->stack_top;
-	emit(context->out, (struct event){ nesting->time_ns, nesting->thread, function_at(context, frame.site),
-					   EVENT_BEGIN, flags, .stack_bytes = base - frame.stack });
+	emit(context->out, (struct event){ nesting->time_ns, nesting->thread,
+					   function_at(context, frame.site), EVENT_BEGIN, flags,
+					   .depth = context->omits_ends ? nesting->depth - 1 : 0,
+					   .stack_bytes = base - frame.stack });
 }
 
 // 0 if there is none.
@@ -96,9 +98,10 @@ static void pop(struct nesting *nesting, struct nesting_context *context, uint8_
 	if (last_exitless(nesting) == nesting->depth)
 		g_array_set_size(nesting->exitless, nesting->exitless->len - 1);
 	context->inferred_ends += flags == EVENT_INFERRED;
-	emit(context->out, (struct event){ nesting->time_ns, nesting->thread,
-					   function_at(context, nesting->frames[nesting->depth--].site), EVENT_END,
-					   .flags = flags });
+	emit(context->out,
+	     (struct event){ nesting->time_ns, nesting->thread,
+			     function_at(context, nesting->frames[nesting->depth--].site),
+			     EVENT_END, .flags = flags });
 }
 
 static const struct nested_frame *innermost(const struct nesting *nesting)
@@ -134,7 +137,8 @@ static void leave_segments(struct nesting *nesting, struct nesting_context *cont
 }
 
 // How far `stack` is below a segment's frames; UINT32_MAX if it is not near them.
-static uint32_t distance_to(uint32_t stack, const struct nested_frame *first, const struct nested_frame *last)
+static uint32_t distance_to(uint32_t stack, const struct nested_frame *first,
+			    const struct nested_frame *last)
 {
 	uint32_t highest = first->stack + NEAR_ABOVE;
 	if (highest - stack > highest - last->stack + NEAR_BELOW)
@@ -272,7 +276,8 @@ static void leave(struct nesting *nesting, struct nesting_context *context, uint
 	close_over(nesting, context, stack, true);
 	if (nesting->depth && innermost(nesting)->stack == stack)
 		pop(nesting, context,
-		    function_at(context, innermost(nesting)->site) == function ? 0 : EVENT_INFERRED);
+		    function_at(context, innermost(nesting)->site) == function ? 0 :
+										 EVENT_INFERRED);
 }
 
 void nesting_open(struct nesting *nesting, struct nesting_context *context,
@@ -317,20 +322,35 @@ static void feed_slowly(struct nesting *nesting, struct nesting_context *context
 }
 
 // Sends plain slots on by the tape, or failing that as events.
-static size_t pass_on(struct plain_run *run, const struct ring_slot *slots, size_t count, struct emitter *out)
+static size_t pass_on(struct plain_run *run, const struct ring_slot *slots, size_t count,
+		      struct emitter *out)
 {
 	struct tape tape;
 	size_t taken = 0;
-	if (out->deck && emitter_flush(out, NULL) && out->deck->lend(out->deck, run->thread, &tape)) {
+	if (out->deck && emitter_flush(out, NULL) &&
+	    out->deck->lend(out->deck, run->thread, &tape)) {
 		taken = plain_to_tape(run, slots, count, &tape);
 		out->deck->take_back(out->deck, run->thread, &tape, taken, &out->error);
 		count = MIN(count, FEW_EVENTS);
 	}
 	if (taken)
 		return taken;
-	taken = plain_to_events(run, slots, MIN(count, EMITTER_BATCH - out->count), out->events + out->count);
+	taken = plain_to_events(run, slots, MIN(count, EMITTER_BATCH - out->count),
+				out->events + out->count);
 	out->count += taken;
 	if (out->count == EMITTER_BATCH)
+		emitter_flush(out, NULL);
+	return taken;
+}
+
+static size_t pass_on_begins(struct plain_run *run, const struct ring_slot *slots, size_t count,
+			     struct emitter *out)
+{
+	size_t made;
+	size_t taken = plain_to_begins(run, slots, MIN(count, EMITTER_BATCH - out->count),
+				       out->events + out->count, &made);
+	out->count += made;
+	if (out->count >= EMITTER_BATCH / 4)
 		emitter_flush(out, NULL);
 	return taken;
 }
@@ -349,18 +369,22 @@ static size_t feed_quickly(struct nesting *nesting, struct nesting_context *cont
 		.function_count = context->function_count,
 		.first_ticks = slots->ticks,
 		.first_ns = nesting_time(context, slots->ticks),
-		.ns_per_tick = MIN(context->scale.ns_per_tick >> (40 - PLAIN_FRACTION_BITS), UINT32_MAX),
+		.ns_per_tick =
+			MIN(context->scale.ns_per_tick >> (40 - PLAIN_FRACTION_BITS), UINT32_MAX),
 		.thread = nesting->thread,
 		.base = nesting->frames[segment].stack,
+		.depth = nesting->depth,
 		.innermost = &nesting->frames[nesting->depth],
 	};
 	if (run.first_ns < nesting->time_ns)
 		return 0;
-	// No exit is to match the first frame of the segment, or the callee of one that has no exit.
+	// No exit is to match the first frame of the segment, or the callee of one that has no
+	// exit.
 	uint32_t floor = MAX(segment, exitless ? MIN(exitless + 1, nesting->depth) : 0);
 	uint32_t floor_site = nesting->frames[floor].site;
 	nesting->frames[floor].site = 0;
-	size_t taken = pass_on(&run, slots, count, context->out);
+	size_t taken = context->omits_ends ? pass_on_begins(&run, slots, count, context->out) :
+					     pass_on(&run, slots, count, context->out);
 	nesting->frames[floor].site = floor_site;
 	if (!taken)
 		return 0;

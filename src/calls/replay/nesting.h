@@ -20,6 +20,7 @@ struct nesting_context {
 	struct clock_scale scale; // To trace time.
 	uint64_t latest_ns; // No event can be later.
 	uint64_t calls, inferred_ends, bad_slots;
+	bool omits_ends; // Most ends are left out, and begins have their depth instead.
 };
 
 struct nesting *nesting_new(uint32_t thread);

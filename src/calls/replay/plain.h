@@ -29,6 +29,8 @@ struct plain_run {
 	uint64_t ns_per_tick; // With PLAIN_FRACTION_BITS, in 32 bits.
 	uint64_t thread, base; // Bytes of stack are counted from `base`.
 
+	uint64_t depth; // Of the innermost frame, at first.
+
 	// These move on. Above the innermost frame there must be room for one a slot.
 	struct nested_frame *innermost;
 	uint64_t last_ns;
@@ -39,5 +41,10 @@ enum {
 };
 
 // Each takes slots until one is not plain, and returns how many.
-size_t plain_to_events(struct plain_run *run, const struct ring_slot *slots, size_t count, struct event *events);
-size_t plain_to_tape(struct plain_run *run, const struct ring_slot *slots, size_t count, struct tape *tape);
+size_t plain_to_events(struct plain_run *run, const struct ring_slot *slots, size_t count,
+		       struct event *events);
+// Makes events of the entries only, with their depth, and counts them in `*made`.
+size_t plain_to_begins(struct plain_run *run, const struct ring_slot *slots, size_t count,
+		       struct event *events, size_t *made);
+size_t plain_to_tape(struct plain_run *run, const struct ring_slot *slots, size_t count,
+		     struct tape *tape);

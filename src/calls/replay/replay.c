@@ -162,17 +162,20 @@ static void read_drops(struct replay *replay, struct cursor *c)
 {
 	size_t count = cursor_left(c) / sizeof(struct journal_drop);
 	g_array_set_size(replay->drops, 0);
-	g_array_append_vals(replay->drops, cursor_bytes(c, count * sizeof(struct journal_drop)), count);
+	g_array_append_vals(replay->drops, cursor_bytes(c, count * sizeof(struct journal_drop)),
+			    count);
 }
 
 // Takes the thread up to `until_ticks`, through the slots and the drops among them.
-static void feed(struct replay *replay, struct thread_replay *thread, const struct ring_slot *slots, size_t count, uint64_t until_ticks)
+static void feed(struct replay *replay, struct thread_replay *thread, const struct ring_slot *slots,
+		 size_t count, uint64_t until_ticks)
 {
 	const struct journal_drop *drops = (struct journal_drop *)replay->drops->data;
 	size_t first = replay->drops->len, fed = 0;
 	while (first && drops[first - 1].ticks > thread->dropped_ticks)
 		first--;
-	for (size_t end = first; first < replay->drops->len && drops[first].ticks <= until_ticks; first = end) {
+	for (size_t end = first; first < replay->drops->len && drops[first].ticks <= until_ticks;
+	     first = end) {
 		uint64_t ticks = thread->dropped_ticks = drops[first].ticks;
 		while (end < replay->drops->len && drops[end].ticks == ticks)
 			end++;
@@ -342,7 +345,9 @@ bool replay_calls(const struct decode_job *job, GError **error)
 {
 	g_auto(replay_t) replay = {
 		.job = job,
-		.context = { .out = job->out },
+		.context = { .out = job->out,
+			     .omits_ends =
+				     json_is_true(json_object_get(job->extra, "begins-only")) },
 		.functions = g_array_new(false, false, sizeof(uint32_t)),
 		.drops = g_array_new(false, false, sizeof(struct journal_drop)),
 		.threads = g_hash_table_new_full(NULL, NULL, NULL, thread_replay_free),

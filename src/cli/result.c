@@ -76,7 +76,8 @@ static bool lend_tape(struct tape_deck *deck, uint32_t thread, struct tape *tape
 	return next && next->lend(next, thread, tape);
 }
 
-static bool take_tape_back(struct tape_deck *deck, uint32_t thread, const struct tape *tape, size_t events, GError **error)
+static bool take_tape_back(struct tape_deck *deck, uint32_t thread, const struct tape *tape,
+			   size_t events, GError **error)
 {
 	struct result *result = result_of(deck);
 	struct tape_deck *next = output_deck(result->output);
@@ -86,7 +87,8 @@ static bool take_tape_back(struct tape_deck *deck, uint32_t thread, const struct
 
 struct tape_deck *result_deck(struct result *result)
 {
-	return output_type(result->output)->deck && !result->options->print_events ? &result->deck : NULL;
+	return output_type(result->output)->deck && !result->options->print_events ? &result->deck :
+										     NULL;
 }
 
 static bool wants_serve(const struct result_options *options)
@@ -106,7 +108,8 @@ static bool can_be_read(const struct result *result)
 struct result *result_open(const struct result_options *options, GError **error)
 {
 	g_autoptr(result_t) result = g_new(struct result, 1);
-	*result = (struct result){ { consume }, { lend_tape, take_tape_back },
+	*result = (struct result){ { consume },
+				   { lend_tape, take_tape_back },
 				   trace_new(),
 				   options,
 				   .output = output_open(options->output, NULL, error) };

@@ -212,7 +212,8 @@ static bool lend_tape(struct tape_deck *deck, uint32_t thread, struct tape *tape
 	return true;
 }
 
-static bool take_tape_back(struct tape_deck *deck, uint32_t thread, const struct tape *tape, size_t events, GError **error)
+static bool take_tape_back(struct tape_deck *deck, uint32_t thread, const struct tape *tape,
+			   size_t events, GError **error)
 {
 	struct fxt_writer *writer = writer_of(deck);
 	struct lane *lane = lane_of(writer, thread);

@@ -127,7 +127,8 @@ static bool decode_stream(struct recording *recording, struct trace *trace, stru
 {
 	struct replay replay = replay_of(recording);
 	GThread *listener = g_thread_new("listener", await_end, recording);
-	bool decoded = replay_stream(&replay, recording->stream, trace, sink, recording->options->deck, error);
+	bool decoded = replay_stream(&replay, recording->stream, trace, sink,
+				     recording->options->deck, error);
 	if (!decoded)
 		channel_request(recording->socket, REQUEST_STOP);
 	g_clear_pointer(&recording->stream, conduit_free);

@@ -14,7 +14,8 @@ struct replay {
 	uint64_t stream_origin_ns;
 };
 
-// Decodes what the calls source writes to `stream`, to its end. Needs no manifest. `deck` may be NULL.
+// Decodes what the calls source writes to `stream`, to its end. Needs no manifest. `deck` may be
+// NULL.
 bool replay_stream(const struct replay *replay, struct conduit *stream, struct trace *trace,
 		   struct sink *sink, struct tape_deck *deck, GError **error);
 // Decodes every source's snapshots, marks the hits, and fills in the notes.

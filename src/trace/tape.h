@@ -14,8 +14,8 @@ enum {
 
 // Room for TAPE_MOST_EVENTS begins and ends, without flags, of one thread.
 struct tape {
-	// A begin appends `tags[function] | open_bits`, the time and `open_word`. A function whose tag
-	// is 0 or missing needs an event.
+	// A begin appends `tags[function] | open_bits`, the time and `open_word`. A function whose
+	// tag is 0 or missing needs an event.
 	const uint64_t *tags;
 	uint64_t tag_count, open_bits, open_word;
 	// An end adds this to the first word of its call, and puts the time in the third.
@@ -23,16 +23,18 @@ struct tape {
 
 	uint64_t *words; // The output, from `offset` words on.
 	uint64_t offset, count;
-	// Past the innermost of a stack of offsets, where the calls in progress are. One that is not
-	// above `offset` needs an event to end it, as does a call that ends at `last_start_ns`.
+	// Past the innermost of a stack of offsets, where the calls in progress are. One that is
+	// not above `offset` needs an event to end it, as does a call that ends at `last_start_ns`.
 	uint64_t *open;
 	uint64_t last_start_ns;
 };
 
-// It belongs with a sink, which must have had all earlier events, and gets none while a tape is out.
+// It belongs with a sink, which must have had all earlier events, and gets none while a tape is
+// out.
 struct tape_deck {
 	// False if the thread's next event must be an event.
 	bool (*lend)(struct tape_deck *deck, uint32_t thread, struct tape *tape);
 	// `events` is how many the tape has taken the place of.
-	bool (*take_back)(struct tape_deck *deck, uint32_t thread, const struct tape *tape, size_t events, GError **error);
+	bool (*take_back)(struct tape_deck *deck, uint32_t thread, const struct tape *tape,
+			  size_t events, GError **error);
 };

@@ -83,7 +83,9 @@ static void a_reader_that_leaves_holds_up_no_writer(void **state)
 
 static void records_of_any_size_pass_and_a_cut_one_is_the_end(void **state)
 {
-	const uint32_t sizes[] = { 0, 13, CONDUIT_BYTES, 2 * CONDUIT_BYTES + 5, 8, CONDUIT_BYTES + 1, 800 };
+	const uint32_t sizes[] = {
+		0, 13, CONDUIT_BYTES, 2 * CONDUIT_BYTES + 5, 8, CONDUIT_BYTES + 1, 800
+	};
 	g_autoptr(GByteArray) bytes = g_byte_array_new();
 	g_byte_array_append(bytes, (const uint8_t *)JOURNAL_MAGIC, strlen(JOURNAL_MAGIC));
 	for (size_t i = 0; i < G_N_ELEMENTS(sizes); i++) {

@@ -47,10 +47,10 @@ static struct nesting_context context_for(struct collector *collector)
 	for (uint32_t id = 0; id < G_N_ELEMENTS(functions); id++)
 		functions[id] = id < ID('a') ? UNKNOWN_FUNCTION : 'a' + id - ID('a');
 	return (struct nesting_context){ collector->emitter,
-					   functions,
-					   G_N_ELEMENTS(functions),
-					   { .ns_per_tick = UINT64_C(1) << 40 },
-					   .latest_ns = NS_PER_S };
+					 functions,
+					 G_N_ELEMENTS(functions),
+					 { .ns_per_tick = UINT64_C(1) << 40 },
+					 .latest_ns = NS_PER_S };
 }
 
 static struct nesting_context replay(struct collector *collector, const struct ring_slot *slots,
@@ -84,14 +84,16 @@ static void check(const struct ring_slot *slots, size_t count, const GArray *see
 	} while (0)
 
 // Drops `b` after the first `before` slots.
-static void check_drop(const struct ring_slot *slots, size_t count, size_t before, const char *expected)
+static void check_drop(const struct ring_slot *slots, size_t count, size_t before,
+		       const char *expected)
 {
 	g_autoptr(collector_t) collector = collector_new();
 	struct nesting_context context = context_for(collector);
 	struct nesting *nesting = nesting_new(0);
 	nesting_open(nesting, &context, &lane, &(struct journal_start){ 0 }, NULL, 0);
 	nesting_feed(nesting, &context, slots, before);
-	nesting_drop(nesting, &context, (struct journal_drop[]){ { 0, ID('b') }, { 0, ID('z') } }, 2);
+	nesting_drop(nesting, &context, (struct journal_drop[]){ { 0, ID('b') }, { 0, ID('z') } },
+		     2);
 	nesting_feed(nesting, &context, slots + before, count - before);
 	nesting_close(nesting, &context, 0);
 	nesting_free(nesting);
@@ -102,8 +104,9 @@ static void check_drop(const struct ring_slot *slots, size_t count, size_t befor
 
 static void a_dropped_function_holds_no_later_calls(void **state)
 {
-	const struct ring_slot slots[] = { CALL('a', 8), CALL('b', 24), CALL('c', 40), CALL('e', 56), RETURN('e', 56), RETURN('c', 40),
-		CALL('d', 80), RETURN('d', 80), RETURN('a', 8) };
+	const struct ring_slot slots[] = { CALL('a', 8),  CALL('b', 24),   CALL('c', 40),
+					   CALL('e', 56), RETURN('e', 56), RETURN('c', 40),
+					   CALL('d', 80), RETURN('d', 80), RETURN('a', 8) };
 	check_drop(slots, G_N_ELEMENTS(slots), 2, "a(b(?)c(e())d())");
 	for (size_t before = 3; before <= 6; before++)
 		check_drop(slots, G_N_ELEMENTS(slots), before, "a(b(c(e())?)d())");

@@ -94,7 +94,9 @@ static uint64_t direct_bytes(const char *folder, uint64_t cached_ns, uint64_t di
 	};
 	static _Alignas(4096) char piece[BYTES];
 	g_auto(scoped_fd) fd = open(folder, O_TMPFILE | O_WRONLY, 0600);
-	struct bypass bypass = { { BYPASS_FROM_BYTES, cached_ns }, { BYPASS_FROM_BYTES, direct_ns }, false };
+	struct bypass bypass = { { BYPASS_FROM_BYTES, cached_ns },
+				 { BYPASS_FROM_BYTES, direct_ns },
+				 false };
 	if (fd >= 0)
 		assert_int_equal(bypass_write(&bypass, fd, piece, BYTES), BYTES);
 	if (fd < 0 || bypass.refused) {

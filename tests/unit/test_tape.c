@@ -21,14 +21,16 @@ enum {
 static struct ring_slot *random_slots(void)
 {
 	g_autoptr(GRand) random = g_rand_new_with_seed(3);
-	struct ring_slot *slots = g_new(struct ring_slot, SLOTS), open[MOST_DEPTH] = { { .stack = TOP } };
+	struct ring_slot *slots = g_new(struct ring_slot, SLOTS),
+			 open[MOST_DEPTH] = { { .stack = TOP } };
 	uint64_t ticks = 100;
 	for (size_t i = 0, depth = 0; i < SLOTS; i++) {
 		int odd = g_rand_int_range(random, 0, 500);
 		ticks += g_rand_int_range(random, 0, 30);
 		depth -= odd == 0 && depth;
 		if (odd == 1) {
-			slots[i] = (struct ring_slot){ .stack = open[depth].stack, g_rand_int(random) % 40 };
+			slots[i] = (struct ring_slot){ .stack = open[depth].stack,
+						       g_rand_int(random) % 40 };
 		} else if (depth + 1 == MOST_DEPTH || (depth && g_rand_boolean(random))) {
 			slots[i] = open[depth--];
 			slots[i].site |= SITE_EXIT;
@@ -48,7 +50,8 @@ struct counting_sink {
 	size_t count;
 };
 
-static bool count_events(struct sink *sink, const struct event *events, size_t count, GError **error)
+static bool count_events(struct sink *sink, const struct event *events, size_t count,
+			 GError **error)
 {
 	struct counting_sink *counting = (struct counting_sink *)sink;
 	counting->count += count;
@@ -62,17 +65,26 @@ static size_t write_slots(const char *path, const struct ring_slot *slots, bool 
 	uint32_t functions[FIRST_FUNCTION_ID + FUNCTIONS];
 	for (size_t id = 0; id < G_N_ELEMENTS(functions); id++) {
 		g_autofree char *name = g_strdup_printf("f%zu", id);
-		functions[id] = id < FIRST_FUNCTION_ID ? UNKNOWN_FUNCTION : trace_add_function(trace, &(struct trace_function){ .name = name });
+		functions[id] =
+			id < FIRST_FUNCTION_ID ?
+				UNKNOWN_FUNCTION :
+				trace_add_function(trace, &(struct trace_function){ .name = name });
 	}
 	g_autoptr(output_t) output = output_open(path, "fxt", NULL);
 	struct counting_sink counting = { { count_events }, output_start(output, trace), 0 };
 	g_autoptr(emitter_t) out = emitter_new(trace, &counting.sink);
 	out->deck = by_tape ? output_deck(output) : NULL;
-	struct nesting_context context = { out, functions, G_N_ELEMENTS(functions), { .ns_per_tick = UINT64_C(1) << 40 }, .latest_ns = NS_PER_S };
+	struct nesting_context context = { out,
+					   functions,
+					   G_N_ELEMENTS(functions),
+					   { .ns_per_tick = UINT64_C(1) << 40 },
+					   .latest_ns = NS_PER_S };
 	struct nesting *nestings[THREADS];
 	for (int i = 0; i < THREADS; i++) {
 		nestings[i] = nesting_new(trace_add_thread(trace, 1, 1 + i, "thread"));
-		nesting_open(nestings[i], &context, &(struct journal_lane){ .stack_top = TOP, .stack_bytes = 1 << 23 }, &(struct journal_start){ 0 }, NULL, 0);
+		nesting_open(nestings[i], &context,
+			     &(struct journal_lane){ .stack_top = TOP, .stack_bytes = 1 << 23 },
+			     &(struct journal_start){ 0 }, NULL, 0);
 	}
 	for (size_t at = 0; at < SLOTS; at += PIECE)
 		for (int i = 0; i < THREADS; i++)
@@ -95,9 +107,13 @@ static char *read_back(const char *path)
 	GString *text = g_string_new(NULL);
 	for (uint32_t thread = 0; thread < THREADS; thread++) {
 		for (size_t i = 0; i < collector->events->len; i++) {
-			const struct event *event = &g_array_index(collector->events, struct event, i);
+			const struct event *event =
+				&g_array_index(collector->events, struct event, i);
 			if (event->thread == thread)
-				g_string_append_printf(text, "%lu %d %d %s\n", event->time_ns, event->kind, event->flags, trace_function(collector->trace, event->id)->name);
+				g_string_append_printf(
+					text, "%lu %d %d %s\n", event->time_ns, event->kind,
+					event->flags,
+					trace_function(collector->trace, event->id)->name);
 		}
 	}
 	return g_string_free(text, false);

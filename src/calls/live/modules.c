@@ -238,7 +238,8 @@ static void tell_lanes(struct space *space, const struct patch *patch, const boo
 		return;
 	// The first lane is the oldest, and has heard of every drop that matters to another.
 	GBytes *earlier = ((struct lane *)space->lanes->pdata[0])->drops;
-	GByteArray *all = earlier ? g_bytes_unref_to_array(g_bytes_ref(earlier)) : g_byte_array_new();
+	GByteArray *all =
+		earlier ? g_bytes_unref_to_array(g_bytes_ref(earlier)) : g_byte_array_new();
 	struct journal_drop drop = { .ticks = clock_ticks() };
 	for (size_t i = 0; i < patch->unit->function_count; i++) {
 		drop.function = patch->unit->first_id + i;

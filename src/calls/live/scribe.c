@@ -184,7 +184,8 @@ void scribe_lane(struct scribe *scribe, const struct lane *lane)
 	if (lane->drops != scribe->drops) {
 		size_t size = 0;
 		const void *drops = lane->drops ? g_bytes_get_data(lane->drops, &size) : NULL;
-		add_record(scribe, JOURNAL_DROPS, NULL, 0, drops, MIN(size, JOURNAL_LARGEST_PAYLOAD));
+		add_record(scribe, JOURNAL_DROPS, NULL, 0, drops,
+			   MIN(size, JOURNAL_LARGEST_PAYLOAD));
 		g_bytes_unref(scribe->drops);
 		scribe->drops = lane->drops ? g_bytes_ref(lane->drops) : NULL;
 	}
@@ -207,7 +208,8 @@ void scribe_start(struct scribe *scribe, struct journal_start start, const GArra
 }
 
 // Returns false if some of the slots' functions may need describing.
-static bool copy_slots(const struct scribe *scribe, struct ring_slot *to, const struct ring_slot *from, size_t count)
+static bool copy_slots(const struct scribe *scribe, struct ring_slot *to,
+		       const struct ring_slot *from, size_t count)
 {
 	const bool *described = (const bool *)scribe->described->data;
 	const uint32_t mask = scribe->described->len - 1;
@@ -255,7 +257,8 @@ void scribe_slots(struct scribe *scribe, const struct ring_slot *slots, size_t c
 			continue;
 		// The program may be writing to this memory.
 		for (size_t i = 0; i < some; i++)
-			describe_if_new(scribe, __atomic_load_n(&slots[i].site, __ATOMIC_RELAXED) >> 1);
+			describe_if_new(scribe,
+					__atomic_load_n(&slots[i].site, __ATOMIC_RELAXED) >> 1);
 		add_record(scribe, JOURNAL_SLOTS, NULL, 0, slots, some * sizeof(*slots));
 	}
 }

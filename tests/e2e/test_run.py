@@ -30,7 +30,7 @@ def test_the_last_moments_and_the_summary(rv):
 
 def test_where_only_the_tracing_thread_may_write_code(rv):
     """Python's text is large enough to be shared among threads."""
-    kernel = compile_program("tracer_only_writes.c", flags="-shared -fPIC", name="kernel.so")
+    kernel = compile_program("tracer_only_writes.c", flags="-D_GNU_SOURCE -shared -fPIC")
     done = rv("run", "--", sys.executable, "-S", "-c", "pass", env={"LD_PRELOAD": str(kernel)})
     assert "not traced" not in done.stderr
     assert rv.trace().named("Py_FinalizeEx")

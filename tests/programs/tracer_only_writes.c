@@ -1,6 +1,5 @@
 // Preloaded into rearview, it stands for a kernel with proc_mem.force_override=ptrace: only the
 // tracing thread itself can write to read-only pages through /proc/PID/mem.
-#define _GNU_SOURCE
 #include <errno.h>
 #include <limits.h>
 #include <stdbool.h>
@@ -20,13 +19,13 @@ static bool is_refused(int fd)
 	return strcmp(rest, "/mem") == 0 && (owner == getpid() || gettid() != getpid());
 }
 
-ssize_t pwrite(int fd, const void *data, size_t size, off_t offset)
+ssize_t pwrite(int fd, const void *buf, size_t n, off_t offset)
 {
 	if (!is_refused(fd))
-		return syscall(SYS_pwrite64, fd, data, size, offset);
+		return syscall(SYS_pwrite64, fd, buf, n, offset);
 	errno = EIO;
 	return -1;
 }
 
-ssize_t pwrite64(int fd, const void *data, size_t size, off64_t offset)
+ssize_t pwrite64(int fd, const void *buf, size_t n, off64_t offset)
 	__attribute__((alias("pwrite")));

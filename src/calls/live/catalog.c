@@ -23,6 +23,7 @@ static void unit_free(struct unit *unit)
 	plan_free(unit->plan);
 	module_unref(unit->module);
 	g_free(unit->selection);
+	g_free(unit->patched);
 	g_array_unref(unit->points);
 	g_free(unit);
 }
@@ -169,6 +170,7 @@ static void plan_draft(void *drafts, size_t index)
 	unit->functions = module_functions(module, &unit->function_count);
 	g_autofree bool *selected = selection_apply(catalog->selection, module);
 	unit->selection = g_new(uint8_t, unit->function_count + 1);
+	unit->patched = g_new0(uint8_t, unit->function_count + 1);
 	for (size_t i = 0; i < unit->function_count; i++)
 		unit->selection[i] = selected[i] ? IMAGE_TRACE : 0;
 	if (patches) {
@@ -256,6 +258,10 @@ json_t *catalog_coverage(const struct catalog *catalog)
 			if (!unit->selection[j] || planned.state == PLAN_EXCLUDED ||
 			    planned.state == PLAN_PART)
 				continue;
+			if (!unit->patched[j] && planned.state != PLAN_SKIPPED) {
+				planned.state = PLAN_SKIPPED;
+				planned.reason = "it could not be patched in the process";
+			}
 			any = true;
 			counts[planned.state]++;
 			if (planned.reason)

@@ -17,6 +17,7 @@ struct unit {
 	size_t function_count; // 0 if nothing in the module is selected.
 	uint32_t first_id; // Of its functions. Its points have the ids after theirs.
 	uint8_t *selection; // IMAGE_ bits for each function.
+	uint8_t *patched; // Those of them that some process has been given.
 	GArray *points; // Of struct image_point.
 };
 

@@ -11,6 +11,18 @@
 #include "base/pace.h"
 #include "target/target.h"
 
+#ifndef SYS_futex_waitv
+#define SYS_futex_waitv 449
+#endif
+#ifndef FUTEX_WAITV_MAX // Headers from before Linux 5.16.
+#define FUTEX_WAITV_MAX 128
+#define FUTEX_32 2
+struct futex_waitv {
+	uint64_t val, uaddr;
+	uint32_t flags, reserved;
+};
+#endif
+
 // One to two seconds on any CPU, renewed ten times as often.
 #define LEASE_TICKS UINT64_C(4000000000)
 #define RENEWAL_NS (100 * NS_PER_MS)

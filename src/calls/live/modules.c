@@ -120,6 +120,21 @@ static uint64_t enter_trampoline(struct rewrite *rewrite, uint64_t pc)
 	return hopped == pc ? entered : hopped;
 }
 
+static bool write_text(struct space *space, struct patch *patch, bool at_once, GError **error)
+{
+	struct patch_rewrite state = { { .redirect = enter_trampoline }, space, patch };
+	if (at_once) {
+		bool written = rewrite_hold(space, &state.rewrite, error) &&
+			       patch_write_text(patch, space_process(space), error);
+		space_resume(space);
+		return written;
+	}
+	g_autoptr(GArray) edits = image_edits(patch->image);
+	g_autoptr(GArray) changes = patch_changes_from_file(patch, edits, error);
+	state.rewrite.changes = changes;
+	return changes && rewrite_text(space, &state.rewrite, error);
+}
+
 static bool activate(struct space *space, struct patch *patch, GError **error)
 {
 	const struct unit *unit = patch->unit;
@@ -134,20 +149,14 @@ static bool activate(struct space *space, struct patch *patch, GError **error)
 	if (altered)
 		engine_notice(
 			space->engine, info->path,
-			"%zu functions of %s are not traced, because their code is not what the file holds",
-			altered, info->name);
-	struct patch_rewrite state = { { .redirect = enter_trampoline }, space, patch };
+			"%s has code that is not what its file holds, which leaves %zu of its functions untraced",
+			info->name, altered);
 	// A program that waits for us anyway gains nothing from short holds.
-	if (as_in_file && waits) {
-		bool written = rewrite_hold(space, &state.rewrite, error) &&
-			       patch_write_text(patch, space_process(space), error);
-		space_resume(space);
-		return written;
-	}
-	g_autoptr(GArray) edits = image_edits(patch->image);
-	g_autoptr(GArray) changes = patch_changes_from_file(patch, edits, error);
-	state.rewrite.changes = changes;
-	return changes && rewrite_text(space, &state.rewrite, error);
+	if (!write_text(space, patch, as_in_file && waits, error))
+		return false;
+	for (size_t i = 0; i < unit->function_count; i++)
+		unit->patched[i] |= selection[i];
+	return true;
 }
 
 bool modules_sync(struct space *space, pid_t tid, GError **error)

@@ -1,8 +1,8 @@
 #include "analysis/sched_report.h"
 
 #include "analysis/antagonists.h"
+#include "analysis/conveyor.h"
 #include "analysis/event_counts.h"
-#include "analysis/relay.h"
 #include "analysis/state_totals.h"
 
 static const char *const figure_keys[FIGURE_COUNT] = {
@@ -17,7 +17,7 @@ struct sched_report {
 	const struct trace *trace;
 	struct sched_report_options options;
 	struct sched_range range;
-	struct relay *relay; // To `states`, whose listener thus runs on another thread.
+	struct conveyor *conveyor; // To `states`, whose listener thus runs on another thread.
 	struct states *states;
 	struct state_totals *totals;
 	struct antagonists *antagonists;
@@ -50,7 +50,7 @@ static void find_victim(struct sched_report *report)
 	     report->threads_searched++) {
 		if (trace_thread(report->trace, report->threads_searched)->tid ==
 		    report->options.antagonists_tid) {
-			relay_wait(report->relay);
+			conveyor_wait(report->conveyor);
 			report->victim = report->threads_searched;
 		}
 	}
@@ -67,7 +67,7 @@ static bool consume(struct sink *sink, const struct event *events, size_t count,
 		(struct sched_report *)((char *)sink - offsetof(struct sched_report, sink));
 	if (event_counts_add(&report->counts, events, count)) {
 		find_victim(report);
-		relay_add(report->relay, events, count);
+		conveyor_add(report->conveyor, events, count);
 	}
 	return true;
 }
@@ -88,7 +88,7 @@ struct sched_report *sched_report_new(const struct trace *trace,
 	report->trace = trace;
 	report->options = *options;
 	report->states = states_new(&report->listener);
-	report->relay = relay_new(analyse, report->states);
+	report->conveyor = conveyor_new(analyse, report->states);
 	report->victim = NO_THREAD;
 	event_counts_init(&report->counts, report->range, options->wants_thread);
 	return report;
@@ -98,7 +98,7 @@ void sched_report_free(struct sched_report *report)
 {
 	if (!report)
 		return;
-	relay_free(report->relay);
+	conveyor_free(report->conveyor);
 	states_free(report->states);
 	state_totals_free(report->totals);
 	antagonists_free(report->antagonists);
@@ -251,7 +251,7 @@ json_t *sched_report_finish(struct sched_report *report, GError **error)
 	}
 	report->end_ns =
 		MAX(report->counts.last_ns, field_count(trace_notes(report->trace), "duration_ns"));
-	relay_wait(report->relay);
+	conveyor_wait(report->conveyor);
 	states_finish(report->states, report->end_ns);
 	state_totals_reserve(report->totals, trace_thread_count(report->trace));
 	// The only wakeups in a partial record are births, which would stand for all.

@@ -252,7 +252,8 @@ def test_a_file_that_cannot_be_linked_is_copied(rv, large):
     with_own_mounts(rv, 'mount -t tmpfs none /proc; "$0" export -o out.fxt')
     found = files(rv.dir)
     assert found.pop("out.fxt.old") == b"previous" and set(found) == set(large)
-    assert found["out.fxt"] == rv("export", "-o", "-").raw_stdout
+    rv("export", "-o", "linked.fxt")
+    assert found["out.fxt"] == (rv.dir / "linked.fxt").read_bytes()
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])

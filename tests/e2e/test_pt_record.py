@@ -80,6 +80,7 @@ def test_on_the_hardware(rv, options):
     assert rv.trace().parents("round_of_calls") == {"calls": 8}
 
 
+@pytest.mark.alone  # The switches of a busy machine overflow while perf is awaited.
 @pytest.mark.parametrize("version", [None, "5.10"])
 @pytest.mark.parametrize("options", [[], ["--main-thread"], ["--full-execution"]])
 def test_run_to_the_end(rv, options, version):
@@ -157,6 +158,7 @@ def test_a_missing_perf_and_a_bad_resolution_are_explained(rv):
                                                     status=125).stderr
 
 
+@pytest.mark.alone
 def test_packets_come_onto_the_clock_of_the_other_sources(rv):
     steps = single_step(compile_program("pt_flow.c"), "once")
     (rv.dir / "steps").write_bytes(pickle.dumps(steps))

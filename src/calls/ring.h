@@ -40,6 +40,17 @@ struct watch_slot {
 	uint64_t args[6]; // rdi, rsi, rdx, rcx, r8, r9. Not written at an exit.
 };
 
+// Two watch slots with a long time between them, as a slow call leaves. The probe copies them
+// aside, so that a flood of quick calls cannot overwrite them before rearview has looked.
+struct watch_pause {
+	uint64_t watch_position; // Just after the two.
+	struct watch_slot slots[2];
+};
+
+enum {
+	RING_PAUSES = 16
+};
+
 struct ring_header {
 	// Written by the thread.
 	uint64_t position; // Bytes of slots ever written.
@@ -47,7 +58,8 @@ struct ring_header {
 	uint32_t request; // A futex. The loader probe sets it to 1 and waits for 0.
 	uint32_t bell; // A futex, which a probe changes and wakes to have the keeper look.
 	uint64_t request_ticks; // When the loader probe began to wait.
-	uint8_t padding[32];
+	uint64_t pause_count; // Ever written.
+	uint8_t padding[24];
 
 	// Written by rearview, and seldom.
 	uint64_t mask; // Bytes of slots, less one. With 0 only the first slot is used.
@@ -59,4 +71,7 @@ struct ring_header {
 	uint64_t lease_ticks;
 	uint64_t address; // Of this header in the traced process, for the futex calls.
 	uint32_t drained; // A futex, which rearview changes and wakes after it raises `limit`.
+	uint64_t minus_pause_ticks; // The least time that is a pause, negated. With 0 none is.
+
+	struct watch_pause pauses[RING_PAUSES]; // Written by the thread, in a circle.
 };

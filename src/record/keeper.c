@@ -333,6 +333,7 @@ void keeper_run(const struct keeper_brief *brief)
 	keeper.sources.stream = brief->stream;
 	keeper.sources.watches = (const struct watch *const *)triggers->watches->pdata;
 	keeper.sources.watch_count = triggers->watches->len;
+	keeper.sources.watch_pause_ns = triggers_slow_ns(triggers);
 	hits_init(&keeper.hits, triggers);
 	keeper.matcher = matcher_new(&keeper.hits, call_is_open, &keeper);
 	album_init(&keeper.album, brief->workdir, &keeper.outbox);

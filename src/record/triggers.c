@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/clock.h"
 #include "base/units.h"
 #include "source/source.h"
 
@@ -235,4 +236,17 @@ void triggers_free(struct triggers *triggers)
 	g_free(triggers->list);
 	g_ptr_array_unref(triggers->watches);
 	g_free(triggers);
+}
+
+uint64_t triggers_slow_ns(const struct triggers *triggers)
+{
+	const uint64_t for_ranking_ns = 100 * NS_PER_US; // --slowest needs no threshold.
+	uint64_t least = NO_DURATION;
+	for (size_t i = 0; i < triggers->count; i++) {
+		const struct trigger *trigger = &triggers->list[i];
+		if (trigger->kind == TRIGGER_SLOW)
+			least = MIN(least,
+				    trigger->threshold_ns ? trigger->threshold_ns : for_ranking_ns);
+	}
+	return least == NO_DURATION ? 0 : least;
 }

@@ -46,6 +46,9 @@ struct triggers *triggers_new(const struct trigger_options *options, GError **er
 void triggers_free(struct triggers *triggers);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(triggers_t, triggers_free)
 
+// The least time that makes a call worth a look; 0 if no trigger is about slow calls.
+uint64_t triggers_slow_ns(const struct triggers *triggers);
+
 // A SPEC's parts, as text.
 typedef struct spec_parts {
 	char *begin;

@@ -69,6 +69,8 @@ struct source_options {
 	const struct module_search *search;
 	const struct watch *const *watches;
 	size_t watch_count;
+	// Watch events that lie this far apart in a thread are the last that may be lost. Or 0.
+	uint64_t watch_pause_ns;
 	// Options of one source alone, by their long name, as the user wrote them: a JSON object
 	// such as {"timer-resolution": "High", "trace-include-kernel": true}.
 	const json_t *extra;

@@ -1,8 +1,5 @@
 """Drives tests/programs/puppet.c, for the tests of recording and triggers."""
-import re
-from pathlib import Path
-
-from harness import compile_program, wait_for
+from harness import compile_program, procfs, wait_for
 
 
 def puppet():
@@ -39,8 +36,7 @@ class Puppet:
 
     @property
     def tracer(self):
-        status = Path(f"/proc/{self.pid}/status").read_text()
-        return int(re.search(r"TracerPid:\s*(\d+)", status)[1])
+        return procfs.tracer(self.pid)
 
     def wait_released(self):
         wait_for(lambda: self.tracer == 0, "the release")

@@ -271,6 +271,21 @@ def test_one_slow_call_in_a_million_is_caught_every_time(rv):
     assert [hit["arg1"] for hit in hits(rv) if hit["arg1"] >= 0] == identities
 
 
+def test_a_slow_call_outlasts_a_flood_that_rearview_missed(rv):
+    program = start_puppet(rv)
+    tracer = rv.attach(program.pid, "--trigger", "handle>30ms", "--multi-snapshot", "--no-sched")
+    keeper = program.tracer
+    os.kill(keeper, signal.SIGSTOP)
+    try:
+        program.do("plant 1 90", "plant 2 90")
+    finally:
+        os.kill(keeper, signal.SIGCONT)
+    assert "came too fast" in tracer.interrupt().stderr
+    planted = [hit for hit in hits(rv) if hit["arg1"] > 0]
+    assert [hit["arg1"] for hit in planted] == [1, 2]
+    assert all(hit["duration_ns"] > 90 * MS and "at_least" not in hit for hit in planted)
+
+
 def test_a_trigger_that_never_fires_still_leaves_a_trace(rv):
     done = rv("run", "--trigger", "submit", puppet(), input=script("quick 2"))
     assert "never fired" in done.stderr and rv.trace().counts()["handle"] == 2

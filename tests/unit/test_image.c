@@ -53,6 +53,27 @@ static void test_watching_alone(void **state)
 	assert_in_range(slots[0].slot.ticks, before, slots[1].slot.ticks);
 }
 
+static void test_slots_around_a_pause_are_copied(void **state)
+{
+	g_autoptr(specimen_t) specimen = specimen_new(assembly);
+	uint8_t selection[5] = { IMAGE_WATCH };
+	specimen_patch(specimen, (struct image_options){ .selection = selection });
+	struct ring_header *ring = specimen->ring;
+	call_leaf(specimen);
+	size_t count;
+	struct watch_slot *slots = (struct watch_slot *)specimen_watch_slots(specimen, &count);
+	const uint64_t minutes = UINT64_C(1) << 40;
+	ring->minus_pause_ticks = -minutes;
+	for (size_t i = 0; i <= RING_PAUSES; i++) {
+		slots[2 * i + 1].slot.ticks -= minutes;
+		call_leaf(specimen);
+		assert_int_equal(ring->pause_count, i + 1);
+		const struct watch_pause *pause = &ring->pauses[i % RING_PAUSES];
+		assert_int_equal(pause->watch_position, (2 * i + 3) * sizeof(*slots));
+		assert_memory_equal(pause->slots, &slots[2 * i + 1], sizeof(pause->slots));
+	}
+}
+
 static void test_point_keeps_flags_and_red_zone(void **state)
 {
 	g_autoptr(specimen_t) specimen = specimen_new(assembly);
@@ -266,6 +287,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(test_watching_alone),
+		cmocka_unit_test(test_slots_around_a_pause_are_copied),
 		cmocka_unit_test(test_point_keeps_flags_and_red_zone),
 		cmocka_unit_test(test_jump_into_another_function),
 		cmocka_unit_test(test_ring_wraps),

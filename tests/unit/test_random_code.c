@@ -268,7 +268,13 @@ static void check_watching(struct trial *trial)
 	specimen_patch(specimen,
 		       (struct image_options){ .selection = selection, .lossless = true });
 	check_all(trial, NULL, 1, true);
-	check_all(trial, leave_at_times, 11, true);
+	check_all(trial, leave_at_times, 23, true);
+	assert_int_equal(specimen->ring->pause_count, 0);
+	specimen->ring->minus_pause_ticks = UINT64_MAX; // Any time at all is a pause.
+	check_all(trial, NULL, 1, true);
+	check_all(trial, leave_at_times, 23, true);
+	assert_int_not_equal(specimen->ring->pause_count, 0);
+	specimen->ring->minus_pause_ticks = 0;
 }
 
 // The test is worth little unless the generator makes the planner use all its means.

@@ -110,6 +110,7 @@ static struct ring *hand_out(struct ring *ring)
 {
 	struct ring_header *header = ring->header;
 	header->position = header->watch_position = header->request = 0;
+	header->pause_count = header->minus_pause_ticks = 0;
 	header->limit = UINT64_MAX;
 	header->mask = ring->shape.data_bytes - 1;
 	header->watch_mask = ring->shape.watch_bytes ? ring->shape.watch_bytes - 1 : 0;

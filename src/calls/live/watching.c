@@ -71,7 +71,14 @@ static void update_scale(struct engine *engine)
 void watching_start(struct lane *lane)
 {
 	lane->watch_position = watch_position(lane->ring);
-	update_scale(lane->space->engine);
+	struct engine *engine = lane->space->engine;
+	update_scale(engine);
+	// A little short of it, as the scale is still rough.
+	uint64_t pause_ns = MIN(engine->options->watch_pause_ns, NS_PER_S) * 7 / 8;
+	if (lane->ring->shape.watch_bytes)
+		lane->ring->header->minus_pause_ticks =
+			-(uint64_t)(((unsigned __int128)pause_ns << 40) /
+				    MAX(engine->scale.ns_per_tick, 1));
 	// The calls that a child inherits are its parent's to time.
 	for (size_t i = 0; !lane->inherits_frames && i < lane->frames->len; i++) {
 		const struct journal_frame *frame =
@@ -94,6 +101,40 @@ static void copy_slots(struct watch_slot *to, const struct watch_slot *from, siz
 	}
 }
 
+static void lose_up_to(struct lane *lane, uint64_t position)
+{
+	struct source_host *host = lane->space->engine->host;
+	if (position <= lane->watch_position)
+		return;
+	host->watch_reset(host, lane->about.tid,
+			  (position - lane->watch_position) / sizeof(struct watch_slot));
+	lane->watch_position = position;
+}
+
+// Passes over slots that have been overwritten, but for those that probes have copied aside.
+static void skip_to(struct lane *lane, uint64_t end)
+{
+	const struct ring_header *header = lane->ring->header;
+	uint64_t count = ring_read_position(&header->pause_count, 1);
+	for (uint64_t i = count - MIN(count, RING_PAUSES); i < count; i++) {
+		struct watch_pause pause = header->pauses[i % RING_PAUSES];
+		__atomic_thread_fence(__ATOMIC_ACQUIRE);
+		if (ring_read_position(&header->pause_count, 1) - i >= RING_PAUSES)
+			continue; // A probe may have been writing it.
+		uint64_t at = (pause.watch_position & -sizeof(*pause.slots)) - sizeof(pause.slots);
+		if (at >= end)
+			continue;
+		for (size_t j = 0; j < G_N_ELEMENTS(pause.slots); j++, at += sizeof(*pause.slots)) {
+			if (at < lane->watch_position)
+				continue;
+			lose_up_to(lane, at);
+			report(lane, &pause.slots[j], false);
+			lane->watch_position += sizeof(*pause.slots);
+		}
+	}
+	lose_up_to(lane, end);
+}
+
 bool watching_read(struct lane *lane)
 {
 	const struct ring *ring = lane->ring;
@@ -114,9 +155,7 @@ bool watching_read(struct lane *lane)
 		uint64_t now = watch_position(ring);
 		now = MAX(now, end); // Only a wild write takes it back.
 		if (now - at >= size) {
-			lane->watch_position = MIN(MAX(now - size / 2, at + bytes), end);
-			engine->host->watch_reset(engine->host, lane->about.tid,
-						  (lane->watch_position - at) / sizeof(*copy));
+			skip_to(lane, MIN(MAX(now - size / 2, at + bytes), end));
 			continue;
 		}
 		for (size_t i = 0, count = bytes / sizeof(*copy); i < count;) {

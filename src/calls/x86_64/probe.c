@@ -36,6 +36,7 @@
 			   "mov %%rax, %%gs:32(%%rdx); mov %%rcx, %%gs:40(%%rdx);"              \
 			   "mov %%r8, %%gs:48(%%rdx); mov %%r9, %%gs:56(%%rdx)")                \
 	X(watch_publish, "addq $64, %%gs:%c[watch_position]")                                   \
+	X(keep_pause, KEEP_PAUSE)                                                               \
 	X(wait_for_room, ENTER_WAIT "1: mov %%gs:%c[drained], %%esi;"                           \
 				    "mov %%gs:%c[position], %%rax; cmp %%gs:%c[limit], %%rax;"  \
 				    "jb 2f; mov $%c[drained], %%edi;" WAIT_ONCE)                \
@@ -44,6 +45,22 @@
 	  "movl $1, %%gs:%c[request];" RING_BELL                                                \
 	  "1: mov %%gs:%c[request], %%esi; test %%esi, %%esi;"                                  \
 	  "jz 2f; mov $%c[request], %%edi;" WAIT_ONCE)
+
+// Turns a distance from the watch position, in rdx, into an offset from the header.
+#define WATCH_PLACE                                                           \
+	"add %%gs:%c[watch_position], %%rdx; and %%gs:%c[watch_mask], %%rdx;" \
+	"add %%gs:%c[watch_offset], %%rdx;"
+
+// Comes with the offset of the slot just published in rdx.
+#define KEEP_PAUSE                                                                             \
+	"mov %%gs:(%%rdx), %%rax; mov $-128, %%rdx;" WATCH_PLACE                               \
+	"sub %%gs:(%%rdx), %%rax; add %%gs:%c[minus_pause], %%rax; jnc 2f;"                    \
+	"push %%rcx; push %%rsi; mov %%gs:%c[pause_count], %%ecx; and $%c[last_pause], %%ecx;" \
+	"imul $%c[pause_bytes], %%ecx, %%ecx; mov %%gs:%c[watch_position], %%rax;"             \
+	"mov %%rax, %%gs:%c[pauses](%%rcx); mov $-128, %%rsi;"                                 \
+	"1: mov %%rsi, %%rdx;" WATCH_PLACE "mov %%gs:(%%rdx), %%rax;"                          \
+	"mov %%rax, %%gs:%c[pauses]+%c[pause_bytes](%%rcx,%%rsi); add $8, %%rsi; jnz 1b;"      \
+	"addq $1, %%gs:%c[pause_count]; pop %%rsi; pop %%rcx; 2:"
 
 // Leaves a struct timespec on top of the stack.
 #define ENTER_WAIT \
@@ -86,11 +103,14 @@ __attribute__((used, noinline)) static void assemble_fragments(void)
 		  [request] FIELD(request), [lease] FIELD(lease_ticks), [address] FIELD(address),
 		  [slots] "i"(RING_HEADER_BYTES), [step] "i"(WAIT_STEP_NS), [wait] "i"(FUTEX_WAIT),
 		  [futex] "i"(SYS_futex), [wake] "i"(FUTEX_WAKE), [bell] FIELD(bell),
-		  [request_ticks] FIELD(request_ticks));
+		  [request_ticks] FIELD(request_ticks), [minus_pause] FIELD(minus_pause_ticks),
+		  [pause_count] FIELD(pause_count), [pauses] FIELD(pauses),
+		  [last_pause] "i"(RING_PAUSES - 1), [pause_bytes] "i"(sizeof(struct watch_pause)));
 }
 
 G_STATIC_ASSERT(sizeof(struct ring_slot) == 16 && offsetof(struct ring_slot, site) == 12);
-G_STATIC_ASSERT(sizeof(struct watch_slot) == 64);
+G_STATIC_ASSERT(sizeof(struct watch_slot) == 64 && sizeof(struct watch_pause) == 8 + 128);
+G_STATIC_ASSERT(sizeof(struct ring_header) <= RING_HEADER_BYTES);
 
 static void add(struct code *code, const uint8_t *fragment)
 {
@@ -152,8 +172,10 @@ static uint32_t emit_record(struct code *code, const struct probe_spec *probe, u
 			add(code, fragment_watch_arguments);
 		}
 		add(code, fragment_watch_publish);
+		published = published ? published : code->size;
+		add(code, fragment_keep_pause);
 	}
-	return published ? published : code->size;
+	return published;
 }
 
 static uint32_t emit_tested_record(struct code *code, const struct probe_spec *probe,

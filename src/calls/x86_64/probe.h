@@ -8,7 +8,7 @@ enum {
 	// A probe is no longer than the sum of those of these that apply to it.
 	PROBE_RING_BYTES = 108,
 	PROBE_CARE_BYTES = 48, // With the push of a target.
-	PROBE_WATCH_BYTES = 112,
+	PROBE_WATCH_BYTES = 304,
 	PROBE_RANGE_BYTES = 32,
 	PROBE_ROUTINES_BYTES = 320,
 };

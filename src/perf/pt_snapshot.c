@@ -5,7 +5,7 @@
 #include "perf/perf_data.h"
 
 #define FILE_NAME "pt.json"
-#define LAYOUT "{s:i, s:o, s:o, s:i, s:[II], s:[II]}"
+#define LAYOUT "{s:I, s:o, s:o, s:i, s:[II], s:[II]}"
 
 enum {
 	VERSION = 1
@@ -61,11 +61,11 @@ static bool measure(const struct pt_snapshot *saved, const char *directory,
 bool pt_snapshot_save(const struct pt_snapshot *saved, const char *directory,
 		      struct snapshot *snapshot, GError **error)
 {
-	g_autoptr(json_t) json =
-		json_pack(LAYOUT, "version", VERSION, "files", json_incref(saved->files), "modules",
-			  json_incref(saved->modules), "started_pid", saved->started_pid, "after",
-			  (json_int_t)saved->after.ticks, (json_int_t)saved->after.ns, "until",
-			  (json_int_t)saved->until.ticks, (json_int_t)saved->until.ns);
+	g_autoptr(json_t) json = json_pack(
+		LAYOUT, "version", (json_int_t)VERSION, "files", json_incref(saved->files),
+		"modules", json_incref(saved->modules), "started_pid", saved->started_pid, "after",
+		(json_int_t)saved->after.ticks, (json_int_t)saved->after.ns, "until",
+		(json_int_t)saved->until.ticks, (json_int_t)saved->until.ns);
 	if (saved->only_pids)
 		json_object_set(json, "only_pids", saved->only_pids);
 	g_autofree char *path = g_build_filename(snapshot->directory, FILE_NAME, NULL);
@@ -79,10 +79,11 @@ static json_t *load(const char *path, struct pt_snapshot *saved, GError **error)
 {
 	json_error_t problem;
 	g_autoptr(json_t) json = json_load_file(path, 0, &problem);
-	int version = json_integer_value(json_object_get(json, "version"));
+	json_int_t version = json_integer_value(json_object_get(json, "version"));
 	if (version > VERSION) {
 		g_set_error(error, REARVIEW_ERROR, ERROR_UNSUPPORTED,
-			    "%s is from a later rearview; decode it with that", path);
+			    "%s is from a later release (layout %lld); decode it with that one",
+			    path, version);
 		return NULL;
 	}
 	if (!json ||

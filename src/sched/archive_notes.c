@@ -63,9 +63,12 @@ static uint64_t number_or(const json_t *value, uint64_t none)
 
 bool archive_notes_apply(const json_t *notes, struct capture *capture, GError **error)
 {
-	if (field_count(notes, "version") > VERSION)
-		return fail_with(error, ERROR_UNSUPPORTED,
-				 "a later release of rearview wrote it; read it with that one");
+	json_int_t version = json_integer_value(json_object_get(notes, "version"));
+	if (version > VERSION)
+		return fail_with(
+			error, ERROR_UNSUPPORTED,
+			"rearview/recording.json is from a later release (layout %lld); decode it with that one",
+			version);
 	capture->start = field_count(notes, "start_ns");
 	capture->end = field_count(notes, "end_ns");
 	capture->start_date_ns = field_count(notes, "start_date_ns");

@@ -147,6 +147,9 @@ static void mark_missing_cpus(struct unpacking *unpacking)
 
 static bool decode(struct unpacking *unpacking, struct emitter *out, GError **error)
 {
+	// First, since a later layout may keep its events elsewhere.
+	if (unpacking->notes && !archive_notes_apply(unpacking->notes, unpacking->capture, error))
+		return false;
 	bool cut = tar_walk_is_cut(unpacking->walk);
 	json_t *notes = trace_notes(out->trace);
 	if (json_array_size(unpacking->topology))
@@ -165,8 +168,6 @@ static bool decode(struct unpacking *unpacking, struct emitter *out, GError **er
 			cut ? "the archive is cut short before its %s; copy it again" :
 			      "this tar archive has no %s, so it is not a SchedViz recording",
 			missing);
-	if (unpacking->notes && !archive_notes_apply(unpacking->notes, unpacking->capture, error))
-		return false;
 	json_t *kept = json_object_get(unpacking->notes, "notes");
 	if (json_is_object(kept))
 		json_object_update(notes, kept);

@@ -224,6 +224,18 @@ static void piece_clear(void *data)
 	json_decref(((struct piece *)data)->index);
 }
 
+static bool check_layout(const json_t *index, const char *path, GError **error)
+{
+	json_int_t version = json_integer_value(json_object_get(index, "version"));
+	if (version > STATE_LOG_VERSION)
+		return fail_with(
+			error, ERROR_UNSUPPORTED,
+			"%s is from a later release (layout %lld); decode it with that one", path,
+			version);
+	return version > 0 ||
+	       fail_with(error, ERROR_DAMAGED, "%s is damaged: it has no version", path);
+}
+
 // From the last to the first, since a later snapshot may reach further back.
 static bool find_pieces(const struct decode_job *job, GArray *pieces, GError **error)
 {
@@ -238,11 +250,8 @@ static bool find_pieces(const struct decode_job *job, GArray *pieces, GError **e
 		g_autoptr(json_t) index = json_load_file(path, 0, &fault);
 		if (!index)
 			return fail_with(error, ERROR_DAMAGED, "%s: %s", path, fault.text);
-		if (json_integer_value(json_object_get(index, "version")) != STATE_LOG_VERSION)
-			return fail_with(
-				error, ERROR_UNSUPPORTED,
-				"%s is from a later release of rearview; decode it with that one",
-				path);
+		if (!check_layout(index, path, error))
+			return false;
 		struct piece piece = {
 			snapshot, NULL,
 			MAX(time_of(json_object_get(index, "from_ns")), job->origin_ns),

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/units.h"
+#include "trace/json_fields.h"
 
 void hits_init(struct hits *hits, const struct triggers *triggers)
 {
@@ -100,12 +101,11 @@ json_t *hit_json(const struct hit *hit, const struct triggers *triggers)
 
 char *hit_describe(const json_t *hit)
 {
-	const char *kind = "", *trigger = "";
-	json_int_t duration = 0;
-	int tid = 0, at_least = false;
-	json_unpack((json_t *)hit, "{ss ss sI si sb}", "kind", &kind, "trigger", &trigger,
-		    "duration_ns", &duration, "tid", &tid, "at_least", &at_least);
-	g_auto(spec_parts_t) parts = spec_split(trigger);
+	const char *kind = field_text(hit, "kind");
+	uint64_t duration = field_count(hit, "duration_ns");
+	int tid = (int)field_count(hit, "tid");
+	bool at_least = json_is_true(json_object_get(hit, "at_least"));
+	g_auto(spec_parts_t) parts = spec_split(field_text(hit, "trigger"));
 	g_clear_pointer(&parts.threshold, g_free);
 	g_autofree char *place = spec_join(&parts);
 	if (strcmp(kind, "manual") == 0)

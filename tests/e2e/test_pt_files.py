@@ -216,7 +216,8 @@ def test_magic_traces_working_directory(rv):
     times = ["16m40.000009s", "16m40s2.253us"]
     (folder / "hits.sexp").write_text(f"({hit.format(times[0], 0, tid)}"
                                       f"{hit.format(times[1], 7, tid)})\r\n")
-    assert "warning" not in rv("decode", "-working-directory", "magic").stderr
+    stderr = rv("decode", "-working-directory", "magic").stderr
+    assert "warning" not in stderr and f"thread {tid} came to on_slow" in stderr
     assert spans(rv) == whole
     first, second = rv.trace().instants
     assert (first.name, first.tid, first.args) == ("trigger: on_slow", tid, {"value": 7})

@@ -186,7 +186,7 @@ const char *recording_keep(struct recording *recording)
 	// The keeper may have found the disk full, before the unfinished output gave its space
 	// back.
 	recording->keep = manifest && !recording->stream_origin_ns &&
-			  (workdir_save(workdir, manifest, NULL) || workdir_is_ours(workdir->path));
+			  (workdir_save(workdir, manifest, NULL) || workdir_is_saved(workdir));
 	if (!recording->keep)
 		return NULL;
 	workdir_keep(workdir);

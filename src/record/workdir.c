@@ -116,12 +116,15 @@ static char *saved_folder(const char *path)
 	return manifest ? g_strdup(saved.data) : NULL;
 }
 
+bool workdir_is_saved(const struct workdir *workdir)
+{
+	g_autofree char *saved = saved_folder(workdir->path);
+	return g_strcmp0(saved, workdir->data) == 0;
+}
+
 void workdir_tidy(const struct workdir *workdir)
 {
-	if (!workdir->path)
-		return;
-	g_autofree char *saved = workdir->temporary ? NULL : saved_folder(workdir->path);
-	if (g_strcmp0(saved, workdir->data) != 0)
+	if (workdir->path && (workdir->temporary || !workdir_is_saved(workdir)))
 		remove_tree(disposable_folder(workdir));
 }
 

@@ -36,6 +36,8 @@ void workdir_remove_snapshot(const struct workdir *workdir, uint32_t number);
 
 // Adds the keys `version` and `folder`, and replaces the previous manifest in one step.
 bool workdir_save(const struct workdir *workdir, json_t *manifest, GError **error);
+// Whether the manifest on disk is of this recording, and not of an earlier one.
+bool workdir_is_saved(const struct workdir *workdir);
 // Whether the directory has a manifest at all.
 bool workdir_is_ours(const char *path);
 // Returns the manifest of an existing recording.

@@ -292,6 +292,13 @@ def test_a_failed_output_keeps_the_recording(rv):
     assert len(rv.trace().named("handle")) == 9
 
 
+def test_a_recording_that_could_not_be_saved_is_not_said_to_be_kept(rv):
+    (rv.dir / "raw/rearview.json").mkdir(parents=True)
+    done = rv("run", "-o", "/dev/full", "--working-directory", "raw", "true", status=125)
+    assert "cannot write raw/rearview.json" in done.stderr and "is kept" not in done.stderr
+    assert os.listdir(rv.dir / "raw") == ["rearview.json"]
+
+
 @pytest.mark.parametrize("options", ["-o small/trace.fxt", "--working-directory small/raw",
                                      "--working-directory small/raw --full-execution"])
 def test_a_full_disk_harms_neither_program_nor_previous_trace(rv, options):

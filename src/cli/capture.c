@@ -9,6 +9,7 @@
 #include "cli/picker.h"
 #include "cli/recorder.h"
 #include "cli/result.h"
+#include "cli/standard_output.h"
 #include "cli/ui.h"
 #include "record/filter.h"
 #include "record/program.h"
@@ -122,8 +123,7 @@ static bool settle(struct settings *settings, GError **error)
 	if (sources->budget < 0)
 		sources->budget = options->program || options->full_execution ? 0 : ATTACH_BUDGET;
 	options->live = options->program;
-	const char *output = settings->result.output;
-	options->stdout_to_stderr = strcmp(output, "-") == 0 || strcmp(output, "/dev/stdout") == 0;
+	options->stdout_to_stderr = stdout_is_named(settings->result.output);
 	if (sources->stacks_only && options->program)
 		return fail_with(
 			error, ERROR_USAGE,

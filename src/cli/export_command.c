@@ -1,6 +1,7 @@
 #include "base/units.h"
 #include "cli/command.h"
 #include "cli/reading.h"
+#include "cli/standard_output.h"
 #include "cli/ui.h"
 #include "formats/output.h"
 
@@ -78,8 +79,7 @@ static bool export_trace(const char *path, const struct settings *settings, GErr
 		range_trim_notes(&reading->range, reading->trace);
 		output_finish(output, &failure);
 	}
-	// As with `| head`, a reader that leaves has heard enough.
-	if (error_is(failure, ERROR_GONE) && g_str_equal(settings->output, "-"))
+	if (stdout_reader_has_left(settings->output, failure))
 		return true;
 	if (failure) {
 		g_propagate_error(error, g_steal_pointer(&failure));

@@ -6,6 +6,7 @@
 #include "cli/command.h"
 #include "cli/json_output.h"
 #include "cli/recorder.h"
+#include "cli/standard_output.h"
 #include "cli/table.h"
 #include "record/survey.h"
 #include "symbols/pattern.h"
@@ -141,7 +142,7 @@ static void print_listing(const struct listing *listing)
 		return;
 	}
 	table_print(listing->table, stdout);
-	fflush(stdout);
+	stdout_flush();
 	for (size_t i = 0; i < json_array_size(listing->modules); i++)
 		print_summary(json_array_get(listing->modules, i));
 }

@@ -1,4 +1,3 @@
-#include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
@@ -6,6 +5,7 @@
 
 #include "cli/command.h"
 #include "cli/exhaustion.h"
+#include "cli/standard_output.h"
 #include "cli/ui.h"
 
 // With no dash, one or two.
@@ -60,10 +60,6 @@ int main(int argc, char **argv)
 	exhaustion_guard();
 	int status = dispatch(argv + (argc > 0));
 	ui_progress_end();
-	// Results that never arrived are a failure, unless the reader had heard enough.
-	if (status || (fflush(stdout) == 0 && !ferror(stdout)) || errno == EPIPE)
-		return status;
 	g_autoptr(GError) error = NULL;
-	error_set_errno(&error, "cannot write the results");
-	return ui_fail(error);
+	return status || stdout_finish(&error) ? status : ui_fail(error);
 }

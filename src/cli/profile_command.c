@@ -6,6 +6,7 @@
 #include "cli/command.h"
 #include "cli/profile_table.h"
 #include "cli/recorder.h"
+#include "cli/standard_output.h"
 #include "cli/ui.h"
 #include "formats/output.h"
 #include "sample/settings.h"
@@ -135,7 +136,7 @@ static const char *choose_format(const struct settings *settings)
 {
 	if (settings->format)
 		return settings->format;
-	if (strcmp(settings->output, "-") == 0)
+	if (stdout_is_named(settings->output))
 		return isatty(STDOUT_FILENO) ? "table" : "flat";
 	const struct writer_type *type = writer_type_of_path(settings->output);
 	return type ? type->name : "flat";
@@ -159,7 +160,7 @@ static bool show_table(struct recording *recording, struct trace *trace, size_t 
 	g_autoptr(function_stats_t) stats = function_stats_new(trace);
 	if (!recording_decode(recording, trace, function_stats_sink(stats), error))
 		return false;
-	profile_table_print(stats, trace, rows, stdout);
+	profile_table_print(stats, trace, rows);
 	return true;
 }
 
@@ -170,7 +171,7 @@ static void print_summary(const struct trace *trace, const char *path)
 	json_t *line;
 	json_array_foreach(json_object_get(trace_notes(trace), "summary"), i, line)
 		ui_line("%s", json_string_value(line));
-	if (strcmp(path, "-") != 0)
+	if (!stdout_is_named(path))
 		ui_line("The profile is in %s.", path);
 }
 
@@ -179,7 +180,7 @@ static int profile(struct settings *settings)
 	struct recording_options *options = &settings->recording;
 	const char *format = choose_format(settings);
 	bool is_table = strcmp(format, "table") == 0;
-	options->stdout_to_stderr = strcmp(settings->output, "-") == 0;
+	options->stdout_to_stderr = stdout_is_named(settings->output);
 	if (is_table && !options->stdout_to_stderr)
 		return ui_usage(
 			"the table goes to stdout; leave out -o, or choose another --format");
@@ -204,7 +205,7 @@ static int profile(struct settings *settings)
 		       recording_decode(recording, trace, output_start(output, trace), &error) &&
 			       output_finish(output, &error))
 		print_summary(trace, settings->output);
-	bool reader_left = options->stdout_to_stderr && error_is(error, ERROR_GONE);
+	bool reader_left = stdout_reader_has_left(settings->output, error);
 	return recorder_end(recording, options, reader_left ? NULL : error);
 }
 

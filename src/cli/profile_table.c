@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/units.h"
+#include "cli/standard_output.h"
 #include "cli/table.h"
 
 struct row {
@@ -20,8 +21,7 @@ static int compare_rows(const void *left, const void *right)
 	return strcmp(a->function->name, b->function->name);
 }
 
-void profile_table_print(struct function_stats *stats, const struct trace *trace, size_t most,
-			 FILE *file)
+void profile_table_print(struct function_stats *stats, const struct trace *trace, size_t most)
 {
 	g_autoptr(GArray) rows = g_array_new(false, false, sizeof(struct row));
 	uint64_t samples = 0;
@@ -50,9 +50,9 @@ void profile_table_print(struct function_stats *stats, const struct trace *trace
 		table_style(table, UI_DIM);
 		table_cell(table, "%s", row->function->name);
 	}
-	table_print(table, file);
+	table_print(table, stdout);
 	if (shown < rows->len)
-		ui_print(file, UI_DIM, "and %s more; --top 0 shows all\n",
+		ui_print(stdout, UI_DIM, "and %s more; --top 0 shows all\n",
 			 count_text(rows->len - shown).text);
-	fflush(file);
+	stdout_flush();
 }

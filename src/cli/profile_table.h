@@ -1,10 +1,7 @@
 // The profile that a terminal gets: each function's share of the samples.
 #pragma once
 
-#include <stdio.h>
-
 #include "analysis/function_stats.h"
 
-// Prints the `most` functions with the most samples of their own; with 0, all.
-void profile_table_print(struct function_stats *stats, const struct trace *trace, size_t most,
-			 FILE *file);
+// Prints on stdout the `most` functions with the most samples of their own; with 0, all.
+void profile_table_print(struct function_stats *stats, const struct trace *trace, size_t most);

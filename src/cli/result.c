@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "cli/serve.h"
+#include "cli/standard_output.h"
 #include "cli/summary.h"
 #include "cli/ui.h"
 
@@ -100,7 +101,7 @@ static bool wants_serve(const struct result_options *options)
 static bool can_be_read(const struct result *result)
 {
 	const char *path = result->options->output;
-	bool is_file = strcmp(path, "-") != 0 && (g_file_test(path, G_FILE_TEST_IS_REGULAR) ||
+	bool is_file = !stdout_is_named(path) && (g_file_test(path, G_FILE_TEST_IS_REGULAR) ||
 						  !g_file_test(path, G_FILE_TEST_EXISTS));
 	return is_file && strcmp(output_type(result->output)->name, "fxt") == 0;
 }

@@ -7,6 +7,7 @@
 #include "base/io.h"
 #include "base/units.h"
 #include "cli/command.h"
+#include "cli/standard_output.h"
 #include "cli/ui.h"
 #include "formats/output.h"
 #include "record/program.h"
@@ -123,7 +124,7 @@ static void sum_up(const char *path, const struct collected *collected)
 {
 	const struct capture *capture = collected->capture;
 	ui_line("Wrote %s: %s events on %zu CPU%s, recorded for %s.",
-		g_str_equal(path, "-") ? "standard output" : path,
+		stdout_is_named(path) ? "standard output" : path,
 		count_text(collected->totals.read).text, collected->cpu_count,
 		collected->cpu_count == 1 ? "" : "s",
 		duration_text(capture->end - capture->start).text);
@@ -181,7 +182,7 @@ static bool begin(struct session *session, GError **error)
 	struct program_options options = {
 		.path = session->program_path,
 		.words = session->words,
-		.stdout_to_stderr = g_str_equal(session->path, "-"),
+		.stdout_to_stderr = stdout_is_named(session->path),
 		.mask = session->original_mask,
 		.ignore_sigchld = signal(SIGCHLD, SIG_DFL) == SIG_IGN,
 	};

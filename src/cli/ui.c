@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/units.h"
+#include "cli/standard_output.h"
 #include "trace/trace.h"
 
 #define PROGRESS_DELAY_NS (300 * NS_PER_MS)
@@ -82,7 +83,7 @@ static void say(enum ui_style style, const char *prefix, const char *text, const
 	append_styled(out, stderr, UI_PLAIN, text);
 	append_styled(out, stderr, style, suffix);
 	g_string_append_c(out, '\n');
-	fflush(stdout);
+	stdout_flush();
 	fputs(out->str, stderr);
 }
 

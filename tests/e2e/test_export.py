@@ -7,6 +7,7 @@ import resource
 import signal
 import subprocess
 import xml.etree.ElementTree as ElementTree
+from pathlib import Path
 
 import pytest
 from fxt_builder import BLOCKED, COUNTER, INSTANT, RUNNING, Builder
@@ -274,6 +275,12 @@ def test_a_signal_while_writing_leaves_the_previous_file(rv, large, number):
 def test_a_reader_may_leave(rv, large):
     result = rv.command("bash", "-o", "pipefail", "-c", '"$0" export -o - | head -c 8', rv.binary)
     assert len(result.raw_stdout) == 8 and not result.stderr
+
+
+def test_a_missing_folder_is_not_taken_for_a_reader_that_left(rv):
+    archive = Path(__file__).parents[1] / "stored/0.1.0/scheduler.tar.gz"
+    result = rv("export", "--format", "schedviz", archive, env={"TMPDIR": "absent"}, status=1)
+    assert "TMPDIR" in result.stderr
 
 
 @pytest.mark.parametrize("words, status, message", [

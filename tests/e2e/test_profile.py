@@ -352,6 +352,21 @@ def test_streams_and_status(rv):
     assert "err\n" not in rv("profile", "--quiet-program", "sh", "-c", script, status=7).stderr
     rv("profile", "sh", "-c", "kill -SEGV $$", status=139)
     rv("profile", "no-such-program", status=127)
+    assert "out\n" in rv("profile", "-o", "/dev/stdout", "sh", "-c", script, status=7).stderr
+
+
+@pytest.mark.parametrize("name", ["table", "flat"])
+def test_a_reader_may_leave(rv, name):
+    reader, writer = os.pipe()
+    os.close(reader)
+    busy = "i=0; while [ $i -lt 100000 ]; do i=$((i + 1)); done"
+    assert "error" not in rv("profile", "--format", name, "sh", "-c", busy, stdout=writer).stderr
+    os.close(writer)
+
+
+def test_a_missing_file_is_not_taken_for_a_reader_that_left(rv):
+    result = rv("profile", "sh", "-c", 'rm -r "$TMPDIR"/rearview-*', status=125)
+    assert "error: " in result.stderr
 
 
 @pytest.mark.alone

@@ -181,8 +181,9 @@ def test_full_execution_outgrows_the_ring(rv, keep):
     assert rv.trace().counts()["handle"] == 50002
 
 
-def test_the_trace_can_go_to_stdout(rv):
-    done = rv("run", "-o", "-", puppet(), input=script("quick 2"))
+@pytest.mark.parametrize("name", ["-", "/dev/stdout", "/dev/fd/1"])
+def test_the_trace_can_go_to_stdout(rv, name):
+    done = rv("run", "-o", name, puppet(), input=script("quick 2"))
     assert "ready" in done.stderr
     (rv.dir / "piped").write_bytes(done.raw_stdout)
     assert len(rv.trace("piped").named("handle")) == 2

@@ -212,8 +212,9 @@ def test_no_numa_and_an_offline_cpu(rv, tracefs):
         assert "traces/cpu4000" not in tar.getnames()
 
 
-def test_the_trace_can_go_to_a_pipe(rv, tracefs):
-    result = rv("sched", "-o", "-", "--", "echo", "not in the trace")
+@pytest.mark.parametrize("name", ["-", "/dev/stdout"])
+def test_the_trace_can_go_to_a_pipe(rv, tracefs, name):
+    result = rv("sched", "-o", name, "--", "echo", "not in the trace")
     assert "not in the trace" in result.stderr
     assert json.loads(rv("report", "--json", "-", input=result.raw_stdout).stdout)["threads"]
 

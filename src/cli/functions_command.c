@@ -154,7 +154,7 @@ static struct survey *survey_program(struct recording_options *options, char **p
 	const char *path = found ? found : *program;
 	g_autoptr(module_t) module = module_open(path, options->sources.search, error);
 	options->program = program;
-	return module ? survey_new(options, path) : NULL;
+	return module ? survey_new(options, path, false) : NULL;
 }
 
 static struct survey *survey_processes(struct recording_options *options,
@@ -168,7 +168,7 @@ static struct survey *survey_processes(struct recording_options *options,
 	}
 	options->pids = pids->pids;
 	options->pid_count = pids->count;
-	return survey_new(options, NULL);
+	return survey_new(options, NULL, false);
 }
 
 static bool list_functions(const struct settings *settings, const struct survey *survey,

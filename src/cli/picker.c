@@ -167,7 +167,7 @@ static bool pick_place(char **place, const struct recording_options *target, GEr
 	g_autofree char *path = target->program ? program_find(target->program[0], error) : NULL;
 	if (target->program && !path)
 		return false;
-	g_autoptr(survey_t) survey = survey_new(target, path);
+	g_autoptr(survey_t) survey = survey_new(target, path, true);
 	g_free(*place);
 	*place = line ? pick_line(survey, error) : pick_function(survey, error);
 	return *place;

@@ -127,7 +127,7 @@ static bool attach(struct keeper *keeper, GError **error)
 		return false;
 	// It holds the modules open, so the sources need not read them again.
 	g_autoptr(survey_t) survey =
-		triggers->count ? survey_new(keeper->options, brief->program_path) : NULL;
+		triggers->count ? survey_new(keeper->options, brief->program_path, true) : NULL;
 	if (survey && !survey_check(survey, triggers, brief->program, &keeper->outbox, error))
 		return false;
 	for (size_t i = 0; i < keeper->subjects.count; i++)

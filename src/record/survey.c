@@ -5,6 +5,8 @@
 #include "symbols/lines.h"
 #include "target/proc.h"
 
+#define USUAL_LOADER "/lib64/ld-linux-x86-64.so.2"
+
 enum {
 	MOST_MATCHES_SHOWN = 8
 };
@@ -34,6 +36,15 @@ static void add_process(struct survey *survey, pid_t pid, const struct source_op
 	}
 }
 
+// A file may name any program as its loader.
+static bool is_installed_loader(const char *loader)
+{
+	g_autofree char *real = realpath(loader, NULL);
+	g_autofree char *name = g_path_get_basename(loader);
+	return real && g_str_has_prefix(name, "ld") &&
+	       (g_str_has_prefix(real, "/lib") || g_str_has_prefix(real, "/usr/lib"));
+}
+
 // Only the loader knows for sure where it would find each library. Asked this way, as ldd asks
 // it, it runs none of their code. A line is "\tNAME => PATH (0xADDRESS)" or "\tPATH (0xADDRESS)".
 static void add_libraries(struct survey *survey, const char *loader, const char *path,
@@ -56,7 +67,7 @@ static void add_libraries(struct survey *survey, const char *loader, const char 
 	}
 }
 
-struct survey *survey_new(const struct recording_options *options, const char *path)
+struct survey *survey_new(const struct recording_options *options, const char *path, bool will_run)
 {
 	struct survey *survey = g_new0(struct survey, 1);
 	survey->modules = g_ptr_array_new_with_free_func((GDestroyNotify)module_unref);
@@ -73,9 +84,11 @@ struct survey *survey_new(const struct recording_options *options, const char *p
 		g_autofree char *alias = g_path_get_basename(options->program[0]);
 		module_add_alias(program, alias);
 		add_module(survey, program, true);
-		if (module_info(program)->interpreter)
-			add_libraries(survey, module_info(program)->interpreter, path,
-				      options->sources.search);
+		const char *loader = module_info(program)->interpreter;
+		if (loader && !will_run && !is_installed_loader(loader))
+			loader = USUAL_LOADER;
+		if (loader)
+			add_libraries(survey, loader, path, options->sources.search);
 	}
 	return survey;
 }

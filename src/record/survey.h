@@ -12,7 +12,8 @@ typedef struct survey {
 
 // For a program to start: its file, at `path`, and the libraries that its loader would load.
 // Otherwise what the processes have loaded, and their descendants unless `no_children`.
-struct survey *survey_new(const struct recording_options *options, const char *path);
+// Unless the program `will_run` anyway, a loader that is not one of the machine's is not run.
+struct survey *survey_new(const struct recording_options *options, const char *path, bool will_run);
 void survey_free(struct survey *survey);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(survey_t, survey_free)
 

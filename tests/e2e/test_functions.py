@@ -109,6 +109,14 @@ def test_go_is_refused_as_a_whole(rv):
     assert "Go moves its stacks" in found["modules"][0]["refusal"]
 
 
+def test_a_loader_that_comes_with_the_program_is_not_run(rv):
+    (rv.dir / "ld-own.so").write_text("#!/bin/sh\ntouch ran\n")
+    (rv.dir / "ld-own.so").chmod(0o755)
+    program = compile_program("call_loop.c", flags="-O2 -pthread -Wl,--dynamic-linker=./ld-own.so")
+    assert listing(rv, program, "qsort@libc.so.6")["functions"]
+    assert not (rv.dir / "ran").exists()
+
+
 def test_bad_input(rv):
     program = compile_program("call_loop.c")
     (rv.dir / "script").write_text("#!/bin/sh\n")

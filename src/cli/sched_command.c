@@ -1,5 +1,7 @@
+#include <sys/epoll.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -11,6 +13,7 @@
 #include "cli/ui.h"
 #include "formats/output.h"
 #include "record/program.h"
+#include "record/relay.h"
 #include "sched/ftrace_collector.h"
 
 #define DEFAULT_EVENTS \
@@ -142,56 +145,61 @@ struct session {
 	char **words; // Of the program, or NULL.
 	char *program_path;
 	struct program program;
-	sigset_t original_mask;
-	int signals;
+	int requests[2]; // The relay writes to the second.
+	int children; // A signalfd for SIGCHLD.
+	int news; // Readable when either of those is.
 	struct target target;
 	struct ftrace_collector *collector;
 };
 
-// Returns whether recording should end.
-static bool take_signal(struct session *session)
+// Whether a signal has asked for the end, or the program has ended.
+static bool is_over(const struct session *session)
 {
-	struct signalfd_siginfo info;
-	if (read(session->signals, &info, sizeof(info)) != sizeof(info))
+	char request;
+	if (read(session->requests[0], &request, 1) == 1)
 		return true;
+	struct signalfd_siginfo info;
+	siginfo_t ended = { 0 };
 	pid_t pid = session->program.pid;
-	if (info.ssi_signo == SIGCHLD) {
-		siginfo_t ended = { 0 };
-		return pid && waitid(P_PID, pid, &ended, WEXITED | WNOHANG | WNOWAIT) == 0 &&
-		       ended.si_pid;
-	}
-	// The terminal has sent its own to the program too.
-	if (pid && info.ssi_code != SI_KERNEL)
-		kill(pid, info.ssi_signo);
+	return read(session->children, &info, sizeof(info)) == sizeof(info) && pid &&
+	       waitid(P_PID, pid, &ended, WEXITED | WNOHANG | WNOWAIT) == 0 && ended.si_pid;
+}
+
+static bool add_news(const struct session *session, int fd)
+{
+	return epoll_ctl(session->news, EPOLL_CTL_ADD, fd,
+			 &(struct epoll_event){ .events = EPOLLIN }) == 0;
+}
+
+static bool watch_signals(struct session *session, GError **error)
+{
+	sigset_t child;
+	sigemptyset(&child);
+	sigaddset(&child, SIGCHLD);
+	sigprocmask(SIG_BLOCK, &child, NULL);
+	if ((session->children = signalfd(-1, &child, SFD_CLOEXEC | SFD_NONBLOCK)) < 0 ||
+	    socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, session->requests) <
+		    0 ||
+	    (session->news = epoll_create1(EPOLL_CLOEXEC)) < 0 ||
+	    !add_news(session, session->children) || !add_news(session, session->requests[0]))
+		return fail_errno(error, "cannot watch for signals");
+	relay_start(session->requests[1], session->program.pid);
 	return true;
 }
 
 // The program is forked first, so that it inherits none of the recording's descriptors or limits.
 static bool begin(struct session *session, GError **error)
 {
-	sigset_t handled;
-	sigemptyset(&handled);
-	static const int numbers[] = { SIGINT, SIGTERM, SIGHUP, SIGCHLD };
-	for (size_t i = 0; i < G_N_ELEMENTS(numbers); i++) {
-		struct sigaction action;
-		sigaction(numbers[i], NULL, &action);
-		if (numbers[i] != SIGHUP || action.sa_handler != SIG_IGN) // As under nohup.
-			sigaddset(&handled, numbers[i]);
-	}
-	sigprocmask(SIG_BLOCK, &handled, &session->original_mask);
 	struct program_options options = {
 		.path = session->program_path,
 		.words = session->words,
 		.stdout_to_stderr = stdout_is_named(session->path),
-		.mask = session->original_mask,
+		.mask = relay_prepare(session->words),
 		.ignore_sigchld = signal(SIGCHLD, SIG_DFL) == SIG_IGN,
 	};
-	if (session->words && !program_fork(&session->program, &options, error))
+	if ((session->words && !program_fork(&session->program, &options, error)) ||
+	    !watch_signals(session, error))
 		return false;
-	signal(SIGPIPE, SIG_IGN);
-	session->signals = signalfd(-1, &handled, SFD_CLOEXEC);
-	if (session->signals < 0)
-		return fail_errno(error, "cannot watch for signals");
 	setpriority(PRIO_PROCESS, 0, MIN(COLLECTOR_NICENESS, getpriority(PRIO_PROCESS, 0)));
 	if (!ftrace_collector_start(session->collector, error))
 		return false;
@@ -213,8 +221,8 @@ static bool record(struct session *session, GError **error)
 	uint64_t duration_ns = session->settings->duration_ns;
 	uint64_t until_ns = duration_ns ? clock_now_ns() + MIN(duration_ns, INT64_MAX) : UINT64_MAX;
 	g_autoptr(GError) problem = NULL;
-	while (ftrace_collector_run(session->collector, session->signals, until_ns, &problem) &&
-	       clock_now_ns() < until_ns && !take_signal(session))
+	while (ftrace_collector_run(session->collector, session->news, until_ns, &problem) &&
+	       clock_now_ns() < until_ns && !is_over(session))
 		;
 	struct collected collected;
 	ftrace_collector_stop(session->collector, &collected, problem ? NULL : &problem);
@@ -245,6 +253,22 @@ static bool prepare(struct session *session, const struct collector_options *opt
 	return target_open(&session->target, session->path, error);
 }
 
+// A program that outlasts the recording is waited for, and still gets its signals.
+static void session_end(struct session *session)
+{
+	ftrace_collector_free(session->collector);
+	outfile_free(session->target.archive);
+	output_free(session->target.output);
+	g_free(session->program_path);
+	program_wait(&session->program);
+	relay_stop();
+	program_reap(&session->program);
+	fd_close(&session->news);
+	fd_close(&session->children);
+	fd_close(&session->requests[0]);
+	fd_close(&session->requests[1]);
+}
+
 static char **split_events(char **lists)
 {
 	g_autofree char *joined = lists ? g_strjoinv(",", lists) : g_strdup(DEFAULT_EVENTS);
@@ -272,23 +296,17 @@ static int run(char **words)
 					g_build_filename(settings.folder, "trace.tar.gz", NULL) :
 					g_strdup(settings.output ?: "trace.fxt");
 
-	struct session session = { &settings, path, *operands ? operands : NULL, .program.gate = -1,
-				   .signals = -1 };
-	sigprocmask(SIG_BLOCK, NULL, &session.original_mask);
+	struct session session = { &settings,
+				   path,
+				   *operands ? operands : NULL,
+				   .program.gate = -1,
+				   .requests = { -1, -1 },
+				   .children = -1,
+				   .news = -1 };
 	g_autoptr(GError) error = NULL;
 	bool done = prepare(&session, &settings.collector, &error) && record(&session, &error);
 	int status = done ? 0 : ui_fail(error);
-	ftrace_collector_free(session.collector);
-	outfile_free(session.target.archive);
-	output_free(session.target.output);
-	g_free(session.program_path);
-
-	// A program that outlasts the recording is waited for, and still gets its signals.
-	fd_close(&session.program.gate);
-	while (session.signals >= 0 && session.program.pid &&
-	       waitpid(session.program.pid, NULL, WNOHANG) == 0)
-		take_signal(&session);
-	fd_close(&session.signals);
+	session_end(&session);
 	return status;
 }
 

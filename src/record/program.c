@@ -197,6 +197,8 @@ bool program_fork(struct program *program, const struct program_options *options
 
 bool program_go(struct program *program, const char *path, GError **error)
 {
+	close_inherited_descriptors();
+	redirect_to_null(STDIN_FILENO);
 	int number = 0;
 	bool failed = send(program->gate, "", 1, MSG_NOSIGNAL) == 1 &&
 		      fd_read(program->gate, &number, sizeof(number), path, NULL) == sizeof(number);

@@ -93,11 +93,7 @@ static bool start(struct recording *recording, GError **error)
 		g_propagate_error(error, g_steal_pointer(&recording->inbox.failure));
 		return false;
 	}
-	if (!path)
-		return true;
-	close_inherited_descriptors();
-	redirect_to_null(STDIN_FILENO);
-	return program_go(&recording->program, path, error);
+	return !path || program_go(&recording->program, path, error);
 }
 
 struct recording *recording_start(const struct recording_options *options,

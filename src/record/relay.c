@@ -27,7 +27,7 @@ static struct {
 	sigset_t set, old_mask;
 	struct sigaction old_actions[G_N_ELEMENTS(handled)];
 	pid_t witness, program;
-	int witness_fd, keeper_fd;
+	int witness_fd, request_fd;
 	uint64_t first_stop_ns;
 	volatile sig_atomic_t impatient;
 } relay;
@@ -104,9 +104,9 @@ static void handle(int number, siginfo_t *info, void *context)
 {
 	int saved_errno = errno;
 	if (number == SIGUSR2) {
-		channel_request(relay.keeper_fd, REQUEST_SNAPSHOT);
+		channel_request(relay.request_fd, REQUEST_SNAPSHOT);
 	} else if (number != SIGQUIT) {
-		channel_request(relay.keeper_fd, REQUEST_STOP);
+		channel_request(relay.request_fd, REQUEST_STOP);
 		uint64_t now = clock_now_ns();
 		if (!relay.first_stop_ns)
 			relay.first_stop_ns = now;
@@ -129,9 +129,9 @@ static void handle(int number, siginfo_t *info, void *context)
 	errno = saved_errno;
 }
 
-void relay_start(int keeper, pid_t program)
+void relay_start(int socket, pid_t program)
 {
-	relay.keeper_fd = keeper;
+	relay.request_fd = socket;
 	relay.program = program;
 	struct sigaction action = { .sa_sigaction = handle,
 				    .sa_mask = relay.set,

@@ -11,8 +11,8 @@
 sigset_t relay_prepare(bool for_program);
 // In a child that will not run exec: closes the descriptor that leads to the helper.
 void relay_leave(void);
-// `keeper` is the socket that takes requests. `program` may be 0.
-void relay_start(int keeper, pid_t program);
+// `socket` takes the requests of channel.h. `program` may be 0.
+void relay_start(int socket, pid_t program);
 // Whether the user, having ended the recording, has later interrupted again.
 bool relay_is_impatient(void);
 // Puts the signals back as they were. Does nothing unless relay_prepare() was called.

@@ -12,6 +12,7 @@ from unittest import SkipTest
 import pytest
 
 from harness import compile_program, need_root, need_tool, wait_for
+from puppetry import Puppet, puppet
 from scheduling import MS, accounts, assert_run_time_agrees, by_tid, wakeups_between
 
 
@@ -141,6 +142,35 @@ def test_a_signal_finishes_the_archive_and_reaches_the_program(rv, tracefs, numb
 
     path.write_bytes(path.read_bytes()[:-100])
     assert "cut short" in rv("report", path, status=None).stderr
+
+
+@pytest.mark.parametrize("send", [os.kill, os.killpg], ids=["alone", "group"])
+def test_a_signal_reaches_the_program_once(rv, tracefs, send):
+    """rearview is stopped meanwhile, so that two signals could not merge into one."""
+    recorder = start(rv, "--duration", "10ms", "--", puppet())
+    program = Puppet(recorder)
+    program.do(f"catch {signal.SIGTERM:d}")
+    recorder.wait_stderr(r"^Wrote")
+    recorder.signal(signal.SIGSTOP)
+    send(recorder.pid, signal.SIGTERM)
+    program.do("quick 1")
+    recorder.signal(signal.SIGCONT)
+    recorder.wait_stdout(r"^signal 15")
+    wait_for(lambda: re.search(r"ShdPnd:\s0+$", Path(f"/proc/{recorder.pid}/status").read_text(),
+                               re.M), "rearview to take its signal")
+    program.do("nap 50")
+    program.send("exit 0")
+    assert recorder.wait().stdout.count("signal 15") == 1
+
+
+def test_a_pipe_that_the_program_closes_is_closed(rv, tracefs):
+    reader, writer = os.pipe()
+    recorder = rv.start("sched", "bash", "-c", f"exec {writer}>&-; read x", pass_fds=[writer])
+    os.close(writer)
+    rv.command("cat", stdin=reader)
+    os.close(reader)
+    recorder.send("\n")
+    recorder.wait()
 
 
 def test_a_killed_run_stops_tracing_and_is_swept_up(rv, tracefs):

@@ -135,7 +135,7 @@ static void sum_up(const char *path, const struct collected *collected)
 		ui_line("%s earlier events were overwritten; the trace begins where every CPU has all of its own.",
 			count_text(collected->totals.overwritten).text);
 	if (collected->totals.dropped)
-		ui_warn("%s events were lost to full buffers, and their time counts as unknown; raise --buffer_size",
+		ui_warn("%s events were lost to full buffers, and their time counts as unknown; raise --buffer-size",
 			count_text(collected->totals.dropped).text);
 }
 

@@ -60,7 +60,7 @@ static bool check_memory(uint64_t buffer_bytes, GError **error)
 	return buffer_bytes <= spare / get_nprocs() ||
 	       fail_with(
 		       error, ERROR_USAGE,
-		       "buffers of %s on %d CPUs would take over half of the free memory; give a --buffer_size of at most %s",
+		       "buffers of %s on %d CPUs would take over half of the free memory; give a --buffer-size of at most %s",
 		       size_text(buffer_bytes).text, get_nprocs(),
 		       size_text(spare / get_nprocs() >> 20 << 20).text);
 }
@@ -84,7 +84,7 @@ struct ftrace_collector *ftrace_collector_new(const struct collector_options *op
 	if (!json_array_size(collector->topology)) {
 		g_set_error(
 			error, REARVIEW_ERROR, ERROR_USAGE,
-			"%s/system lists no CPUs; --kernel_devices_root names sysfs's devices folder",
+			"%s/system lists no CPUs; --kernel-devices-root names sysfs's devices folder",
 			options->devices_root);
 		return NULL;
 	}

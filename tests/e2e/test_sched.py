@@ -211,7 +211,7 @@ def test_overflow_is_counted_and_becomes_unknown_time(rv, program, tracefs):
     rv.command(program, "volley", 2000)
     recorder.signal(signal.SIGCONT)
     rv.command(program, "naps", 20)
-    lost = re.search(r"([\d,]+) events were lost.*--buffer_size", recorder.interrupt().stderr)
+    lost = re.search(r"([\d,]+) events were lost.*--buffer-size", recorder.interrupt().stderr)
     report = rv.report("t.tar.gz")
     assert report["lost_events"] == int(lost[1].replace(",", "")) > 2000
     assert max(cpu["unknown_ns"] for cpu in report["cpus"]) > 30 * MS

@@ -5,7 +5,7 @@
 #include "base/units.h"
 #include "formats/output.h"
 #include "sched/archive_pack.h"
-#include "sched/spool.h"
+#include "sched/page_file.h"
 #include "trace/json_fields.h"
 
 enum {
@@ -107,7 +107,7 @@ struct archive_writer {
 
 static bool end_page(struct cpu_pages *cpu, GError **error)
 {
-	if (!fd_write(cpu->fd, &cpu->page, PAGE_BYTES, SPOOL_NAME, error))
+	if (!fd_write(cpu->fd, &cpu->page, PAGE_BYTES, PAGE_FILE_NAME, error))
 		return false;
 	cpu->spooled += PAGE_BYTES;
 	memset(&cpu->page, 0, PAGE_BYTES);
@@ -126,7 +126,7 @@ static bool add_record(struct archive_writer *writer, uint16_t number, uint64_t 
 	struct cpu_pages *cpu = writer->cpus[number];
 	if (!cpu) {
 		cpu = writer->cpus[number] = g_new0(struct cpu_pages, 1);
-		cpu->fd = spool_open(error);
+		cpu->fd = page_file_open(error);
 		if (cpu->fd < 0)
 			return false;
 	}

@@ -6,7 +6,7 @@
 
 #include "base/clock.h"
 #include "base/io.h"
-#include "sched/spool.h"
+#include "sched/page_file.h"
 
 enum {
 	SPLICE_BYTES = 1 << 20
@@ -26,7 +26,7 @@ static int open_cpu_file(int instance, uint32_t cpu, const char *name, GError **
 bool cpu_tap_open(struct cpu_tap *tap, int instance, uint32_t cpu, GError **error)
 {
 	*tap = (struct cpu_tap){ .cpu = cpu, .pages = -1, .stats = -1, .spool = -1 };
-	tap->spool = spool_open(error);
+	tap->spool = page_file_open(error);
 	if (tap->spool >= 0)
 		tap->pages = open_cpu_file(instance, cpu, "trace_pipe_raw", error);
 	if (tap->pages >= 0)
@@ -69,7 +69,7 @@ static bool spool_pipe(struct cpu_tap *tap, const struct tap_tools *tools, size_
 		ssize_t moved =
 			TEMP_FAILURE_RETRY(splice(tools->pipe[0], NULL, tap->spool, NULL, left, 0));
 		if (moved <= 0)
-			return fail_errno(error, "cannot write " SPOOL_NAME);
+			return fail_errno(error, "cannot write " PAGE_FILE_NAME);
 		left -= moved;
 	}
 	tap->spooled += size;
@@ -109,7 +109,7 @@ bool cpu_tap_empty(struct cpu_tap *tap, const struct tap_tools *tools, GError **
 			break;
 		if (size < 0)
 			return fail_errno(error, "cannot read the events of CPU %u", tap->cpu);
-		if (!fd_write(tap->spool, page, page_size, SPOOL_NAME, error))
+		if (!fd_write(tap->spool, page, page_size, PAGE_FILE_NAME, error))
 			return false;
 		tap->spooled += page_size;
 	}

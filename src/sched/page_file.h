@@ -3,7 +3,7 @@
 
 #include "base/error.h"
 
-#define SPOOL_NAME "a temporary file in TMPDIR"
+#define PAGE_FILE_NAME "a temporary file in TMPDIR"
 
 // A file with no name, in TMPDIR, that only this process can reach. -1 on failure.
-int spool_open(GError **error);
+int page_file_open(GError **error);

@@ -1,10 +1,10 @@
-#include "sched/spool.h"
+#include "sched/page_file.h"
 
 #include <sys/resource.h>
 
 #include "base/io.h"
 
-int spool_open(GError **error)
+int page_file_open(GError **error)
 {
 	// There is one for each CPU.
 	struct rlimit files;

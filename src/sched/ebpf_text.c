@@ -11,7 +11,6 @@
 enum {
 	MOST_ROWS = 1 << 25,
 	LINE_BYTES = 256,
-	NORMAL_PRIORITY = 120,
 };
 
 struct row {

@@ -5,7 +5,8 @@
 #include "trace/event.h"
 
 enum {
-	USUAL_NAME_BYTES = 16
+	USUAL_NAME_BYTES = 16,
+	NORMAL_PRIORITY = 120, // For a record that gives none.
 };
 
 enum record_kind {

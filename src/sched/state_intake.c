@@ -1,7 +1,6 @@
 #include "sched/state_intake.h"
 
 enum {
-	NORMAL_PRIORITY = 120,
 	RECORD_OVERHEAD_BYTES = 32, // Beside a perf record's body.
 	LONGEST_RECORD_BYTES = 256,
 };

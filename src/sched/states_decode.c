@@ -4,12 +4,12 @@
 
 #include "base/io.h"
 #include "base/units.h"
+#include "sched/sched_record.h"
 #include "sched/state_log.h"
 
 enum {
 	CACHE_SLOTS = 1 << 10,
 	RECORDS_AT_ONCE = 1 << 10,
-	NORMAL_PRIORITY = 120,
 };
 
 // The part of one snapshot that no later one covers.

@@ -85,7 +85,6 @@ static const struct option_group cost_group = {
 		{ "snapshot-size", 0, OPTION_SIZE, FIELD(recording.sources.ring_bytes), "SIZE",
 		  .help = "History for each thread (16M)" },
 		{ "max-memory", 0, OPTION_SIZE, FIELD(recording.sources.max_memory), "SIZE",
-
 		  .help = "History for all threads (1G, or what the cgroup can spare)" },
 		{ "budget", 0, OPTION_CUSTOM, FIELD(recording.sources.budget), "PERCENT|none",
 		  .parse = parse_budget,

@@ -42,9 +42,9 @@ void profile_table_print(struct function_stats *stats, const struct trace *trace
 		table_new(">SELF", ">TOTAL", ">SAMPLES", "MODULE", "FUNCTION", NULL);
 	for (size_t i = 0; i < shown; i++) {
 		const struct row *row = &g_array_index(rows, struct row, i);
-		table_cell(table, "%.1f%%", 100.0 * (double)row->self / (double)samples);
+		table_share(table, row->self, samples);
 		table_style(table, row->self * 10 >= samples ? UI_BOLD : UI_PLAIN);
-		table_cell(table, "%.1f%%", 100.0 * (double)row->total / (double)samples);
+		table_share(table, row->total, samples);
 		table_cell(table, "%s", count_text(row->self).text);
 		table_cell(table, "%s", row->function->module);
 		table_style(table, UI_DIM);

@@ -1,5 +1,4 @@
-// The steps that commands which read a trace share: `report`, `explain`, `export`, `view` and
-// `decode`.
+// The steps that `report`, `explain`, `export` and `view` share to read a trace.
 #pragma once
 
 #include "analysis/range_choice.h"

@@ -21,11 +21,6 @@ static struct short_text count_of(const json_t *row, const char *key)
 	return count_text(field_count(row, key));
 }
 
-static const char *plural(uint64_t count)
-{
-	return count == 1 ? "" : "s";
-}
-
 // Samples have no calls or durations to show.
 static bool is_sampled(const json_t *report)
 {
@@ -49,11 +44,6 @@ static void name_cell(struct table *table, const json_t *row)
 	table_cell(table, "%s", field_text(row, "module"));
 	table_style(table, UI_DIM);
 	table_cell(table, "%s", field_text(row, "name"));
-}
-
-static void share_cell(struct table *table, uint64_t part, uint64_t whole)
-{
-	table_cell(table, "%.1f%%", whole ? 100.0 * (double)part / (double)whole : 0);
 }
 
 static uint64_t all_self_ns(const json_t *rows)
@@ -133,9 +123,9 @@ static void print_function_rows(const json_t *report, const json_t *rows, size_t
 		table_cell(table, "%s%s", field_count(row, "inferred") ? "~" : "",
 			   time_of(row, "total_ns").text);
 		if (sampled)
-			share_cell(table, field_count(row, "total_ns"), whole_ns);
+			table_share(table, field_count(row, "total_ns"), whole_ns);
 		table_cell(table, "%s", time_of(row, "self_ns").text);
-		share_cell(table, field_count(row, "self_ns"), whole_ns);
+		table_share(table, field_count(row, "self_ns"), whole_ns);
 		for (size_t k = 0; !sampled && k < G_N_ELEMENTS(quantiles); k++)
 			table_cell(table, "%s", time_of(row, quantiles[k]).text);
 		name_cell(table, row);
@@ -193,7 +183,7 @@ void report_print_tree(const json_t *report, size_t top, FILE *file)
 		if (!sampled)
 			table_cell(table, "%s", count_of(row, "calls").text);
 		table_cell(table, "%s", duration_text(total_ns).text);
-		share_cell(table, total_ns, whole_ns);
+		table_share(table, total_ns, whole_ns);
 		table_cell(table, "%s", time_of(row, "self_ns").text);
 		g_autofree char *level =
 			depth > MOST_INDENT ? g_strdup_printf("[%zu] ", (size_t)depth) : NULL;

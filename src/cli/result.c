@@ -2,12 +2,13 @@
 
 #include <string.h>
 
+#include "cli/reading.h"
 #include "cli/serve.h"
 #include "cli/standard_output.h"
 #include "cli/summary.h"
 #include "cli/ui.h"
 
-const struct result_options result_defaults = { .output = "trace.fxt",
+const struct result_options result_defaults = { .output = DEFAULT_TRACE,
 						.serve_port = SERVE_DEFAULT_PORT };
 
 #define FIELD(name) offsetof(struct result_options, name)

@@ -9,6 +9,7 @@
 #include "base/io.h"
 #include "base/units.h"
 #include "cli/command.h"
+#include "cli/reading.h"
 #include "cli/standard_output.h"
 #include "cli/ui.h"
 #include "formats/output.h"
@@ -129,8 +130,7 @@ static void sum_up(const char *path, const struct collected *collected)
 	ui_line("Wrote %s: %s events on %zu CPU%s, recorded for %s.",
 		stdout_is_named(path) ? "standard output" : path,
 		count_text(collected->totals.read).text, collected->cpu_count,
-		collected->cpu_count == 1 ? "" : "s",
-		duration_text(capture->end - capture->start).text);
+		plural(collected->cpu_count), duration_text(capture->end - capture->start).text);
 	if (collected->totals.overwritten)
 		ui_line("%s earlier events were overwritten; the trace begins where every CPU has all of its own.",
 			count_text(collected->totals.overwritten).text);
@@ -294,7 +294,7 @@ static int run(char **words)
 	settings.collector.events = (const char **)events;
 	g_autofree char *path = settings.folder ?
 					g_build_filename(settings.folder, "trace.tar.gz", NULL) :
-					g_strdup(settings.output ?: "trace.fxt");
+					g_strdup(settings.output ?: DEFAULT_TRACE);
 
 	struct session session = { &settings,
 				   path,

@@ -21,11 +21,6 @@ static void moment_cell(struct table *table, const json_t *row, const char *key)
 	table_cell(table, "%.6fs", field_count(row, key) / 1e9);
 }
 
-static void share_cell(struct table *table, uint64_t part, uint64_t whole)
-{
-	table_cell(table, "%.1f%%", whole ? 100.0 * part / whole : 0);
-}
-
 static void thread_cell(struct table *table, const json_t *thread)
 {
 	if (json_is_object(thread))
@@ -96,9 +91,9 @@ static void print_cpus(const json_t *report, FILE *file)
 		uint64_t known_ns = field_count(row, "busy_ns") + field_count(row, "idle_ns");
 		uint64_t whole_ns = known_ns + field_count(row, "unknown_ns");
 		table_cell(table, "%d", (int)field_count(row, "cpu"));
-		share_cell(table, field_count(row, "busy_ns"), whole_ns);
-		share_cell(table, field_count(row, "idle_ns"), whole_ns);
-		share_cell(table, field_count(row, "unknown_ns"), whole_ns);
+		table_share(table, field_count(row, "busy_ns"), whole_ns);
+		table_share(table, field_count(row, "idle_ns"), whole_ns);
+		table_share(table, field_count(row, "unknown_ns"), whole_ns);
 		table_cell(table, "%.2f",
 			   whole_ns ? (double)field_count(row, "wait_ns") / whole_ns : 0);
 	}
@@ -161,7 +156,7 @@ static void print_antagonists(const json_t *report, size_t top, FILE *file)
 	for (size_t i = 0; i < shown(rows, top); i++) {
 		const json_t *row = json_array_get(rows, i);
 		time_cell(table, row, "ns");
-		share_cell(table, field_count(row, "ns"), field_count(victim, "wait_ns"));
+		table_share(table, field_count(row, "ns"), field_count(victim, "wait_ns"));
 		count_cell(table, row, "count");
 		thread_cell(table, row);
 	}

@@ -13,11 +13,6 @@ enum {
 	MOST_HITS_SHOWN = 5
 };
 
-static const char *plural(uint64_t count)
-{
-	return count == 1 ? "" : "s";
-}
-
 // Snapshots end in order, and may overlap.
 static uint64_t covered_ns(const json_t *notes)
 {

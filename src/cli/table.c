@@ -80,6 +80,11 @@ void table_cell(struct table *table, const char *format, ...)
 	g_array_append_val(table->cells, cell);
 }
 
+void table_share(struct table *table, uint64_t part, uint64_t whole)
+{
+	table_cell(table, "%.1f%%", whole ? 100.0 * (double)part / (double)whole : 0);
+}
+
 void table_style(struct table *table, enum ui_style style)
 {
 	g_array_index(table->cells, struct cell, table->cells->len - 1).style = style;

@@ -13,6 +13,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(table_t, table_free)
 
 // Fills the next cell, row by row.
 void table_cell(struct table *table, const char *format, ...) G_GNUC_PRINTF(2, 3);
+// The same with a percentage, which is 0 of a `whole` of 0.
+void table_share(struct table *table, uint64_t part, uint64_t whole);
 // Of the cell filled last.
 void table_style(struct table *table, enum ui_style style);
 

@@ -38,6 +38,11 @@ int ui_usage(const char *format, ...) G_GNUC_PRINTF(1, 2);
 void ui_progress(const char *what, uint64_t done, uint64_t total);
 void ui_progress_end(void);
 
+static inline const char *plural(uint64_t count)
+{
+	return count == 1 ? "" : "s";
+}
+
 enum ui_style {
 	UI_PLAIN,
 	UI_BOLD,

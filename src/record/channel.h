@@ -9,7 +9,8 @@
 enum request {
 	REQUEST_STOP = 's',
 	REQUEST_SNAPSHOT = 'u',
-	REQUEST_LEAVE = 'l', // The front sees to the working directory from now on.
+	// The front wants no further snapshot, and sees to the working directory from now on.
+	REQUEST_LEAVE = 'l',
 };
 
 // Async-signal-safe.

@@ -262,7 +262,9 @@ static void conclude(struct keeper *keeper, enum end end, GError **error)
 	bool crashed = !keeper->subjects.alive && keeper->subjects.last_status;
 	bool wanted =
 		!keeper->album.entries->len || hits_due_ns(&keeper->hits) != UINT64_MAX || crashed;
-	if (wanted && !(keeper->front_gone && keeper->brief->workdir->temporary))
+	bool abandoned =
+		keeper->may_leave || (keeper->front_gone && keeper->brief->workdir->temporary);
+	if (wanted && !abandoned)
 		album_take(&keeper->album, keeper->crew, &keeper->hits, field_text(ending, "text"),
 			   *error ? NULL : error);
 	crew_describe(keeper->crew, keeper->manifest);

@@ -175,6 +175,8 @@ static G_NORETURN void run_child(const struct program_options *options, int gate
 	execvp(options->path, options->words);
 	int number = errno;
 	send(gate, &number, sizeof(number), MSG_NOSIGNAL);
+	// Stays until the gate closes, or its end would be recorded as that of the program.
+	fd_read(gate, &byte, 1, "", NULL);
 	_exit(PROGRAM_CANNOT_RUN);
 }
 
@@ -202,10 +204,12 @@ bool program_go(struct program *program, const char *path, GError **error)
 	int number = 0;
 	bool failed = send(program->gate, "", 1, MSG_NOSIGNAL) == 1 &&
 		      fd_read(program->gate, &number, sizeof(number), path, NULL) == sizeof(number);
+	if (failed)
+		return refuse(error, number == ENOENT ? PROGRAM_NOT_FOUND : PROGRAM_CANNOT_RUN,
+			      "cannot run %s: %s%s", path, g_strerror(number),
+			      number == ETXTBSY ? "; wait until it is written" : "");
 	fd_close(&program->gate);
-	return !failed || refuse(error, number == ENOENT ? PROGRAM_NOT_FOUND : PROGRAM_CANNOT_RUN,
-				 "cannot run %s: %s%s", path, g_strerror(number),
-				 number == ETXTBSY ? "; wait until it is written" : "");
+	return true;
 }
 
 int program_wait(struct program *program)

@@ -33,7 +33,7 @@ struct program {
 
 bool program_fork(struct program *program, const struct program_options *options, GError **error);
 // Lets it run exec, and waits until it has. Standard input and the inherited descriptors are
-// then the program's alone.
+// then the program's alone. If exec fails, the child lives until program_wait().
 bool program_go(struct program *program, const char *path, GError **error);
 // Waits for its end, and returns the status as a shell gives it. It stays a zombie, so that its
 // pid is still safe to signal, until program_reap().

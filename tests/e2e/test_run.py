@@ -350,6 +350,8 @@ def test_a_working_directory_changes_only_for_a_new_recording(rv):
     rv("run", "--working-directory", "raw", puppet(), input=script("quick 1"))
     (rv.dir / "raw/notes").write_text("mine")
     rv("run", "--working-directory", "raw", "--trigger", "absent", puppet(), status=125)
+    with rv.copy(puppet(), "busy").open("ab"):
+        assert "is written" in rv("run", "--working-directory", "raw", "./busy", status=126).stderr
     rv("decode", "--working-directory", "raw")
     assert rv.trace().counts()["handle"] == 1
     rv("run", "--working-directory", "raw", puppet(), input=script("quick 2"))

@@ -103,7 +103,7 @@ def test_a_later_layout_is_refused(rv, release, path, change):
 def test_later_thread_states_are_left_out_with_a_warning(rv, release):
     [file] = shutil.copytree(release / "calls", rv.dir / "calls").glob("*/*/states.json")
     file.write_bytes(later_json(file.read_bytes()))
-    assert re.search(r"warning: .*later release \(layout 2\)", rv("decode", "calls").stderr)
+    assert re.search(r"warning: .*later release \(layout 9\)", rv("decode", "calls").stderr)
     file.write_text("{}")
     assert re.search("warning: .*states.json is damaged", rv("decode", "calls").stderr)
 
@@ -114,7 +114,7 @@ def test_a_later_archive_is_refused(rv, release):
     moved = {path.replace("traces/", "pages/"): content for path, content in files.items()}
     for later in files, moved:
         refusal = rv("report", pack(rv.dir / "later.tar.gz", later), status=1).stderr
-        assert "later release (layout 2)" in refusal
+        assert "later release (layout 9)" in refusal
 
 
 def test_commands_and_options_are_still_there(rv, release):

@@ -246,6 +246,18 @@ static json_t *ending_of(struct keeper *keeper, enum end end)
 	return json_pack("{ss ss}", "kind", endings[end][0], "text", endings[end][1]);
 }
 
+// A full recording is written from the start, and a program may empty TMPDIR meanwhile. The
+// snapshot would make the folder anew, and pass for one in which nothing happened.
+static bool check_stored(const struct source_options *sources, GError **error)
+{
+	return !sources->full_directory || sources->stream ||
+	       g_file_test(sources->full_directory, G_FILE_TEST_IS_DIR) ||
+	       fail_with(
+		       error, ERROR_GONE,
+		       "%s was removed while it was being recorded into; record again, in a place that is left alone",
+		       sources->directory);
+}
+
 // Takes the last snapshot, if one is called for, and lets the processes go.
 static void conclude(struct keeper *keeper, enum end end, GError **error)
 {
@@ -264,7 +276,7 @@ static void conclude(struct keeper *keeper, enum end end, GError **error)
 		!keeper->album.entries->len || hits_due_ns(&keeper->hits) != UINT64_MAX || crashed;
 	bool abandoned =
 		keeper->may_leave || (keeper->front_gone && keeper->brief->workdir->temporary);
-	if (wanted && !abandoned)
+	if (wanted && !abandoned && check_stored(&keeper->sources, *error ? NULL : error))
 		album_take(&keeper->album, keeper->crew, &keeper->hits, field_text(ending, "text"),
 			   *error ? NULL : error);
 	crew_describe(keeper->crew, keeper->manifest);

@@ -364,9 +364,9 @@ def test_a_reader_may_leave(rv, name):
     os.close(writer)
 
 
-def test_a_missing_file_is_not_taken_for_a_reader_that_left(rv):
+def test_a_recording_that_the_program_removes_is_no_empty_profile(rv):
     result = rv("profile", "sh", "-c", 'rm -r "$TMPDIR"/rearview-*', status=125)
-    assert "error: " in result.stderr
+    assert "was removed" in result.stderr
 
 
 @pytest.mark.alone

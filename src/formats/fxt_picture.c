@@ -6,11 +6,17 @@
 #include "trace/gap.h"
 #include "trace/sample_spans.h"
 
-// Cut so that a record holds the most arguments.
 enum {
 	MOST_NAME_BYTES = 256,
-	MOST_TEXT_BYTES = 1800,
+	MOST_TEXT_BYTES = 1776,
 };
+
+// An event has a header, a time, two ids, a category and a name; an argument, a header and two
+// texts.
+_Static_assert(4 * FXT_WORD + MOST_NAME_BYTES + MOST_TEXT_BYTES +
+			       FXT_MOST_ARGS * (FXT_WORD + MOST_NAME_BYTES + MOST_TEXT_BYTES) <=
+		       FXT_MOST_WORDS * FXT_WORD,
+	       "the largest event must fit a record");
 
 struct fxt_picture {
 	struct fxt_encoder *encoder;

@@ -133,6 +133,28 @@ static void a_plain_call_takes_three_words(void **state)
 	g_remove(path);
 }
 
+static void the_largest_instant_fits_a_record(void **state)
+{
+	g_autoptr(trace_t) written = trace_new();
+	g_autofree char *path = g_build_filename(folder, "t.fxt", NULL);
+	g_autofree char *text = g_strnfill(5000, 'x');
+	struct event_arg args[FXT_MOST_ARGS + 1];
+	for (size_t i = 0; i < G_N_ELEMENTS(args); i++)
+		args[i] = (struct event_arg){ text, text, 0 };
+	g_autoptr(output_t) output = output_open(path, NULL, NULL);
+	g_autoptr(emitter_t) out = emitter_new(written, output_start(output, written));
+	emit(out, (struct event){ 1, NO_THREAD, trace_add_name(written, text), EVENT_INSTANT,
+				  .arg_count = G_N_ELEMENTS(args), .args = args });
+	assert_true(emitter_flush(out, NULL) && output_finish(output, NULL));
+	g_autoptr(collector_t) found = collector_new();
+	read_trace(path, found->trace, &found->sink, NULL);
+	assert_int_equal(trace_warnings(found->trace)->len, 0);
+	assert_int_equal(found->events->len, 1);
+	assert_int_equal(g_array_index(found->events, struct event, 0).arg_count,
+			 G_N_ELEMENTS(args));
+	g_remove(path);
+}
+
 static void a_cut_trace_is_read_up_to_the_cut(void **state)
 {
 	g_autoptr(trace_t) written = trace_new();
@@ -189,6 +211,7 @@ int main(void)
 		cmocka_unit_test(tables_and_notes_survive),
 		cmocka_unit_test(a_counter_gets_the_same_calls_as_a_sink),
 		cmocka_unit_test(a_plain_call_takes_three_words),
+		cmocka_unit_test(the_largest_instant_fits_a_record),
 		cmocka_unit_test(a_cut_trace_is_read_up_to_the_cut),
 		cmocka_unit_test(a_newer_layout_is_refused),
 	};

@@ -9,12 +9,20 @@ enum {
 	MOST_REMEMBERED = 8
 };
 
+struct remembered_state {
+	struct cfi_row row;
+	int64_t cfa_offset;
+};
+
 struct rule_machine {
 	const struct frame_table *table;
 	const struct frame_common *common;
 	struct cfi_row row;
 	struct cfi_row initial;
-	struct cfi_row remembered[MOST_REMEMBERED];
+	// Hand-written code goes back from an expression to a register, and counts on the offset
+	// that it gave last.
+	int64_t cfa_offset;
+	struct remembered_state remembered[MOST_REMEMBERED];
 	size_t depth;
 	uint64_t location;
 };
@@ -103,6 +111,13 @@ static bool step_register(struct rule_machine *machine, uint8_t opcode, struct c
 	return true;
 }
 
+static void set_cfa_offset(struct rule_machine *machine, int64_t offset)
+{
+	machine->cfa_offset = offset;
+	if (machine->row.cfa.kind == CFI_REGISTER)
+		machine->row.cfa.offset = offset;
+}
+
 static bool step_extended(struct rule_machine *machine, uint8_t opcode, struct cursor *c)
 {
 	struct cfi_rule *cfa = &machine->row.cfa;
@@ -125,32 +140,34 @@ static bool step_extended(struct rule_machine *machine, uint8_t opcode, struct c
 	case DW_CFA_remember_state:
 		if (machine->depth == MOST_REMEMBERED)
 			return false;
-		machine->remembered[machine->depth++] = machine->row;
+		machine->remembered[machine->depth].row = machine->row;
+		machine->remembered[machine->depth++].cfa_offset = machine->cfa_offset;
 		return true;
 	case DW_CFA_restore_state:
 		if (!machine->depth)
 			return false;
-		machine->remembered[--machine->depth].start = machine->row.start;
-		machine->row = machine->remembered[machine->depth];
+		machine->remembered[--machine->depth].row.start = machine->row.start;
+		machine->row = machine->remembered[machine->depth].row;
+		machine->cfa_offset = machine->remembered[machine->depth].cfa_offset;
 		return true;
 	case DW_CFA_def_cfa:
 	case DW_CFA_def_cfa_sf:
 		*cfa = (struct cfi_rule){ .kind = CFI_REGISTER, .base = read_register(c) };
-		cfa->offset = opcode == DW_CFA_def_cfa ? (int64_t)cursor_uleb(c) :
-							 factored(machine, cursor_sleb(c));
+		set_cfa_offset(machine, opcode == DW_CFA_def_cfa ?
+						(int64_t)cursor_uleb(c) :
+						factored(machine, cursor_sleb(c)));
 		return true;
 	case DW_CFA_def_cfa_register:
-		// Hand-written code uses this to come back from an expression.
-		if (cfa->kind != CFI_REGISTER)
-			*cfa = (struct cfi_rule){ .kind = CFI_REGISTER };
-		cfa->base = read_register(c);
+		*cfa = (struct cfi_rule){ .kind = CFI_REGISTER,
+					  .base = read_register(c),
+					  .offset = machine->cfa_offset };
 		return true;
 	case DW_CFA_def_cfa_offset:
-		cfa->offset = cursor_uleb(c);
-		return cfa->kind == CFI_REGISTER;
+		set_cfa_offset(machine, cursor_uleb(c));
+		return true;
 	case DW_CFA_def_cfa_offset_sf:
-		cfa->offset = factored(machine, cursor_sleb(c));
-		return cfa->kind == CFI_REGISTER;
+		set_cfa_offset(machine, factored(machine, cursor_sleb(c)));
+		return true;
 	case DW_CFA_def_cfa_expression:
 		*cfa = expression_rule(CFI_IS_EXPRESSION, c);
 		return true;
@@ -189,6 +206,7 @@ static bool run_record(const struct frame_table *table, uint64_t offset, cfi_vis
 	machine.table = table;
 	machine.common = &record.common;
 	machine.depth = 0;
+	machine.cfa_offset = 0;
 	machine.location = record.start;
 	machine.initial = machine.row = (struct cfi_row){
 		.start = record.start,

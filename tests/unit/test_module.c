@@ -164,6 +164,28 @@ static void unwind_rules_equal_libdws(void **state)
 	elf_end(elf);
 }
 
+// As in libgcrypt: the frame is found through a saved stack pointer, and then by a register again.
+__asm__(".text; .type realigning, @function; realigning: .cfi_startproc\n"
+	"push %rbx; .cfi_def_cfa_offset 16\n"
+	"push %rsp; .cfi_escape 0x0f, 5, 0x77, 0, 0x06, 0x23, 16\n"
+	"nop; .cfi_remember_state; .cfi_def_cfa %rsp, 24\n"
+	"nop; .cfi_restore_state\n"
+	"pop %rsp; .cfi_def_cfa_register %rsp\n"
+	"pop %rbx; .cfi_def_cfa_offset 8\n"
+	"ret; .cfi_endproc; .size realigning, . - realigning");
+
+static void an_offset_outlasts_an_expression(void **state)
+{
+	uint64_t bias = 0;
+	g_autoptr(module_t) self = open_at(open_at, &bias);
+	const struct module_function *function = module_function_named(self, "realigning");
+	struct cfi_row row;
+	assert_true(cfi_row_at(self, function->address + function->size - 2, &row));
+	assert_int_equal(row.cfa.kind, CFI_REGISTER);
+	assert_int_equal(row.cfa.base, DWARF_RSP);
+	assert_int_equal(row.cfa.offset, 16);
+}
+
 static struct module *own_module_at(struct unwind_target *target, uint64_t pc, uint64_t *bias)
 {
 	struct module *module = open_at((void *)pc, bias);
@@ -260,6 +282,7 @@ int main(void)
 		cmocka_unit_test(refuses_what_it_cannot_trace),
 		cmocka_unit_test(finds_files_and_lines),
 		cmocka_unit_test(unwind_rules_equal_libdws),
+		cmocka_unit_test(an_offset_outlasts_an_expression),
 		cmocka_unit_test(unwinds_like_backtrace),
 		cmocka_unit_test(parses_maps),
 		cmocka_unit_test(parses_perf_maps),

@@ -130,13 +130,15 @@ struct module *module_open(const char *path, const struct module_search *search,
 	return module;
 }
 
-// Overlay and btrfs give stat(), the map and perf events different numbers for one file.
+// `by_name`: the file was found under the mapping's own name.
 static bool file_backs_mapping(int fd, const struct mapping *mapping, bool by_name)
 {
 	struct stat status;
 	if (fd < 0 || fstat(fd, &status) < 0)
 		return false;
-	if (status.st_ino == mapping->inode && status.st_dev == mapping->device)
+	// For a file of an overlay, perf events name a device that neither stat() nor the map
+	// shows, in kernels between 3efdc78fdc21 and fa4f4bae893f.
+	if (status.st_ino == mapping->inode && (by_name || status.st_dev == mapping->device))
 		return true;
 	// Overlay and btrfs give stat() other numbers than the map, so see how the file shows
 	// there.

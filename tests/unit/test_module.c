@@ -47,6 +47,24 @@ static void reads_libc(void **state)
 	assert_ptr_equal(again, libc);
 }
 
+static void a_name_and_an_inode_identify_a_file(void **state)
+{
+	uint64_t bias = 0;
+	g_autoptr(module_t) self = open_at(open_at, &bias);
+	g_autoptr(GArray) maps = maps_read(getpid(), NULL);
+	struct mapping mapping = *maps_find(maps, (uintptr_t)open_at);
+	mapping.device++;
+	g_autoptr(module_t) same = module_open_mapping(getpid(), &mapping, NULL, NULL);
+	assert_ptr_equal(same, self);
+
+	mapping.deleted = true;
+	g_autoptr(module_t) nameless = module_open_mapping(getpid(), &mapping, NULL, NULL);
+	assert_ptr_not_equal(nameless, self);
+	mapping.deleted = false;
+	mapping.inode++;
+	assert_null(module_open_mapping(getpid(), &mapping, NULL, NULL));
+}
+
 static void saves_the_vdso(void **state)
 {
 	uint64_t bias = 0;
@@ -278,6 +296,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(reads_libc),
+		cmocka_unit_test(a_name_and_an_inode_identify_a_file),
 		cmocka_unit_test(saves_the_vdso),
 		cmocka_unit_test(refuses_what_it_cannot_trace),
 		cmocka_unit_test(finds_files_and_lines),

@@ -1,5 +1,6 @@
 #include "analysis/function_stats.h"
 
+#include "formats/recursion_tables.h"
 #include "trace/gap.h"
 #include "trace/json_fields.h"
 
@@ -13,9 +14,9 @@ struct frame {
 };
 
 struct lane {
+	struct recursion recursion; // First: see recursion_tables.h.
 	struct frame *frames;
 	size_t depth, capacity;
-	struct recursion recursion;
 };
 
 struct stack_weight {
@@ -31,6 +32,7 @@ struct function_stats {
 	struct call_counter counter;
 	const struct trace *trace;
 	GArray *functions, *lanes;
+	size_t recursion_entries;
 	GArray *in_callees_ns; // By function plus one; not yet taken from its self time.
 	GArray *stacks; // Samples that are not yet in `functions`.
 	uint64_t samples, last_ns;
@@ -47,10 +49,9 @@ static void lane_clear(void *data)
 	struct lane *lane = data;
 	g_free(lane->frames);
 	g_free(lane->recursion.until_ns);
-	*lane = (struct lane){ 0 };
 }
 
-// With room for `count` more frames.
+// With room for `count` more frames, and for every function.
 static struct lane *lane_of(struct function_stats *stats, uint32_t thread, size_t count)
 {
 	if (thread >= stats->lanes->len)
@@ -59,6 +60,14 @@ static struct lane *lane_of(struct function_stats *stats, uint32_t thread, size_
 	if (lane->depth + count > lane->capacity) {
 		lane->capacity = 2 * lane->depth + count;
 		lane->frames = g_renew(struct frame, lane->frames, lane->capacity);
+	}
+	uint32_t function_count = trace_function_count(stats->trace);
+	if (lane->recursion.size < function_count) {
+		recursion_renew(&lane->recursion, function_count, stats->lanes,
+				&stats->recursion_entries);
+		for (size_t i = 0; i < lane->depth; i++)
+			recursion_enter(&lane->recursion, lane->frames[i].call.function, 0,
+					UINT64_MAX);
 	}
 	return lane;
 }
@@ -152,8 +161,10 @@ static const struct event *take_spans(struct function_stats *stats, const struct
 	if (count)
 		take_calls(&stats->counter, calls, count, trace_function_count(stats->trace));
 	// The thread may well have ended, and a trace can have any number of those.
-	if (!depth && event < end && event->thread != thread)
-		lane_clear(lane);
+	if (!depth && event < end && event->thread != thread) {
+		g_clear_pointer(&lane->frames, g_free);
+		lane->capacity = 0;
+	}
 	return event;
 }
 

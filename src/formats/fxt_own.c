@@ -5,6 +5,7 @@
 #include "formats/fxt_parser.h"
 #include "formats/fxt_sched_blob.h"
 #include "formats/handoff.h"
+#include "formats/recursion_tables.h"
 #include "trace/gap.h"
 
 #define UNBOUND UINT32_MAX
@@ -27,10 +28,10 @@ struct frame {
 };
 
 struct lane {
+	struct recursion recursion; // First: see recursion_tables.h.
 	struct frame *frames; // Frame 0 is a floor with NO_END.
 	size_t top, capacity;
 	uint64_t now_ns; // Even in a damaged file, time does not run back.
-	struct recursion recursion;
 };
 
 struct call_block {
@@ -46,6 +47,7 @@ struct own_parser {
 	struct blob_parser *blobs;
 	GByteArray *parts; // Of a blob that takes several records.
 	GArray *lanes; // By thread.
+	size_t recursion_entries;
 	uint64_t sched_now_ns;
 	bool finished;
 	struct handoff *handoff; // To the counter.
@@ -208,11 +210,23 @@ static size_t own_take_run(struct fxt_parser *base, const uint8_t *bytes, size_t
 	return at - bytes;
 }
 
+// For the frames below the top one.
+static void renew_recursion(struct own_parser *parser, struct lane *lane)
+{
+	recursion_renew(&lane->recursion, trace_function_count(parser->out->trace), parser->lanes,
+			&parser->recursion_entries);
+	for (size_t i = 1; i < lane->top; i++)
+		recursion_enter(&lane->recursion, lane->frames[i].function, 0,
+				lane->frames[i].end_ns);
+}
+
 static void count_edge(struct own_parser *parser, struct lane *lane, const struct event *edge)
 {
 	struct frame *frame = &lane->frames[lane->top];
 	bool complete = frame->end_ns != NO_END;
 	if (edge->kind == EVENT_BEGIN) {
+		if (edge->id >= lane->recursion.size)
+			renew_recursion(parser, lane);
 		frame->start_ns = edge->time_ns;
 		frame->flags = edge->flags;
 		frame->outermost =
@@ -226,7 +240,7 @@ static void count_edge(struct own_parser *parser, struct lane *lane, const struc
 					     frame->start_ns,
 				     edge->id, frame[-1].function + 1, frame->outermost,
 				     frame->flags | (edge->flags & ~EVENT_CONTINUED) };
-	if (!complete && frame->outermost)
+	if (!complete && frame->outermost && lane->recursion.size)
 		recursion_leave(&lane->recursion, edge->id);
 }
 
@@ -240,11 +254,6 @@ static void emit_edge(struct own_parser *parser, struct lane *lane, struct event
 	else
 		emit(parser->out, edge);
 	lane->top -= edge.kind == EVENT_END;
-	// The thread may well have ended, and a trace can have any number of those.
-	if (!lane->top) {
-		g_free(lane->recursion.until_ns);
-		lane->recursion = (struct recursion){ 0 };
-	}
 }
 
 // Ends the complete spans that are over by then.

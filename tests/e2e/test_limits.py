@@ -1,6 +1,7 @@
 """Limits give a quick, clear refusal, and a run that is cut off leaves nothing behind."""
 import gzip
 import io
+import json
 import os
 import resource
 import signal
@@ -9,7 +10,7 @@ import time
 
 import pytest
 
-from fxt_builder import Builder
+from fxt_builder import INSTANT, Builder
 from harness import need_tool, procfs, wait_for
 from puppetry import Puppet, puppet, run_puppet, script
 
@@ -159,3 +160,25 @@ def test_a_killed_run_is_swept_from_a_working_directory(rv):
              "the sweep")
     rv("decode", "raw")
     assert rv.trace().counts()["handle"] == 2
+
+
+def test_threads_that_have_ended_keep_little_memory(rv):
+    count = 6000
+    trace = Builder()
+    for number in range(count):
+        trace.call(f"f{number}", 2 * number, 2 * number + 1)
+    start, length = 2 * count, 10 * count
+    trace.call("recursive", start, start + length)
+    trace.call("recursive", start + length // 2, start + length // 2 + 1)
+    for tid in range(2, count):
+        trace.call(f"f{count - 1}", start + 10 * tid, start + 10 * tid + 1, tid)
+        trace.event(INSTANT, "exit", start + 10 * tid + 2, tid=tid)
+    foreign = trace.save(rv.dir)
+    rv("export", foreign, "-o", "own.fxt")
+    limit = capped(resource.RLIMIT_AS, 250 * MB)
+    for name in foreign, "own.fxt":
+        explained = rv("explain", "--json", "--function", "recursive", name, **limit)
+        assert json.loads(explained.stdout)["calls"] == 1
+        rows = json.loads(rv("report", "--json", name, **limit).stdout)["functions"]
+        row = next(row for row in rows if row["name"] == "recursive")
+        assert (row["calls"], row["total_ns"]) == (2, length)

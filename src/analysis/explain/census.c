@@ -1,6 +1,7 @@
 #include "analysis/explain/census.h"
 
 #include "analysis/explain/waits.h"
+#include "formats/recursion_tables.h"
 #include "trace/timed_call.h"
 
 enum {
@@ -9,14 +10,15 @@ enum {
 
 struct frame {
 	uint64_t start_ns, idle_ns;
+	uint32_t function;
 	uint8_t flags;
 	bool outermost;
 };
 
 struct lane {
+	struct recursion recursion; // First: see recursion_tables.h.
 	struct frame *frames; // Frame 0 is a floor.
 	size_t top, capacity;
-	struct recursion recursion;
 	bool sampled;
 	uint64_t samples, first_sample_ns, last_sample_ns;
 };
@@ -31,6 +33,7 @@ struct census {
 	struct range range;
 	size_t most_slowest;
 	GArray *functions, *lanes;
+	size_t recursion_entries;
 	uint64_t random, last_ns;
 	bool has_calls;
 };
@@ -133,7 +136,8 @@ static void take_end(struct census *census, struct lane *lane, const struct even
 	frame[-1].idle_ns += frame->idle_ns;
 	if (!frame->outermost)
 		return;
-	recursion_leave(&lane->recursion, end->id);
+	if (lane->recursion.size)
+		recursion_leave(&lane->recursion, end->id);
 	if (G_UNLIKELY(duration_ns >= function->bar_ns))
 		keep_if_slow(census, function, call_of(lane, frame, end));
 	if (((frame->flags | end->flags) & (EVENT_INFERRED | EVENT_UNFINISHED)) || lane->sampled)
@@ -146,16 +150,26 @@ static void take_end(struct census *census, struct lane *lane, const struct even
 		draw(function, place, call_of(lane, frame, end));
 }
 
-static void take_begin(struct lane *lane, const struct event *begin)
+static void renew_recursion(struct census *census, struct lane *lane)
 {
+	recursion_renew(&lane->recursion, census->functions->len, census->lanes,
+			&census->recursion_entries);
+	for (size_t i = 1; i <= lane->top; i++)
+		recursion_enter(&lane->recursion, lane->frames[i].function, 0, UINT64_MAX);
+}
+
+static void take_begin(struct census *census, struct lane *lane, const struct event *begin)
+{
+	if (G_UNLIKELY(begin->id >= lane->recursion.size))
+		renew_recursion(census, lane);
 	if (G_UNLIKELY(lane->top + 1 >= lane->capacity)) {
 		lane->capacity = 2 * lane->capacity + 16;
 		lane->frames = g_renew(struct frame, lane->frames, lane->capacity);
 		lane->frames[0] = (struct frame){ 0 };
 	}
-	lane->frames[++lane->top] = (struct frame){ begin->time_ns, 0, begin->flags,
-						    recursion_enter(&lane->recursion, begin->id,
-								    begin->time_ns, UINT64_MAX) };
+	bool outermost = recursion_enter(&lane->recursion, begin->id, begin->time_ns, UINT64_MAX);
+	lane->frames[++lane->top] =
+		(struct frame){ begin->time_ns, 0, begin->id, begin->flags, outermost };
 }
 
 static void take_sample(struct census *census, const struct event *sample)
@@ -180,7 +194,7 @@ void census_feed(struct census *census, const struct event *events, size_t count
 	for (const struct event *event = events; event < events + count; event++) {
 		census->last_ns = MAX(census->last_ns, event->time_ns);
 		if (event->kind == EVENT_BEGIN) {
-			take_begin(lane_of(census, event->thread), event);
+			take_begin(census, lane_of(census, event->thread), event);
 		} else if (event->kind == EVENT_END) {
 			struct lane *lane = lane_of(census, event->thread);
 			census->has_calls |= !lane->sampled;

@@ -79,11 +79,7 @@ void blobs_put_tables(struct fxt_encoder *encoder, struct blob_progress *progres
 
 void blobs_put_notes(struct fxt_encoder *encoder)
 {
-	// Dumping marks each object that it visits, and other threads may share the trace.
-	static GMutex lock;
-	g_mutex_lock(&lock);
 	g_autofree char *text = json_dumps(trace_notes(encoder->trace), JSON_COMPACT);
-	g_mutex_unlock(&lock);
 	if (text)
 		fxt_put_blob(encoder, FXT_NAME_NOTES, text, strlen(text));
 }

@@ -51,11 +51,6 @@ static bool consume_part(struct sink *sink, const struct event *events, size_t c
 	       (!report->slowest || feed(slowest_sink(report->slowest), events, count));
 }
 
-static bool wants_thread(uint32_t thread, void *range)
-{
-	return range_has_thread(range, thread);
-}
-
 struct report *report_new(const struct trace *trace, const struct report_options *options,
 			  GError **error)
 {
@@ -76,9 +71,9 @@ struct report *report_new(const struct trace *trace, const struct report_options
 	report->filter = range_filter_new(range, &report->part);
 	report->stats = function_stats_new(trace);
 	report->sched = sched_report_new(
-		trace, &(struct sched_report_options){
-			       range->from_ns, range->to_ns, options->antagonists_tid,
-			       range->threads ? wants_thread : NULL, range });
+		trace, &(struct sched_report_options){ range->from_ns, range->to_ns,
+						       options->antagonists_tid, range->threads,
+						       range->thread_count });
 	return g_steal_pointer(&report);
 }
 

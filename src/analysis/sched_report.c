@@ -90,7 +90,7 @@ struct sched_report *sched_report_new(const struct trace *trace,
 	report->states = states_new(&report->listener);
 	report->conveyor = conveyor_new(analyse, report->states);
 	report->victim = NO_THREAD;
-	event_counts_init(&report->counts, report->range, options->wants_thread);
+	event_counts_init(&report->counts, report->range, options->threads);
 	return report;
 }
 
@@ -122,8 +122,9 @@ static bool *choose_threads(const struct sched_report *report)
 	bool *chosen = g_new0(bool, trace_thread_count(report->trace) + 1);
 	for (uint32_t id = 0; id < trace_thread_count(report->trace); id++) {
 		int32_t tid = trace_thread(report->trace, id)->tid;
-		if (report->options.wants_thread)
-			chosen[id] = report->options.wants_thread(id, report->options.data);
+		if (report->options.threads)
+			chosen[id] =
+				id < report->options.thread_count && report->options.threads[id];
 		else
 			chosen[id] = !g_hash_table_contains(bystanders, GINT_TO_POINTER(tid));
 	}

@@ -10,10 +10,10 @@
 struct sched_report_options {
 	uint64_t from_ns, to_ns; // `to_ns` is UINT64_MAX for the end of the trace.
 	int32_t antagonists_tid; // Also list who ran while this thread waited; 0 for nobody.
-	// Chooses the threads that get rows; NULL for all but bystanders. Called after the last
-	// event.
-	bool (*wants_thread)(uint32_t thread, void *data);
-	void *data;
+	// Which of the first `thread_count` threads get rows; NULL for all but bystanders. It
+	// outlives the report.
+	const bool *threads;
+	size_t thread_count;
 };
 
 typedef struct sched_report sched_report_t;

@@ -73,16 +73,11 @@ bool answer_flame(struct view_request *request, struct reply *reply, GError **er
 	return true;
 }
 
-static bool wants_thread(uint32_t thread, void *range)
-{
-	return range_has_thread(range, thread);
-}
-
 bool answer_threads(struct view_request *request, struct reply *reply, GError **error)
 {
 	struct range range = request_range(request);
-	struct sched_report_options options = { range.from_ns, range.to_ns, 0,
-						range.threads ? wants_thread : NULL, &range };
+	struct sched_report_options options = { range.from_ns, range.to_ns, 0, range.threads,
+						range.thread_count };
 	if (query_has(request->query, "antagonists"))
 		options.antagonists_tid = query_number(request->query, "antagonists", INT32_MAX);
 	if (!query_check(request->query, error))

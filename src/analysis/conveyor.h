@@ -1,5 +1,8 @@
 // Hands events to a function on a second thread, so that reading a trace and analysing it overlap.
 // A short trace never starts the thread. The function must not read the arguments of instants.
+//
+// formats/handoff.h is for blocks that each take far longer than waking a thread. These events come
+// in small pieces, so here each side spins for a while before it sleeps.
 #pragma once
 
 #include <stddef.h>

@@ -11,12 +11,11 @@ struct slow_call {
 	bool at_least; // An end of it was not seen.
 };
 
-typedef struct slowest slowest_t;
+struct slowest;
 
 // Keeps the `most` slowest. The set outlives it.
 struct slowest *slowest_new(struct function_set *set, size_t most);
 void slowest_free(struct slowest *slowest);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(slowest_t, slowest_free)
 
 // Never fails.
 struct sink *slowest_sink(struct slowest *slowest);

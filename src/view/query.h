@@ -6,12 +6,11 @@
 
 #include "base/error.h"
 
-typedef struct query query_t;
+struct query;
 
 // `text` is what follows the `?`, or NULL.
 struct query *query_new(const char *text);
 void query_free(struct query *query);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(query_t, query_free)
 
 bool query_has(const struct query *query, const char *name);
 // These are required. A number is decimal, and below `limit`.

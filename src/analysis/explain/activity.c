@@ -21,7 +21,7 @@ const char *time_kind_name(enum time_kind kind)
 	return names[kind];
 }
 
-static GArray *stretches_new(void)
+GArray *stretches_new(void)
 {
 	return g_array_new(false, false, sizeof(struct stretch));
 }

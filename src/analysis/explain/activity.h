@@ -24,11 +24,10 @@ struct stretch {
 	uint8_t state; // enum thread_state
 };
 
-typedef struct activity activity_t;
+struct activity;
 
 struct activity *activity_new(const struct trace *trace);
 void activity_free(struct activity *activity);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(activity_t, activity_free)
 
 void activity_feed(struct activity *activity, const struct event *events, size_t count);
 // The rest is for after this.
@@ -37,6 +36,7 @@ void activity_finish(struct activity *activity, uint64_t end_ns);
 // Arrays of struct stretch, in time order. A thread's have no holes, and last for ever.
 const GArray *activity_of_thread(const struct activity *activity, uint32_t thread);
 const GArray *activity_of_cpu(const struct activity *activity, uint16_t cpu);
+GArray *stretches_new(void);
 // The index of the first that ends after `time_ns`.
 size_t stretches_find(const GArray *stretches, uint64_t time_ns);
 // Appends the parts of `stretches` that lie within `limits`.

@@ -20,8 +20,7 @@ struct cause {
 	enum cause_reason reason;
 	uint64_t ns;
 	uint32_t node; // It covers the paths below this one too, except those of other causes.
-	uint32_t
-		reason_node; // The node, or the ancestor, where the call departs from typical ones.
+	uint32_t reason_node; // The node or ancestor where the call departs from typical ones.
 	json_t *within; // The functions below that hold most of it, as [{name, ns}]; or NULL.
 };
 

@@ -36,12 +36,11 @@ struct function_census {
 	uint64_t bar_ns; // What it takes to be among them.
 };
 
-typedef struct census census_t;
+struct census;
 
 struct census *census_new(const struct trace *trace, const struct range *range,
 			  size_t most_slowest);
 void census_free(struct census *census);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(census_t, census_free)
 
 // A thread that has a sample is taken to have its spans from samples.
 void census_feed(struct census *census, const struct event *events, size_t count);

@@ -19,11 +19,6 @@ struct culprit {
 	struct culprit *next;
 };
 
-static GArray *stretches_new(void)
-{
-	return g_array_new(false, false, sizeof(struct stretch));
-}
-
 // Each stretch's `by` is the thread that caused it.
 static GArray *attribute(const struct pursuit *pursuit, uint32_t thread, const GArray *stretches)
 {

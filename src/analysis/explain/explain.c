@@ -110,7 +110,7 @@ static GArray *stretches_of(const struct inquiry *inquiry, const GArray *causes,
 	}
 	for (uint32_t id = 1; id < count; id++)
 		owners[id] = owners[id] ? id : owners[call_tree_nodes(inquiry->tree)[id].parent];
-	GArray *stretches = g_array_new(false, false, sizeof(struct stretch));
+	GArray *stretches = stretches_new();
 	for (size_t i = 0; i < inquiry->slow.off_cpu->len; i++) {
 		const struct placed_stretch *placed =
 			&g_array_index(inquiry->slow.off_cpu, struct placed_stretch, i);

@@ -103,7 +103,7 @@ static json_t *call_json(const struct trace *trace, const struct moment_call *ca
 // time since its last call.
 static void add_state(json_t *object, const GArray *stretches, uint64_t from_ns, uint64_t to_ns)
 {
-	g_autoptr(GArray) parts = g_array_new(false, false, sizeof(struct stretch));
+	g_autoptr(GArray) parts = stretches_new();
 	stretches_append_within(parts, stretches,
 				&(struct stretch){ .from_ns = from_ns, .to_ns = to_ns });
 	uint64_t sums[TIME_KINDS] = { 0 };

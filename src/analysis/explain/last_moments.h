@@ -4,12 +4,11 @@
 #include "analysis/explain/activity.h"
 #include "trace/range.h"
 
-typedef struct last_moments last_moments_t;
+struct last_moments;
 
 // Of the range's threads, at its end.
 struct last_moments *last_moments_new(const struct range *range);
 void last_moments_free(struct last_moments *moments);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(last_moments_t, last_moments_free)
 
 void last_moments_feed(struct last_moments *moments, const struct event *events, size_t count);
 

@@ -40,11 +40,10 @@ struct path_window {
 	struct path_times *into;
 };
 
-typedef struct path_timer path_timer_t;
+struct path_timer;
 
 struct path_timer *path_timer_new(const struct activity *activity);
 void path_timer_free(struct path_timer *timer);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(path_timer_t, path_timer_free)
 
 // Before the first event.
 void path_timer_add(struct path_timer *timer, const struct path_window *window);

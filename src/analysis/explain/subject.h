@@ -10,7 +10,7 @@ enum {
 	SUBJECT_SPARE_CALLS = 32
 };
 
-typedef struct subject {
+struct subject {
 	// "call", "interval", "samples", "thread" or "wait"; NULL if there is nothing to explain.
 	const char *kind;
 	const char *chosen_by; // "selection", "function", "trigger" or "unusual".
@@ -23,10 +23,9 @@ typedef struct subject {
 	bool has_typical;
 	GArray *typical; // Of struct call; may be empty even if `has_typical`.
 	const json_t *hit;
-} subject_t;
+};
 
 void subject_clear(struct subject *subject);
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(subject_t, subject_clear)
 
 // What the first reading gave.
 struct evidence {

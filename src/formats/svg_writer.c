@@ -76,10 +76,9 @@ static void append_text(GString *out, const char *text)
 {
 	g_autofree char *start = g_strndup(text, MIN(strlen(text), MOST_LABEL_BYTES));
 	g_autofree char *printable = text_printable(start);
-	g_autoptr(GString) escaped = g_string_new(NULL);
 	g_autofree char *markup = g_markup_escape_text(printable, -1);
+	g_autoptr(GString) escaped = g_string_new(markup);
 	// Valid UTF-8 that XML forbids.
-	g_string_assign(escaped, markup);
 	g_string_replace(escaped, "\xef\xbf\xbe", "\\ufffe", 0);
 	g_string_replace(escaped, "\xef\xbf\xbf", "\\uffff", 0);
 	g_string_append(out, escaped->str);

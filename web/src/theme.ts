@@ -1,4 +1,4 @@
-// The colours of the canvases. Those that the rest of the page shares come from app.css.
+// The colours of the canvases. Those that the rest of the page shares come from styles/base.css.
 import { byId, clamp } from "./dom";
 import { state, update, watch } from "./state";
 import { FUNCTION, isSchedulerOnly, STATE, type Track, threadLabel, trace } from "./trace";

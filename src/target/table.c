@@ -123,6 +123,11 @@ bool target_set_registers(const struct target_thread *thread,
 	return ptrace(PTRACE_SETREGS, thread->tid, 0, registers) == 0;
 }
 
+bool target_has_memory(const struct target_process *process)
+{
+	return process->memory_fd >= 0;
+}
+
 size_t target_read(const struct target_process *process, uint64_t address, void *data, size_t size)
 {
 	ssize_t count = pread(process->memory_fd, data, size, (off_t)address);

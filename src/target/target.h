@@ -129,6 +129,8 @@ bool target_registers(const struct target_thread *thread, struct user_regs_struc
 bool target_set_registers(const struct target_thread *thread,
 			  const struct user_regs_struct *registers);
 
+// False if opening it failed, as for want of a descriptor. Then the next two always fail.
+bool target_has_memory(const struct target_process *process);
 // These work while the process runs, and whatever the pages' protection. target_read() returns
 // how many bytes could be read.
 size_t target_read(const struct target_process *process, uint64_t address, void *data, size_t size);

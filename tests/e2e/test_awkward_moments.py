@@ -1,10 +1,11 @@
 """Stops, attaches and wild writes that come at the worst moment harm neither program nor keeper."""
+import itertools
 from pathlib import Path
 
 import pytest
 
 from harness import compile_program, procfs, wait_for
-from puppetry import start_puppet
+from puppetry import Puppet, start_puppet
 
 
 @pytest.mark.parametrize("scenario", [
@@ -38,6 +39,24 @@ def attach_to_intruder(rv, scenario):
 def test_attach_in_the_middle_of_a_threads_birth(rv):
     attach_to_intruder(rv, "starts_a_thread_slowly")
     assert rv.trace().parents("leaf")["work"] >= 2
+
+
+def test_attach_after_a_keeper_died_between_two_modules(rv):
+    """The areas of libraries are one mapping, which begins with the last to get its header."""
+    death = compile_program("dies_at_header.c", flags="-shared -fPIC")
+    with_libraries = compile_program("puppet.c", flags="-O2 -Wl,--no-as-needed -lm")
+    for headers in itertools.count():
+        program = Puppet(rv.start_command(with_libraries))
+        before = procfs.code_digests(program.pid)
+        attach = "attach", "--pid", program.pid, "--duration=1ms", "--no-sched"
+        first = rv(*attach, env={"LD_PRELOAD": str(death), "HEADERS": str(headers)}, status=None)
+        program.wait_released()
+        rv(*attach)
+        assert procfs.code_digests(program.pid) == before
+        program.do("quick 1")
+        if first.status == 0:
+            break
+    assert headers > 4
 
 
 def test_attach_to_a_process_that_shares_its_memory(rv):

@@ -1,5 +1,6 @@
 #include "calls/live/area.h"
 
+#include <inttypes.h>
 #include <sys/mman.h>
 
 #include "base/cursor.h"
@@ -18,8 +19,9 @@ enum {
 #define STACK_ROOM (UINT64_C(1) << 30)
 #define LARGEST_LOG (UINT64_C(1) << 28)
 
-// Another release of rearview may read this. A log entry is the address's signed 32-bit distance
-// from the header, a length byte, the bytes before and the bytes after.
+// Another release of rearview may read this, so every layout keeps the first three fields. A log
+// entry is the address's signed 32-bit distance from the header, a length byte, the bytes before
+// and the bytes after.
 struct area_header {
 	char magic[16];
 	uint64_t version;
@@ -140,39 +142,68 @@ bool area_write_log(const struct target_process *process, struct address_range a
 	       parallel_try(pieces->len, helpers, write_log_piece, &writing, error);
 }
 
-static bool read_header(const struct target_process *process, struct address_range within,
-			struct area_header *header)
+// Of any layout.
+static bool is_header(const struct area_header *header, uint64_t address)
 {
-	return target_read(process, within.start, header, sizeof(*header)) == sizeof(*header) &&
-	       memcmp(header->magic, MAGIC, sizeof(MAGIC)) == 0 && header->version == VERSION &&
-	       header->start == within.start && header->size && header->size % PAGE == 0 &&
-	       header->size <= within.end - within.start;
+	return memcmp(header->magic, MAGIC, sizeof(MAGIC)) == 0 && header->start == address;
 }
 
-GArray *area_find_all(const struct target_process *process, const GArray *maps)
+static bool is_usable(const struct area_header *header, struct address_range within)
 {
-	GArray *areas = g_array_new(false, false, sizeof(struct address_range));
+	return is_header(header, within.start) && header->version == VERSION && header->size &&
+	       header->size % PAGE == 0 && header->size <= within.end - within.start;
+}
+
+static bool read_header(const struct target_process *process, uint64_t address,
+			struct area_header *header)
+{
+	return target_read(process, address, header, sizeof(*header)) == sizeof(*header);
+}
+
+// The kernel joins neighbours into one mapping, and among them may be areas that have no header
+// yet, or memory of the program's. So any page may begin an area.
+static bool find_within(const struct target_process *process, struct address_range rest,
+			GArray *areas, GError **error)
+{
+	if (!target_has_memory(process))
+		return fail_with(error, ERROR_UNSUPPORTED, "its memory cannot be opened");
+	while (rest.start < rest.end) {
+		struct area_header header;
+		bool read = read_header(process, rest.start, &header);
+		if (read && is_header(&header, rest.start) && header.version > VERSION)
+			return fail_with(error, ERROR_UNSUPPORTED,
+					 "it has probes from a later release (layout %" PRIu64
+					 "); attach with that one",
+					 header.version);
+		bool found = read && is_usable(&header, rest);
+		struct address_range area = { rest.start,
+					      rest.start + (found ? header.size : PAGE) };
+		if (found)
+			g_array_append_val(areas, area);
+		rest.start = area.end;
+	}
+	return true;
+}
+
+GArray *area_find_all(const struct target_process *process, const GArray *maps, GError **error)
+{
+	g_autoptr(GArray) areas = g_array_new(false, false, sizeof(struct address_range));
 	for (size_t i = 0; i < maps->len; i++) {
 		const struct mapping *mapping = &g_array_index(maps, struct mapping, i);
-		if (mapping->protection != (PROT_READ | PROT_EXEC) || *mapping->path)
-			continue;
-		// The kernel joins neighbours into one mapping.
-		struct address_range rest = { mapping->start, mapping->end };
-		struct area_header header;
-		for (; rest.start < rest.end && read_header(process, rest, &header);
-		     rest.start += header.size) {
-			struct address_range area = { rest.start, rest.start + header.size };
-			g_array_append_val(areas, area);
-		}
+		struct address_range range = { mapping->start, mapping->end };
+		if (mapping->protection == (PROT_READ | PROT_EXEC) && !*mapping->path &&
+		    !find_within(process, range, areas, error))
+			return NULL;
 	}
-	return areas;
+	return g_steal_pointer(&areas);
 }
 
 void *area_read_undo(const struct target_process *process, struct address_range area,
 		     GArray *changes)
 {
 	struct area_header header;
-	if (!read_header(process, area, &header) || header.log_size > MIN(header.size, LARGEST_LOG))
+	if (!read_header(process, area.start, &header) || !is_usable(&header, area) ||
+	    header.log_size > MIN(header.size, LARGEST_LOG))
 		return NULL;
 	uint8_t *log = g_malloc(header.log_size + 1);
 	size_t size = target_read(process, area.start + header.log_offset, log, header.log_size);

@@ -52,8 +52,9 @@ GBytes *area_log_piece(struct address_range area, const GArray *changes);
 bool area_write_log(const struct target_process *process, struct address_range area,
 		    size_t code_bytes, const GPtrArray *pieces, GError **error);
 
-// The areas in a process, as an array of struct address_range.
-GArray *area_find_all(const struct target_process *process, const GArray *maps);
+// The areas in a process, as an array of struct address_range. Fails with ERROR_UNSUPPORTED rather
+// than miss one, whose probes would then lose their rings.
+GArray *area_find_all(const struct target_process *process, const GArray *maps, GError **error);
 // Appends the changes that undo an area's. They point into the result, which is NULL if the log
 // cannot be read.
 void *area_read_undo(const struct target_process *process, struct address_range area,

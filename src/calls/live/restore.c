@@ -156,7 +156,9 @@ bool restore_space(struct space *space, bool *occupied, GError **error)
 	g_autoptr(GArray) maps = space_maps(space, error);
 	if (!maps)
 		return false;
-	g_autoptr(GArray) areas = area_find_all(space_process(space), maps);
+	g_autoptr(GArray) areas = area_find_all(space_process(space), maps, error);
+	if (!areas)
+		return false;
 	g_autoptr(GArray) rings = ring_ranges(maps);
 	if (!areas->len && !rings->len)
 		return true;

@@ -29,12 +29,18 @@ struct target_process *table_add_process(struct target *target, pid_t pid)
 	return process;
 }
 
-void table_open_memory(struct target_process *process)
+static int open_memory(pid_t tid)
 {
 	char path[32];
-	snprintf(path, sizeof(path), "/proc/%d/mem", target_proc_id(process));
+	snprintf(path, sizeof(path), "/proc/%d/mem", tid);
+	return open(path, O_RDWR | O_CLOEXEC);
+}
+
+void table_open_memory(struct target_process *process)
+{
 	fd_close(&process->memory_fd);
-	process->memory_fd = open(path, O_RDWR | O_CLOEXEC);
+	process->memory_tid = target_proc_id(process);
+	process->memory_fd = open_memory(process->memory_tid);
 }
 
 struct target_thread *table_add_thread(struct target_process *process, pid_t tid)
@@ -138,6 +144,12 @@ bool target_write(const struct target_process *process, uint64_t address, const 
 		  size_t size, GError **error)
 {
 	ssize_t count = pwrite(process->memory_fd, data, size, (off_t)address);
+	// With proc_mem.force_override=ptrace, a descriptor writes to read-only pages only while
+	// its thread lives.
+	if (count < 0 && errno == EIO && process->memory_tid != target_proc_id(process)) {
+		g_auto(scoped_fd) fd = open_memory(target_proc_id(process));
+		count = fd < 0 ? -1 : pwrite(fd, data, size, (off_t)address);
+	}
 	if (count == (ssize_t)size)
 		return true;
 	if (count >= 0)

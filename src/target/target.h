@@ -27,6 +27,7 @@ struct target_process {
 	// Private.
 	struct target *target;
 	int memory_fd;
+	pid_t memory_tid; // The thread that it was opened through.
 	bool leaving;
 	unsigned trusted_filters;
 	uint64_t vdso_end; // 0 if there is none.

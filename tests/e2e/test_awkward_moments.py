@@ -41,6 +41,18 @@ def test_attach_in_the_middle_of_a_threads_birth(rv):
     assert rv.trace().parents("leaf")["work"] >= 2
 
 
+def test_code_is_restored_after_the_main_thread_where_only_a_tracer_may_write_it(rv):
+    kernel = compile_program("tracer_only_writes.c", flags="-D_GNU_SOURCE -shared -fPIC")
+    program = start_puppet(rv)
+    before = procfs.code_digests(program.pid)
+    tracer = rv.attach(program.pid, env={"LD_PRELOAD": str(kernel)})
+    program.do("retire")
+    wait_for(lambda: procfs.status(program.pid, "State") == "Z", "the main thread's end")
+    assert "probes stay" not in tracer.interrupt().stderr
+    [successor] = set(procfs.threads(program.pid)) - {program.pid}
+    assert before.items() <= procfs.code_digests(successor).items()
+
+
 def test_attach_after_a_keeper_died_between_two_modules(rv):
     """The areas of libraries are one mapping, which begins with the last to get its header."""
     death = compile_program("dies_at_header.c", flags="-shared -fPIC")

@@ -109,6 +109,23 @@ static void in_thread(void *(*body)(void *), long value)
 	pthread_join(thread, NULL);
 }
 
+int main(void);
+
+static void *succeed(void *main_thread)
+{
+	pthread_join((pthread_t)main_thread, NULL);
+	puts("ok");
+	exit(main());
+}
+
+// The main thread ends, and another takes the commands.
+static void retire(void)
+{
+	pthread_t thread;
+	pthread_create(&thread, NULL, succeed, (void *)pthread_self());
+	pthread_exit(NULL);
+}
+
 static void in_child(long ms)
 {
 	pid_t child = fork();
@@ -151,6 +168,8 @@ static void obey(const char *word, long a, long b)
 		in_thread(handle_in_thread, a);
 	} else if (strcmp(word, "child") == 0) {
 		in_child(a);
+	} else if (strcmp(word, "retire") == 0) {
+		retire();
 	} else if (strcmp(word, "submit") == 0) {
 		submit(a);
 	} else if (strcmp(word, "reply") == 0) {

@@ -1,5 +1,6 @@
 // Preloaded into rearview, it stands for a kernel with proc_mem.force_override=ptrace: only the
-// tracing thread itself can write to read-only pages through /proc/PID/mem.
+// tracing thread itself can write to read-only pages through /proc/TID/mem, and only while thread
+// TID lives.
 #include <errno.h>
 #include <limits.h>
 #include <stdbool.h>
@@ -16,7 +17,10 @@ static bool is_refused(int fd)
 	if (readlink(link, path, sizeof(path) - 1) < 0 || strncmp(path, "/proc/", 6) != 0)
 		return false;
 	long owner = strtol(path + 6, &rest, 10);
-	return strcmp(rest, "/mem") == 0 && (owner == getpid() || gettid() != getpid());
+	if (strcmp(rest, "/mem") != 0)
+		return false;
+	snprintf(link, sizeof(link), "/proc/%ld/exe", owner);
+	return owner == getpid() || gettid() != getpid() || access(link, F_OK) < 0;
 }
 
 ssize_t pwrite(int fd, const void *buf, size_t n, off_t offset)

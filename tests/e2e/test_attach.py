@@ -45,6 +45,16 @@ def test_several_processes_until_the_last_ends(rv):
     assert [call.pid for call in rv.trace().named("handle")] == [first.pid, second.pid, second.pid]
 
 
+def test_two_threads_name_one_process(rv):
+    program = start_puppet(rv)
+    program.send("thread 600000")
+    tid = program.process.wait_stdout(r"^tid (\d+)")[1]
+    tracer = rv.attach(f"{program.pid},{tid}")
+    program.process.signal(signal.SIGKILL)
+    tracer.wait()
+    assert [call.tid for call in rv.trace().named("handle")] == [int(tid)]
+
+
 def test_existing_children_are_included_unless_left_out(rv):
     child = Puppet(rv.start_command("sh", "-c", f"{puppet()}; true"))
     tracer = rv.attach(child.process.pid, "--trigger", "submit")

@@ -99,6 +99,10 @@ static bool set_up(struct space *space, GError **error)
 
 bool family_attach(struct engine *engine, pid_t pid, GError **error)
 {
+	// The id may be that of any thread.
+	struct proc_status status;
+	if (proc_status_read(pid, &status))
+		pid = status.pid;
 	if (target_find(engine->target, pid))
 		return true;
 	plan_ahead(engine, pid);

@@ -88,13 +88,13 @@ static struct source *calls_create(const struct source_options *options, struct 
 	};
 	engine->target = target_new(&engine->client, error);
 	engine->catalog = engine->target ? catalog_new(options, host, error) : NULL;
-	if (engine->catalog && engine_is_lossless(engine))
+	engine->lookout = engine->catalog ? lookout_new(error) : NULL;
+	if (engine->lookout && engine_is_lossless(engine))
 		calls->drain = drain_new(engine, error);
-	if (!engine->catalog || (engine_is_lossless(engine) && !calls->drain)) {
+	if (!engine->lookout || (engine_is_lossless(engine) && !calls->drain)) {
 		calls_release(&calls->source);
 		return NULL;
 	}
-	engine->lookout = lookout_new();
 	engine->pool = pool_new(options, engine->lookout);
 	calls->source = (struct source){ &calls_source, target_fd(engine->target), 0, false };
 

@@ -16,7 +16,7 @@ static sigset_t wake_up;
 static void assert_last_bell_is_heard(size_t count)
 {
 	g_autofree struct ring_header *headers = g_new0(struct ring_header, count);
-	struct lookout *lookout = lookout_new();
+	struct lookout *lookout = lookout_new(NULL);
 	for (size_t i = 0; i < count; i++)
 		lookout_add(lookout, &headers[i]);
 	for (uint32_t bell = 1; bell < 4; bell++) {
@@ -42,7 +42,7 @@ static void test_more_bells_than_the_kernel_waits_on(void **state)
 static void test_lease_is_renewed_until_removal(void **state)
 {
 	struct ring_header kept = { 0 }, removed = { 0 };
-	struct lookout *lookout = lookout_new();
+	struct lookout *lookout = lookout_new(NULL);
 	lookout_add(lookout, &removed);
 	lookout_add(lookout, &kept);
 	lookout_remove(lookout, &removed);
@@ -56,11 +56,11 @@ static void test_lease_is_renewed_until_removal(void **state)
 }
 
 // The filter stays, so the tests that use it come last.
-static void refuse_futex_waitv(int cause)
+static void refuse(int call, int cause)
 {
 	struct sock_filter code[] = {
 		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_futex_waitv, 0, 1),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call, 0, 1),
 		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | cause),
 		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
 	};
@@ -71,7 +71,7 @@ static void refuse_futex_waitv(int cause)
 
 static void test_kernel_without_futex_waitv(void **state)
 {
-	refuse_futex_waitv(ENOSYS);
+	refuse(SYS_futex_waitv, ENOSYS);
 	assert_last_bell_is_heard(3);
 }
 
@@ -85,15 +85,24 @@ static long sleeps_of_other_threads(void)
 
 static void test_no_refusal_makes_it_spin(void **state)
 {
-	refuse_futex_waitv(EACCES);
+	refuse(SYS_futex_waitv, EACCES);
 	struct ring_header header = { 0 };
-	struct lookout *lookout = lookout_new();
+	struct lookout *lookout = lookout_new(NULL);
 	lookout_add(lookout, &header);
 	long wanted = sleeps_of_other_threads() + 20;
 	for (int i = 0; i < 1000 && sleeps_of_other_threads() < wanted; i++)
 		g_usleep(10000);
 	assert_true(sleeps_of_other_threads() >= wanted);
 	lookout_free(lookout);
+}
+
+static void test_no_thread_is_an_error(void **state)
+{
+	refuse(SYS_clone3, EAGAIN);
+	refuse(SYS_clone, EAGAIN);
+	g_autoptr(GError) error = NULL;
+	assert_null(lookout_new(&error));
+	assert_error_has(error, "ulimit -u");
 }
 
 int main(void)
@@ -107,6 +116,7 @@ int main(void)
 		cmocka_unit_test(test_lease_is_renewed_until_removal),
 		cmocka_unit_test(test_kernel_without_futex_waitv),
 		cmocka_unit_test(test_no_refusal_makes_it_spin),
+		cmocka_unit_test(test_no_thread_is_an_error),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

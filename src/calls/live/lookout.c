@@ -125,13 +125,18 @@ static void *look_out(void *data)
 	}
 }
 
-struct lookout *lookout_new(void)
+struct lookout *lookout_new(GError **error)
 {
 	struct lookout *lookout = g_new0(struct lookout, 1);
 	lookout->posts = g_array_new(false, false, sizeof(struct post));
 	g_mutex_init(&lookout->lock);
-	lookout->thread = g_thread_new("lookout", look_out, lookout);
-	return lookout;
+	lookout->thread = g_thread_try_new("lookout", look_out, lookout, NULL);
+	if (lookout->thread)
+		return lookout;
+	lookout_free(lookout);
+	g_set_error(error, REARVIEW_ERROR, ERROR_FAILED,
+		    "cannot start a thread; raise `ulimit -u` or the cgroup's pids.max");
+	return NULL;
 }
 
 void lookout_free(struct lookout *lookout)
@@ -142,7 +147,7 @@ void lookout_free(struct lookout *lookout)
 	lookout->stopping = true;
 	ring_wake(&lookout->changes, lookout->changes + 1);
 	g_mutex_unlock(&lookout->lock);
-	g_thread_join(lookout->thread);
+	g_clear_pointer(&lookout->thread, g_thread_join);
 	g_mutex_clear(&lookout->lock);
 	g_array_unref(lookout->posts);
 	g_free(lookout);

@@ -3,14 +3,13 @@
 // when a probe rings the bell, which is a futex and so cannot be polled beside descriptors.
 #pragma once
 
-#include <stdbool.h>
-
+#include "base/error.h"
 #include "calls/ring.h"
 
 // Sets one of a header's futexes, and wakes the probe that waits on it.
 void ring_wake(uint32_t *futex, uint32_t value);
 
-struct lookout *lookout_new(void);
+struct lookout *lookout_new(GError **error);
 void lookout_free(struct lookout *lookout);
 
 // The header must stay mapped from the one call to the other.

@@ -101,8 +101,8 @@ bool image_locate(const struct image *image, uint64_t pc, struct image_place *pl
 // Whether the instruction at `pc` is in the area and reads the TSC.
 bool image_reads_clock(const struct image *image, uint64_t pc);
 
-// What the two probes of one call take, measured in this process in well under a millisecond. 0 if
-// it may not run code of its own making.
+// What the two probes of one call take, measured in this process in well under a millisecond. If
+// it may not run code of its own making, their two readings of the TSC, which are most of that.
 double image_call_cost_ns(void);
 
 // A stopped thread.

@@ -2,6 +2,7 @@
 #include "support.h"
 
 #include <signal.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -283,6 +284,18 @@ static void test_call_cost_leaves_gs_alone(void **state)
 	assert_int_equal(specimen->ring->position, 2 * sizeof(struct ring_slot));
 }
 
+// The ban stays, so this comes last.
+static void test_call_cost_where_no_code_may_be_made(void **state)
+{
+	enum {
+		SET_MDWE = 65,
+		REFUSE_EXEC_GAIN = 1
+	};
+	if (prctl(SET_MDWE, REFUSE_EXEC_GAIN, 0L, 0L, 0L) < 0)
+		skip();
+	assert_true(image_call_cost_ns() > 1);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -296,6 +309,7 @@ int main(void)
 		cmocka_unit_test(test_fault_maps_to_the_original),
 		cmocka_unit_test(test_area_out_of_reach),
 		cmocka_unit_test(test_call_cost_leaves_gs_alone),
+		cmocka_unit_test(test_call_cost_where_no_code_may_be_made),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

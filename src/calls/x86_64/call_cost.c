@@ -33,9 +33,8 @@ static void write_functions(uint8_t *page)
 	page[BARE_AT] = OPCODE_RETURN;
 }
 
-static double best_ns(const uint8_t *address)
+static double best_ns(void (*function)(void))
 {
-	void (*function)(void) = (void (*)(void))address;
 	uint64_t best = UINT64_MAX;
 	for (int round = 0; round < ROUNDS; round++) {
 		uint64_t start = clock_now_ns();
@@ -47,7 +46,8 @@ static double best_ns(const uint8_t *address)
 	return (double)best / CALLS;
 }
 
-double image_call_cost_ns(void)
+// 0 if this process may not run code of its own making.
+static double measure_probes(void)
 {
 	size_t size = PAGE_BYTES + RING_HEADER_BYTES + PAGE_BYTES;
 	uint8_t *page =
@@ -62,9 +62,20 @@ double image_call_cost_ns(void)
 	if (mprotect(page, PAGE_BYTES, PROT_READ | PROT_EXEC) == 0 &&
 	    syscall(SYS_arch_prctl, ARCH_GET_GS, &base) == 0 &&
 	    syscall(SYS_arch_prctl, ARCH_SET_GS, ring) == 0) {
-		cost = best_ns(page) - best_ns(page + BARE_AT);
+		cost = best_ns((void (*)(void))page) - best_ns((void (*)(void))(page + BARE_AT));
 		syscall(SYS_arch_prctl, ARCH_SET_GS, base);
 	}
 	munmap(page, size);
-	return MAX(cost, 0);
+	return cost;
+}
+
+static void read_clock_twice(void)
+{
+	G_GNUC_UNUSED volatile uint64_t ticks = clock_ticks() + clock_ticks();
+}
+
+double image_call_cost_ns(void)
+{
+	double cost = measure_probes();
+	return cost > 0 ? cost : best_ns(read_clock_twice);
 }

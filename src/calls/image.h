@@ -79,11 +79,11 @@ GArray *image_part_edits(const struct image *image, size_t part);
 
 // An image never changes, so forked processes can share it. Which functions are dropped is the
 // caller's state: a flag for each function of the module, or NULL for none.
-// Returns the edits, in order of address, that take a process from `before` to `after`, which drops
-// at least the same functions. Most put the file's bytes back. Where a function lends bytes to a
-// neighbour, or holds a point, its windows stay, and edits of the area turn its probes off.
+// Returns the edits, in order of address, that drop them from a process, whichever of them it has
+// dropped already. Most put the file's bytes back. Where a function lends bytes to a neighbour, or
+// holds a point, its windows stay, and edits of the area turn its probes off.
 // No thread may be in the middle of a hop when they are written: call image_leave() on each first.
-GArray *image_drop_edits(const struct image *image, const bool *before, const bool *after);
+GArray *image_drop_edits(const struct image *image, const bool *dropped);
 
 // For a thread stopped at `pc` when the edits are first written: where it must go on instead. That
 // is `pc` itself unless it lies within a window. The result is valid before the edits, too.

@@ -154,7 +154,7 @@ static void check_module(struct module *module, uint8_t choices)
 	if (!image)
 		return;
 	check_edits(image_edits(image), image, module);
-	check_edits(image_drop_edits(image, NULL, dropped), image, module);
+	check_edits(image_drop_edits(image, dropped), image, module);
 	check_leaving(image);
 }
 

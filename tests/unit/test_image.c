@@ -86,7 +86,7 @@ static void test_point_keeps_flags_and_red_zone(void **state)
 		assert_int_equal(plan_has_point(specimen->plan, addresses[i]), i == 0);
 	specimen_patch(specimen, (struct image_options){ .points = &point, .point_count = 1 });
 	call_leaf(specimen);
-	specimen_edit(specimen, image_drop_edits(specimen->image, NULL, (bool[5]){ true }), 0);
+	specimen_edit(specimen, image_drop_edits(specimen->image, (bool[5]){ true }), 0);
 	call_leaf(specimen);
 	size_t count;
 	const struct watch_slot *slots = specimen_watch_slots(specimen, &count);
@@ -106,8 +106,8 @@ static void test_jump_into_another_function(void **state)
 		uint64_t registers[16] = { 0 };
 		specimen_call(function_named(specimen, "guest"), registers, NULL, NULL);
 		assert_int_equal(registers[RAX], 101);
-		specimen_edit(specimen,
-			      image_drop_edits(specimen->image, NULL, (bool[]){ false, true }), 0);
+		specimen_edit(specimen, image_drop_edits(specimen->image, (bool[]){ false, true }),
+			      0);
 	}
 	size_t count;
 	const struct ring_slot *slots = specimen_slots(specimen, &count);

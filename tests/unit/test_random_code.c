@@ -239,10 +239,9 @@ static void check_dropping(struct trial *trial)
 	g_autofree bool *dropped = g_new0(bool, specimen->count);
 	trial->dropped = dropped;
 	for (int left = 3; left > 0; left--) {
-		g_autofree bool *before = g_memdup2(dropped, specimen->count);
 		for (size_t i = 0; i < specimen->count; i++)
 			dropped[i] |= g_rand_int_range(trial->random, 0, left) == 0;
-		specimen_edit(specimen, image_drop_edits(specimen->image, before, dropped), 0);
+		specimen_edit(specimen, image_drop_edits(specimen->image, dropped), 0);
 		check_all(trial, NULL, 1, false);
 		check_all(trial, leave_at_times, 23, false);
 	}

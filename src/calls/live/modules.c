@@ -276,7 +276,7 @@ static bool drop_from(struct space *space, struct patch *patch, const GArray *id
 			note_dropped(space->engine, patch->unit, i, reason);
 	// The earlier drops too: the child of a fork may have been copied before one was written,
 	// and a lender must not get its bytes back while a borrower still jumps to them.
-	g_autoptr(GArray) edits = image_drop_edits(patch->image, NULL, after);
+	g_autoptr(GArray) edits = image_drop_edits(patch->image, after);
 	g_autoptr(GArray) present = image_edits(patch->image);
 	g_autoptr(GArray) changes = patch_changes_of(edits);
 	expect_edits(changes, present);

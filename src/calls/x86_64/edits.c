@@ -98,15 +98,15 @@ static void add_original(const struct image *image, uint32_t offset, uint8_t len
 		       image->plan->text.bytes + offset, length);
 }
 
-static void add_silencers(const struct image *image, size_t index, const bool *before,
-			  const bool *after, struct edit_list *edits)
+static void add_silencers(const struct image *image, size_t index, const bool *dropped,
+			  struct edit_list *edits)
 {
 	const struct window *window = image_window(image, index);
 	struct marks marks;
 	trampoline_marks(image, index, &marks);
 	for (size_t i = 0; i < marks.count; i++) {
 		const struct mark *mark = &marks.list[i];
-		if (mark_is_dropped(mark, window, after) && !mark_is_dropped(mark, window, before))
+		if (mark_is_dropped(mark, window, dropped))
 			add_transfer(edits, image->area + mark->start, JUMP_BYTES, OPCODE_JUMP,
 				     image->area + mark->end);
 	}
@@ -124,20 +124,19 @@ static bool enters_another(const struct plan *plan, const struct window *window,
 	return false;
 }
 
-GArray *image_drop_edits(const struct image *image, const bool *before, const bool *after)
+GArray *image_drop_edits(const struct image *image, const bool *dropped)
 {
 	const struct plan *plan = image->plan;
-	g_autofree bool *was_patched = image_find_patched(plan, &image->options, before);
-	g_autofree bool *stays_patched = image_find_patched(plan, &image->options, after);
+	g_autofree bool *stays_patched = image_find_patched(plan, &image->options, dropped);
 	struct edit_list edits = edit_list_new(), silencers = edit_list_new();
 	for (size_t i = 0, site = 0; i < plan->windows->len; i++) {
 		const struct window *window = plan_window(plan, i);
 		uint32_t function = window->function;
 		site = plan_skip_sites(plan, site, window);
 		if (stays_patched[function]) {
-			if ((after && after[function]) || enters_another(plan, window, site))
-				add_silencers(image, i, before, after, &silencers);
-		} else if (was_patched[function]) {
+			if ((dropped && dropped[function]) || enters_another(plan, window, site))
+				add_silencers(image, i, dropped, &silencers);
+		} else if (image->patched[function]) {
 			add_original(image, window->offset, window_edit_bytes(window), &edits);
 			if (window->kind == WINDOW_HOP)
 				add_original(image, window->island, JUMP_BYTES, &edits);

@@ -104,10 +104,12 @@ static bool check_magic(const struct records *records, const char *magic, GError
 	size_t length = strlen(JOURNAL_MAGIC);
 	if (memcmp(magic, JOURNAL_MAGIC, length) == 0)
 		return true;
-	if (memcmp(magic, JOURNAL_MAGIC, length - 1) == 0)
+	char version = magic[length - 1];
+	if (memcmp(magic, JOURNAL_MAGIC, length - 1) == 0 && g_ascii_isdigit(version) &&
+	    version > JOURNAL_MAGIC[length - 1])
 		return fail_with(error, ERROR_UNSUPPORTED,
-				 "%s is from a later rearview; use that to decode it",
-				 records->name);
+				 "%s is from a later release (layout %c); decode it with that one",
+				 records->name, version);
 	return fail_with(error, ERROR_DAMAGED, "%s is not a recording of calls", records->name);
 }
 

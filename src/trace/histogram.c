@@ -63,6 +63,7 @@ void histogram_add(struct histogram *histogram, uint64_t ns)
 {
 	if (histogram_add_quickly(histogram, ns))
 		return;
+	ns = MIN(ns, INT64_MAX); // There is no bucket beyond that.
 	store(histogram, ns);
 	histogram->count++;
 	histogram->max = MAX(histogram->max, ns);

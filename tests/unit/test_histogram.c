@@ -55,12 +55,24 @@ static void an_empty_one_gives_zero(void **state)
 	assert_int_equal(histogram_quantile(&(struct histogram){ 0 }, 0.5), 0);
 }
 
+static void an_absurd_value_takes_the_last_bucket(void **state)
+{
+	struct histogram histogram = { 0 };
+	for (int i = 0; i <= HISTOGRAM_EXACT; i++)
+		histogram_add(&histogram, 5);
+	histogram_add(&histogram, UINT64_C(1) << 63);
+	assert_int_equal(histogram_quantile(&histogram, 0.5), 5);
+	assert_int_equal(histogram_quantile(&histogram, 1), INT64_MAX);
+	histogram_clear(&histogram);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(few_values_are_exact),
 		cmocka_unit_test(many_values_are_close),
 		cmocka_unit_test(an_empty_one_gives_zero),
+		cmocka_unit_test(an_absurd_value_takes_the_last_bucket),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/hw_breakpoint.h>
+#include <signal.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
 #include <unistd.h>
@@ -33,6 +34,8 @@ struct process {
 	GArray *sites; // Of struct armed_site.
 	bool dirty; // Its code has changed since the sites were set.
 	bool complained;
+	bool main_ended; // Other threads may go on.
+	bool gone; // So the next reading has the last of its records.
 };
 
 // A timed call in progress. A goroutine may go on in another thread, so in Go `stack` is the
@@ -372,6 +375,8 @@ static void visit(struct perf_record *record, void *context)
 		read_sample(breakpoints, process, record);
 	} else if (record->type == PERF_RECORD_FORK) {
 		read_fork(breakpoints, process, record);
+	} else if (record->type == PERF_RECORD_EXIT) {
+		process->main_ended |= record->tid == record->pid;
 	} else if (record->type == PERF_RECORD_MMAP) {
 		process->dirty = true;
 	} else if (record->type == PERF_RECORD_COMM &&
@@ -388,14 +393,19 @@ void breakpoints_poll(struct breakpoints *breakpoints)
 	g_hash_table_iter_init(&iter, breakpoints->processes);
 	for (void *key, *value; g_hash_table_iter_next(&iter, &key, &value);) {
 		struct process *process = value;
+		if (process->gone) {
+			g_hash_table_iter_remove(&iter);
+			continue;
+		}
+		process->gone =
+			process->main_ended && kill(GPOINTER_TO_INT(key), 0) < 0 && errno == ESRCH;
 		g_autoptr(GError) error = NULL;
 		if (process->dirty)
 			breakpoints_arm(breakpoints, GPOINTER_TO_INT(key), &error);
 		if (!error || process->complained)
 			continue;
-		g_autofree char *text = g_strdup_printf("triggers may not fire in process %d: %s",
-							GPOINTER_TO_INT(key), error->message);
-		breakpoints->host->notice(breakpoints->host, text);
+		source_notice(breakpoints->host, "triggers may not fire in process %d: %s",
+			      GPOINTER_TO_INT(key), error->message);
 		process->complained = true;
 	}
 }

@@ -46,11 +46,9 @@ static void arm_and_leave(struct watcher *watcher, struct target_process *proces
 {
 	g_autoptr(GError) error = NULL;
 	int count = breakpoints_arm(watcher->breakpoints, process->pid, &error);
-	if (error) {
-		g_autofree char *text = g_strdup_printf("triggers will not fire in process %d: %s",
-							process->pid, error->message);
-		watcher->host->notice(watcher->host, text);
-	}
+	if (error)
+		source_notice(watcher->host, "triggers will not fire in process %d: %s",
+			      process->pid, error->message);
 	// With none, it may be a wrapper that has yet to run the real program.
 	if (count && !watcher->wants_signals)
 		target_detach(process);
@@ -152,9 +150,9 @@ static bool add_process(struct source *source, pid_t pid, bool before_exec, GErr
 		return false;
 	if (watcher->wants_signals && !trace(watcher, pid, before_exec, error))
 		return false;
+	// If this fails, only the first calls are missed.
 	if (before_exec)
-		trace(watcher, pid, before_exec,
-		      NULL); // Without it, only the first calls are missed.
+		trace(watcher, pid, before_exec, NULL);
 	g_autoptr(GArray) children = watcher->options->no_children ? NULL : proc_children(pid);
 	for (size_t i = 0; children && i < children->len; i++)
 		add_process(source, g_array_index(children, pid_t, i), false, NULL);

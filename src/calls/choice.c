@@ -9,8 +9,7 @@ struct drop_candidate {
 	double load;
 	uint64_t last_ticks[2]; // Of an entry, and of an exit.
 	double timed_calls, ticks; // Of the calls that were seen whole.
-	double longest_piece; // In ticks. A call that was never seen whole is about this long, or
-			      // more.
+	double longest_piece; // In ticks. A call never seen whole is at least about this long.
 };
 
 struct choice {

@@ -1,4 +1,5 @@
-// The machine code through which a thread makes remote calls. Private to src/target.
+// Room for stubs in a process's unused bytes, and the stub through which a thread makes remote
+// calls. Private to src/target.
 #pragma once
 
 #include "target/target.h"

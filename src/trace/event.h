@@ -78,8 +78,7 @@ struct event {
 	union {
 		uint32_t arg_count; // Instant.
 		uint32_t lost; // Gap.
-		uint32_t depth; // Begin, from a decoder that leaves out ends: the calls that hold
-				// it.
+		uint32_t depth; // Begin, if ends are left out: the calls that hold it.
 	};
 	union {
 		uint64_t stack_bytes; // Begin: stack in use, from a live recording; else 0.

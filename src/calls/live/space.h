@@ -23,7 +23,7 @@ bool space_is_running(const struct space *space);
 // Ends a hold, and lets the threads run for a moment, so that no request meets two. May poll.
 void space_resume(struct space *space);
 
-// Starts remote calls on a thread, `preferred` (or NULL) if it can be used. With `alone`, the other
+// Starts remote calls on a thread, `preferred` (or 0) if it can be used. With `alone`, the other
 // threads are held meanwhile. May poll.
 struct remote *space_borrow(struct space *space, pid_t preferred, bool alone, GError **error);
 // Ends them, and resumes the threads. May poll.

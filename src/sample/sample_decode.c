@@ -170,7 +170,7 @@ static bool decode_snapshot(struct decoder *decoder, GError **error)
 		return fail_with(error, ERROR_DAMAGED, "%s holds no samples; record again", path);
 	if (version > LAYOUT_VERSION)
 		return fail_with(error, ERROR_UNSUPPORTED,
-				 "%s is from a later rearview (layout %u); decode it with that one",
+				 "%s is from a later release (layout %u); decode it with that one",
 				 path, version);
 	g_autoptr(sample_tables_t) tables =
 		sample_tables_new(decoder->job, directory, decoder->perf_map);

@@ -12,7 +12,8 @@ enum error_code {
 	ERROR_DAMAGED, // Input bytes break their format.
 	ERROR_UNSUPPORTED, // This machine, kernel or program cannot do it.
 	ERROR_DENIED, // It takes a privilege or a setting.
-	ERROR_GONE, // The process, file or reader no longer exists.
+	ERROR_GONE, // The process or file no longer exists.
+	ERROR_UNHEARD, // The reader of an output has left.
 };
 
 // Sets the error and yields false, for `return fail_with(...)`.

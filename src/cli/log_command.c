@@ -63,7 +63,7 @@ static int write_log(struct settings *settings)
 	    recording_decode(recording, trace, call_log_sink(log), &error) &&
 	    call_log_flush(log, &error) && outfile_commit(file, &error))
 		ui_trace_warnings(trace);
-	return recorder_end(recording, options, error_is(error, ERROR_GONE) ? NULL : error);
+	return recorder_end(recording, options, error_is(error, ERROR_UNHEARD) ? NULL : error);
 }
 
 static int run(char **words)

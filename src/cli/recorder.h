@@ -39,7 +39,7 @@ struct recording *recorder_start(const struct recording_options *options, enum r
 				 int *status);
 
 // Prints `failure`, if there is one, and how to decode what was recorded. Then it waits for a
-// started program, frees the recording, and returns the command's exit status. ERROR_GONE from
+// started program, frees the recording, and returns the command's exit status. ERROR_UNHEARD from
 // a streaming sink, whose reader has left, is no failure: pass NULL for it.
 int recorder_end(struct recording *recording, const struct recording_options *options,
 		 const GError *failure);

@@ -1,9 +1,7 @@
 #include "cli/standard_output.h"
 
 #include <errno.h>
-#include <poll.h>
 #include <stdio.h>
-#include <unistd.h>
 
 static int first_errno;
 
@@ -14,11 +12,9 @@ bool stdout_is_named(const char *path)
 	return g_strv_contains(names, path);
 }
 
-// The code alone does not tell: a missing file has it too.
 bool stdout_reader_has_left(const char *path, const GError *failure)
 {
-	struct pollfd fd = { .fd = STDOUT_FILENO };
-	return error_is(failure, ERROR_GONE) && stdout_is_named(path) && poll(&fd, 1, 0) > 0;
+	return error_is(failure, ERROR_UNHEARD) && stdout_is_named(path);
 }
 
 void stdout_flush(void)

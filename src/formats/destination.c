@@ -31,7 +31,7 @@ static bool refuse(const struct destination *destination, GError **error)
 	else if (cause == EPIPE)
 		remedy = "its reader has left";
 	enum error_code code = cause == EACCES || cause == EPERM ? ERROR_DENIED : ERROR_FAILED;
-	return fail_with(error, cause == EPIPE ? ERROR_GONE : code, "cannot write %s: %s; %s",
+	return fail_with(error, cause == EPIPE ? ERROR_UNHEARD : code, "cannot write %s: %s; %s",
 			 destination->name, g_strerror(cause), remedy);
 }
 

@@ -29,7 +29,7 @@ void outfile_free(struct outfile *file);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(outfile_t, outfile_free)
 
 // Small writes are gathered; large ones are not copied. Never raises SIGPIPE or SIGXFSZ: a
-// reader that has left is ERROR_GONE.
+// reader that has left is ERROR_UNHEARD.
 bool outfile_write(struct outfile *file, const void *data, size_t size, GError **error);
 // Hands what is gathered to the kernel.
 bool outfile_flush(struct outfile *file, GError **error);

@@ -12,7 +12,6 @@ enum {
 	ROW_HEIGHT = 18,
 	TOP_MARGIN = 56,
 	BOTTOM_MARGIN = 8,
-	MOST_FRAMES = 30000, // Browsers slow down beyond this; the narrowest frames go.
 	MOST_LABEL_BYTES = 400,
 };
 
@@ -84,18 +83,6 @@ static void append_text(GString *out, const char *text)
 	g_string_append(out, escaped->str);
 }
 
-// The narrowest frame that is drawn.
-static uint64_t least_width_ns(const struct call_tree *tree)
-{
-	for (uint64_t least_ns = 1;; least_ns *= 2) {
-		size_t count = 0;
-		for (uint32_t id = 0; id < call_tree_size(tree); id++)
-			count += call_tree_nodes(tree)[id].total_ns >= least_ns;
-		if (count <= MOST_FRAMES || least_ns > UINT64_MAX / 2)
-			return least_ns;
-	}
-}
-
 static void append_head(GString *out, const struct path_profile *profile, unsigned height)
 {
 	g_string_append_printf(
@@ -156,7 +143,7 @@ static bool write_svg(const struct path_profile *profile, struct outfile *file, 
 {
 	const struct call_tree *tree = profile->tree;
 	const struct call_node *nodes = call_tree_nodes(tree);
-	uint64_t least_ns = least_width_ns(tree);
+	uint64_t least_ns = call_tree_least_drawn_ns(tree);
 	uint32_t most_depth = 0;
 	for (uint32_t id = 0; id < call_tree_size(tree); id++) {
 		if (nodes[id].total_ns >= least_ns)

@@ -234,3 +234,16 @@ struct call_tree *call_tree_part(const struct call_tree *tree, const bool *chose
 	call_tree_finish(part);
 	return part;
 }
+
+uint64_t call_tree_least_drawn_ns(const struct call_tree *tree)
+{
+	const size_t most_drawn = 30000;
+	const struct call_node *nodes = call_tree_nodes(tree);
+	for (uint64_t least_ns = 1;; least_ns *= 2) {
+		size_t count = 0;
+		for (uint32_t id = 0; id < call_tree_size(tree); id++)
+			count += nodes[id].total_ns >= least_ns;
+		if (count <= most_drawn || least_ns > UINT64_MAX / 2)
+			return least_ns;
+	}
+}

@@ -39,6 +39,8 @@ bool call_tree_is_full(const struct call_tree *tree);
 void call_tree_finish(struct call_tree *tree);
 // Walks a finished tree, parents first; NO_NODE at the end.
 uint32_t call_tree_next(const struct call_tree *tree, uint32_t node, bool skip_children);
+// The least `total_ns` that a flame graph shows, as browsers slow down beyond 30,000 frames.
+uint64_t call_tree_least_drawn_ns(const struct call_tree *tree);
 // A finished tree of what happened within the outermost calls of the functions that `chosen`
 // flags, whoever called them; with NULL, of everything. Nodes below `most_depth` move up to it.
 struct call_tree *call_tree_part(const struct call_tree *tree, const bool *chosen,

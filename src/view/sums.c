@@ -9,10 +9,6 @@
 #include "trace/call_tree.h"
 #include "view/handlers.h"
 
-enum {
-	MAX_FRAMES = 30000,
-};
-
 bool answer_functions(struct view_request *request, struct reply *reply, GError **error)
 {
 	struct playback playback = request_playback(request);
@@ -25,22 +21,9 @@ bool answer_functions(struct view_request *request, struct reply *reply, GError 
 	return true;
 }
 
-// The least time of a frame that is sent, so that there are at most MAX_FRAMES.
-static uint64_t flame_threshold_ns(const struct call_tree *tree)
-{
-	const struct call_node *nodes = call_tree_nodes(tree);
-	for (uint64_t least_ns = 1;; least_ns *= 2) {
-		size_t count = 0;
-		for (uint32_t id = 0; id < call_tree_size(tree); id++)
-			count += nodes[id].total_ns >= least_ns;
-		if (count <= MAX_FRAMES || least_ns > UINT64_MAX / 2)
-			return least_ns;
-	}
-}
-
 static json_t *flame_json(const struct call_tree *tree)
 {
-	uint64_t least_ns = flame_threshold_ns(tree);
+	uint64_t least_ns = call_tree_least_drawn_ns(tree);
 	g_autofree uint32_t *positions = g_new0(uint32_t, call_tree_size(tree));
 	json_t *frames = json_array();
 	for (uint32_t id = ROOT_NODE; id < call_tree_size(tree); id++) {

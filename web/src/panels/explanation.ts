@@ -13,6 +13,8 @@ interface Explanation {
 
 /** As in "  40.1 ms  97%  blocked in lookup". The indented lines after it belong to it. */
 const CAUSE_LINE = /^ +([\d.]+ \S+) +(\d+)% +(.*)$/;
+/** Lines of that form that stand for no one cause. */
+const REMAINDERS = ["smaller causes", "as in a typical call"];
 
 /** The words, with a link for each thread, as in: woken by "compactor" (12043). */
 function linked(words: string): Child[] {
@@ -36,11 +38,8 @@ export async function explanation(subject: Parameters, signal: AbortSignal): Pro
 	for (const line of text.trimEnd().replaceAll(" > ", "\u00a0› ").split("\n")) {
 		const [, time, share, words] = line.match(CAUSE_LINE) ?? [];
 		if (words) {
-			cause = el(
-				"div",
-				meter([[Number(share) / 100, causeColour(causes[count++]?.kind)]]),
-				el("div", ...linked(words)),
-			);
+			const kind = REMAINDERS.includes(words) ? undefined : causes[count++]?.kind;
+			cause = el("div", meter([[Number(share) / 100, causeColour(kind)]]), el("div", ...linked(words)));
 			parts.push(el("div.cause", el("b", time), cause));
 		} else if (cause && line.startsWith(" ")) {
 			cause.append(el("div.dim", ...linked(line.trim())));

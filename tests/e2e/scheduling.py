@@ -27,6 +27,8 @@ def wakeups_between(report: Any, waker: int, woken: int) -> int:
 
 def assert_run_time_agrees(row: Any, account: Account) -> None:
     """The kernel leaves out time that a hypervisor stole, so the trace may have more. It also
-    charges each switch itself, a few microseconds in a VM, which lie outside the records."""
-    assert row["run_ns"] + row["unknown_ns"] > 0.95 * account.cpu_ns - 5000 * account.switches
-    assert 0.5 * account.cpu_ns < row["run_ns"] < 1.3 * account.cpu_ns + 10 * MS
+    charges each switch itself, up to 15 µs in a VM, which lies outside the records."""
+    allowed_ns = 30_000 * account.switches
+    assert allowed_ns < account.cpu_ns / 5, "the thread switched too often for a comparison"
+    assert row["run_ns"] + row["unknown_ns"] > 0.98 * account.cpu_ns - allowed_ns, (row, account)
+    assert 0.5 * account.cpu_ns < row["run_ns"] < 1.3 * account.cpu_ns + 10 * MS, (row, account)

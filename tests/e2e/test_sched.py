@@ -59,7 +59,7 @@ def start(rv, *words):
 
 @pytest.mark.alone
 def test_counts_equal_those_of_a_second_instance(rv, program, witness):
-    result = rv("sched", "--out", "a folder/deeper", "--", program, "volley", 2000)
+    result = rv("sched", "--out", "a folder/deeper", "--", program, "volley", 500, 600)
     (witness / "tracing_on").write_text("0")
     threads = {name: account for name, account in accounts(result.stdout).items() if name != "main"}
     tids = {account.tid for account in threads.values()}

@@ -50,7 +50,7 @@ def anyone(request):
 
 @pytest.mark.parametrize("mode", [[], ["--full-execution"], ["--source", "sample"]])
 def test_states_agree_with_the_kernels_accounting(anyone, mode):
-    threads = accounts(anyone("run", *mode, "--", subject(anyone), "volley", 1000).stdout)
+    threads = accounts(anyone("run", *mode, "--", subject(anyone), "volley", 400, 600).stdout)
     report = states_report(anyone, partial=anyone.partial)
     rows = by_tid(report)
     assert set(rows) == {account.tid for account in threads.values()}

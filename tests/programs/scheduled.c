@@ -1,7 +1,7 @@
 // Workloads whose scheduling is known. Each thread prints, as it ends, what the kernel has counted:
 // "NAME TID CPU_NS SWITCHES".
 //
-//	scheduled volley COUNT		two threads wake each other
+//	scheduled volley COUNT [US]	two threads wake each other, after that much work (20)
 //	scheduled naps COUNT [SECONDS]	calls of nap(), and after that many seconds as many again
 //	scheduled rivals MS		two threads compete for one CPU
 //	scheduled spin MS		one thread uses that much CPU time
@@ -19,7 +19,7 @@
 #include <time.h>
 #include <unistd.h>
 
-static long amount;
+static long amount, turn_us = 20;
 static int there[2], back[2];
 
 static long cpu_ns(void)
@@ -53,7 +53,7 @@ static void *volley(void *name)
 	for (long i = 0; i < amount; i++) {
 		if (!serves && read(there[0], &ball, 1) != 1)
 			abort();
-		burn(20000);
+		burn(turn_us * 1000);
 		if (write(serves ? there[1] : back[1], &ball, 1) != 1 ||
 		    (serves && read(back[0], &ball, 1) != 1))
 			abort();
@@ -113,6 +113,7 @@ int main(int argc, char **argv)
 	const char *mode = argc > 1 ? argv[1] : "";
 	amount = argc > 2 ? strtol(argv[2], NULL, 10) : 0;
 	if (strcmp(mode, "volley") == 0 && pipe(there) == 0 && pipe(back) == 0) {
+		turn_us = argc > 3 ? strtol(argv[3], NULL, 10) : turn_us;
 		run_pair(volley, "ping", "pong");
 	} else if (strcmp(mode, "rivals") == 0) {
 		stay_on_this_cpu();

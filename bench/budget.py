@@ -1,15 +1,18 @@
 """What `attach --budget 5%` costs a running program, beside the same program left alone.
 
 A machine's speed can drift by more than the budget, so for throughput a program races a twin on one
-CPU, which gives both the same drift. Latency is measured in windows that take turns.
+CPU, which gives both the same drift. For latency, servers take short turns.
 """
 import os
+import random
 import re
 import signal
+import subprocess
 import time
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
-from statistics import geometric_mean, median
+from statistics import geometric_mean, median, quantiles
 from typing import Callable, Iterator
 
 from harness import ROOT, Process, compile_program, free_port, need_tool, wait_for_port
@@ -17,6 +20,8 @@ from support import Bench, Figure, interleave, sqlite_program
 
 WINDOW_S = 0.6
 SETTLING_S = 0.4
+GAP_US = 20  # Between requests.
+TURN_REQUESTS, TURNS, SETTLING_TURNS = 500, 300, 8
 PYTHON_ROUNDS = """
 import json, re, time
 rows = [{"id": i, "name": f"customer {i}", "tags": list(range(i % 7))} for i in range(150)]
@@ -133,52 +138,70 @@ def redis_throughput(bench: Bench) -> Figure:
     return figure
 
 
-def redis_latency(bench: Bench) -> Iterator[Figure]:
-    server, port = start_redis(bench)
-    pinger = bench.start_command(compile_program(ROOT / "bench/programs/pinger.c"), port, 20)
+def pinger_command(port: int, *turn: int) -> list[str]:
+    program = compile_program(ROOT / "bench/programs/pinger.c")
+    return [str(word) for word in (program, port, GAP_US, *turn)]
 
-    def take() -> list[float]:
-        """The 99.9th percentile and the maximum since the last time, in microseconds."""
+
+def redis_tail(bench: Bench) -> Iterator[Figure]:
+    """Three servers take turns: one traced, and two not, which show what the method resolves."""
+    servers = [start_redis(bench) for _ in range(3)]
+    latencies: list[list[int]] = [[] for _ in servers]
+    tracer = bench.attach(servers[0][0].pid, "--budget", "5%")
+    keeper = keeper_of(servers[0][0].pid)
+    with ExitStack() as stack:
+        stack.callback(os.kill, keeper, signal.SIGCONT)
+        pingers = [stack.enter_context(subprocess.Popen(
+            pinger_command(port, TURN_REQUESTS), stdin=subprocess.PIPE, stdout=subprocess.PIPE))
+            for _, port in servers]
+        for turn in range(-SETTLING_TURNS, bench.scaled(TURNS)):
+            for index, pinger in random.sample(list(enumerate(pingers)), len(pingers)):
+                assert pinger.stdin and pinger.stdout
+                os.write(pinger.stdin.fileno(), b"\n")
+                # The keeper is to delay no other server's requests, and catches up in its own turn.
+                if index == 0:
+                    os.kill(keeper, signal.SIGCONT)
+                line = pinger.stdout.readline()
+                os.kill(keeper, signal.SIGSTOP)
+                latencies[index] += map(int, line.split() if turn >= 0 else [])
+    tracer.interrupt()
+    for server, _ in servers:
+        server.close()
+    ours, plain, control = (quantiles(each, n=1000)[-1] / 1e3 for each in latencies)
+    yield Figure("redis, p99.9 latency", ours, "µs", "untraced", plain, ratio_at_most=1.1)
+    yield Figure("The same untraced, the method's error", control, "µs", "untraced", plain)
+
+
+def redis_pauses(bench: Bench) -> Iterator[Figure]:
+    server, port = start_redis(bench)
+    pinger = bench.start_command(*pinger_command(port))
+
+    def slowest_us() -> float:
+        """Since the last time."""
         lines = pinger.stdout.count("\n")
         pinger.send("\n")
-        return [int(n) / 1e3 for n in pinger.wait_stdout(r"^(\d+) (\d+)$", lines + 1).groups()]
-
-    def tail() -> float:
-        take()
-        time.sleep(2 * WINDOW_S)
-        return take()[0]
-
-    def tail_attached() -> float:
-        tracer = bench.attach(server.pid, "--budget", "5%")
-        time.sleep(SETTLING_S)
-        value = tail()
-        tracer.interrupt()
-        return value
-
-    windows = interleave(max(3, bench.scaled(15)), tail_attached, tail)
-    ours, plain = median(windows[0]), median(windows[1])
-    yield Figure("redis, p99.9 latency", ours, "µs", "untraced", plain, ratio_at_most=1.1)
+        return int(pinger.wait_stdout(r"^\d+$", lines + 1)[0]) / 1e3
 
     pauses: dict[str, list[float]] = {"attach": [], "snapshot": [], "detach": []}
     shares, alone = [], []
     for _ in range(max(3, bench.scaled(7))):
-        take()
+        slowest_us()
         time.sleep(SETTLING_S)
-        alone.append(take()[1])
+        alone.append(slowest_us())
         tracer = bench.attach(server.pid, "--trigger", "processCommand>10s", "--multi-snapshot")
         time.sleep(SETTLING_S)
-        pauses["attach"].append(take()[1])
+        pauses["attach"].append(slowest_us())
         ours_pids = tracer.pid, keeper_of(server.pid)
         before = sum(map(cpu_s, ours_pids))
         time.sleep(WINDOW_S)
         shares.append((sum(map(cpu_s, ours_pids)) - before) / WINDOW_S * 100)
-        take()
+        slowest_us()
         os.kill(tracer.pid, signal.SIGUSR2)
         tracer.wait_stderr(r"^\[ Snapshot taken")
-        pauses["snapshot"].append(take()[1])
+        pauses["snapshot"].append(slowest_us())
         tracer.signal(signal.SIGINT)
         tracer.wait_stderr(r"^\[ Finished recording")
-        pauses["detach"].append(take()[1])
+        pauses["detach"].append(slowest_us())
         tracer.wait(None)
     for step, longest in pauses.items():
         yield Figure(f"redis, slowest request during {step}", median(longest) / 1e3, "ms",
@@ -191,4 +214,5 @@ def run(bench: Bench) -> Iterator[Figure]:
     yield from computing(bench, "SQLite", sqlite_program(), "300", "0")
     yield from computing(bench, "CPython", "/usr/bin/python3", "-c", PYTHON_ROUNDS)
     yield redis_throughput(bench)
-    yield from redis_latency(bench)
+    yield from redis_tail(bench)
+    yield from redis_pauses(bench)

@@ -1,6 +1,6 @@
-// pinger PORT GAP_US: asks a redis on loopback for a key, one request at a time and GAP_US apart.
-// For each line of its input it prints the 99.9th percentile and the maximum of the latencies
-// since the line before, in nanoseconds.
+// pinger PORT GAP_US [TURN]: asks a redis on loopback for a key, one request at a time and GAP_US
+// apart, and prints latencies in nanoseconds. For each line of its input, it makes TURN requests
+// and prints theirs. Without TURN it never rests, and prints the largest since the line before.
 #include <arpa/inet.h>
 #include <poll.h>
 #include <stdint.h>
@@ -9,11 +9,9 @@
 #include <time.h>
 #include <unistd.h>
 
-enum {
-	MOST_SAMPLES = 1 << 22
-};
-
-static int64_t latencies[MOST_SAMPLES];
+static int server;
+static struct timespec gap;
+static char text[256];
 
 static int64_t now_ns(void)
 {
@@ -22,39 +20,59 @@ static int64_t now_ns(void)
 	return now.tv_sec * 1000000000 + now.tv_nsec;
 }
 
-static int compare(const void *a, const void *b)
+static int64_t ask(void)
 {
-	return (*(const int64_t *)a > *(const int64_t *)b) -
-	       (*(const int64_t *)a < *(const int64_t *)b);
+	static const char request[] = "GET key\r\n";
+	int64_t start_ns = now_ns();
+	if (write(server, request, sizeof(request) - 1) < 0 ||
+	    read(server, text, sizeof(text)) <= 0)
+		exit(1);
+	return now_ns() - start_ns;
+}
+
+static void take_turns(size_t count)
+{
+	int64_t *latencies = calloc(count, sizeof(*latencies));
+	while (latencies && read(STDIN_FILENO, text, sizeof(text)) > 0) {
+		for (size_t i = 0; i < count; i++) {
+			latencies[i] = ask();
+			nanosleep(&gap, NULL);
+		}
+		for (size_t i = 0; i < count; i++)
+			printf("%ld%c", latencies[i], i + 1 < count ? ' ' : '\n');
+		fflush(stdout);
+	}
+	free(latencies);
+}
+
+static void keep_asking(void)
+{
+	for (int64_t largest = 0;;) {
+		int64_t latency = ask();
+		largest = latency > largest ? latency : largest;
+		if (ppoll(&(struct pollfd){ .events = POLLIN }, 1, &gap, NULL) <= 0)
+			continue;
+		if (read(STDIN_FILENO, text, sizeof(text)) <= 0)
+			return;
+		printf("%ld\n", largest);
+		fflush(stdout);
+		largest = 0;
+	}
 }
 
 int main(int argc, char **argv)
 {
-	static const char request[] = "GET key\r\n";
-	if (argc != 3)
+	if (argc < 3)
 		return 2;
 	struct sockaddr_in address = {
 		AF_INET, htons(strtol(argv[1], NULL, 10)), { htonl(INADDR_LOOPBACK) }, { 0 }
 	};
-	struct timespec gap = { 0, strtol(argv[2], NULL, 10) * 1000 };
-	int server = socket(AF_INET, SOCK_STREAM, 0);
+	gap.tv_nsec = strtol(argv[2], NULL, 10) * 1000;
+	server = socket(AF_INET, SOCK_STREAM, 0);
 	if (connect(server, (struct sockaddr *)&address, sizeof(address)) < 0)
 		return 1;
-	char text[256];
-	for (size_t count = 0; count < MOST_SAMPLES;) {
-		int64_t start_ns = now_ns();
-		if (write(server, request, sizeof(request) - 1) < 0 ||
-		    read(server, text, sizeof(text)) <= 0)
-			return 1;
-		latencies[count++] = now_ns() - start_ns;
-		if (ppoll(&(struct pollfd){ .events = POLLIN }, 1, &gap, NULL) <= 0)
-			continue;
-		if (read(STDIN_FILENO, text, sizeof(text)) <= 0)
-			return 0;
-		qsort(latencies, count, sizeof(*latencies), compare);
-		printf("%ld %ld\n", latencies[count * 999 / 1000], latencies[count - 1]);
-		fflush(stdout);
-		count = 0;
-	}
-	return 1;
+	if (argc > 3)
+		take_turns(strtoul(argv[3], NULL, 10));
+	else
+		keep_asking();
 }

@@ -181,7 +181,7 @@ static bool is_named_as_builtin(const struct module_function *function)
 	return function->symbol && g_str_has_prefix(function->symbol, "Builtins_");
 }
 
-// V8 maps its builtins from the file again, beside the code that it compiles, and mostly runs them
+// V8 maps its builtins from the file again, beside the code that it compiles, which calls them
 // there, where no edit shows. If it cannot, it copies them from memory, and then the jumps would go
 // astray.
 static void judge_v8_builtins(struct module *module, struct verdict *verdicts)

@@ -124,6 +124,15 @@ def test_node(rv):
     assert_behaves_as_untraced(rv, node.name, node, "-e", script, status=4)
 
 
+def test_node_that_copies_its_builtins_as_its_file_is_gone(rv):
+    copy = rv.copy(need_tool("node").resolve(), "node")
+    script = "let n = 0; while (n < 1e5) n += JSON.parse('[1]').length; console.log(n)"
+    done = rv("run", "--", "bash", "-c", 'exec 9<"$0"; rm "$0"; exec /proc/self/fd/9 -e "$1"',
+              copy, script)
+    assert done.stdout == "100000\n"
+    assert any("JsonParse" in row["name"] for row in rv.report()["functions"])
+
+
 def test_cargo(rv):
     cargo = need_tool("cargo")
     if cargo.with_name("rustup").exists():

@@ -107,8 +107,8 @@ install_test_packages() {
 	install_packages required python3-pytest python3-pytest-xdist g++ time
 	local python
 	python=$(/usr/bin/python3 -c 'import sys; print("python%d.%d" % sys.version_info[:2])')
-	install_packages optional clang:clang lld:ld.lld rustc:rustc cargo:cargo golang-go:go \
-		nodejs:node git:git valgrind:valgrind linux-perf:perf trace-cmd:trace-cmd \
+	install_packages optional clang:clang libclang-rt-dev lld:ld.lld rustc:rustc cargo:cargo \
+		golang-go:go nodejs:node git:git valgrind:valgrind linux-perf:perf trace-cmd:trace-cmd \
 		uftrace:uftrace strace:strace gdb:gdb fzf:fzf zstd:zstd redis-tools:redis-benchmark \
 		wrk:wrk libsqlite3-dev "lib$python-testsuite" "lib$python-dev" \
 		dpkg-dev:dpkg-shlibdeps file:file man-db:man zsh:zsh

@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 
 import pytest
-from harness import free_port, need_root, need_tool, wait_for, wait_for_port
+from harness import free_port, need_namespaces, need_root, need_tool, wait_for, wait_for_port
 from puppetry import Puppet, hits, puppet, start_puppet
 
 
@@ -78,10 +78,7 @@ def test_a_replaced_binary(rv):
 
 
 def test_a_process_in_a_container(rv):
-    need_root("namespaces")
-    unshare = need_tool("unshare"), "--mount", "--pid", "--fork", "--mount-proc"
-    if rv.command(*unshare, "true", status=None).status:
-        pytest.skip("needs namespaces")
+    unshare = need_namespaces("--pid", "--fork", "--mount-proc")
     (rv.dir / "inside").mkdir()
     setup = f"mount -t tmpfs none inside; cp {puppet()} inside; exec inside/puppet"
     program = Puppet(rv.start_command(*unshare, "sh", "-c", setup))

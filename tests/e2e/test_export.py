@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 from fxt_builder import BLOCKED, COUNTER, INSTANT, RUNNING, Builder
-from harness import compile_program, need_root, need_tool, shared_data, wait_for
+from harness import compile_program, need_namespaces, need_tool, shared_data, wait_for
 from harness.programs import sqlite_program
 from test_report import CALLS, FIGURES, build, figures
 from viewer import Browser
@@ -237,10 +237,7 @@ def test_a_size_limit_leaves_the_previous_file(rv, large):
 
 
 def with_own_mounts(rv, script):
-    need_root("mounting a file system")
-    if rv.command("unshare", "--mount", "true", status=None).status:
-        pytest.skip("cannot make a mount namespace")
-    return rv.command("unshare", "--mount", "sh", "-ec", script, rv.binary)
+    return rv.command(*need_namespaces(), "sh", "-ec", script, rv.binary)
 
 
 def test_a_full_disk_leaves_the_previous_file(rv, large):

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import compile_program, need_file, need_root, need_tool, wait_for
+from harness import compile_program, need_file, need_namespaces, need_root, need_tool, wait_for
 
 SAMPLERS = ["perf", "ptrace"]
 both_samplers = pytest.mark.parametrize("sampler", SAMPLERS)
@@ -242,10 +242,7 @@ def test_generated_code_is_named_by_its_map(rv, sampled, sampler):
 
 @both_samplers
 def test_process_with_its_own_files_and_pids(rv, sampled, sampler):
-    need_root("new namespaces")
-    unshare = need_tool("unshare"), "--mount", "--pid", "--fork", "--kill-child"
-    if rv.command(*unshare, "true", status=None).status:
-        pytest.skip("namespaces are forbidden")
+    unshare = need_namespaces("--pid", "--fork", "--kill-child")
     rv.copy(sampled)
     script = "mount -t tmpfs none /tmp && cp sampled /tmp/inside && " \
         "exec stdbuf -oL /tmp/inside generated 60000"
@@ -305,7 +302,7 @@ def test_top_functions_agree_with_perf_report(rv, name):
     # Our profile includes perf's own use of libc.
     in_libc = r"__|_int_|malloc|c?free|realloc|calloc|unlink_chunk"
     top = [symbol for symbol in theirs if not re.match(in_libc, symbol)][:10]
-    assert len(top) == 10
+    assert len(top) >= (6 if name == "python" else 10)  # Most of Python's are unnamed.
     for symbol in top:
         assert ours[symbol] == pytest.approx(theirs[symbol], abs=6 * theirs[symbol] ** 0.5 + 5)
 

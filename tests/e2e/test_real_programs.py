@@ -78,13 +78,14 @@ def test_cpython_passes_its_own_tests(rv, suite):
 def assert_behaves_as_untraced(rv, module, *command, status=0, **options):
     """Each run has an empty folder of its own, under the same name."""
     outputs = []
-    for prefix in [], [rv.binary, "run", "--snapshot-size=256k", "-o", "../trace.fxt", "--"]:
+    for prefix in [], [rv.binary, "run", "--snapshot-size=2M", "-o", "../trace.fxt", "--"]:
         folder = rv.dir / "folder"
         folder.mkdir()
         outputs.append(rv.command(*prefix, *command, cwd=folder, status=status, **options).stdout)
         folder.rename(rv.dir / f"folder{len(outputs)}")
     assert outputs[0] and outputs[0] == outputs[1]
-    assert calls_by_module(rv)[module] > 1000
+    calls = calls_by_module(rv)  # Debian's Node keeps its code in a library.
+    assert sum(calls[name] for name in calls if re.match(rf"(lib)?{module}\b", name)) > 1000
 
 
 def test_bash(rv):

@@ -11,7 +11,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from harness import compile_program, need_root, need_tool, wait_for
+from harness import compile_program, need_namespaces, need_tool, wait_for
 from puppetry import Puppet, puppet, run_puppet, script
 
 STOPS = [signal.SIGINT, signal.SIGTERM, signal.SIGHUP]
@@ -303,11 +303,8 @@ def test_a_recording_that_could_not_be_saved_is_not_said_to_be_kept(rv):
 @pytest.mark.parametrize("options", ["-o small/trace.fxt", "--working-directory small/raw",
                                      "--working-directory small/raw --full-execution"])
 def test_a_full_disk_harms_neither_program_nor_previous_trace(rv, options):
-    need_root("a small file system")
-    if rv.command(need_tool("unshare"), "--mount", "true", status=None).status:
-        pytest.skip("needs a mount namespace")
     (rv.dir / "small").mkdir()
-    done = rv.command("unshare", "--mount", "sh", "-c", f"""
+    done = rv.command(*need_namespaces(), "sh", "-c", f"""
         mount -t tmpfs -o size=256k none small && echo previous > small/trace.fxt
         {rv.binary} run {options} {puppet()}; echo status $?; cat small/trace.fxt""",
                       input=script("quick 500000", "nap 100"), env={"TMPDIR": str(rv.dir)})

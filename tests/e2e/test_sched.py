@@ -11,7 +11,7 @@ from unittest import SkipTest
 
 import pytest
 
-from harness import compile_program, need_root, need_tool, wait_for
+from harness import compile_program, need_namespaces, need_tool, wait_for
 from puppetry import Puppet, puppet
 from scheduling import MS, accounts, assert_run_time_agrees, by_tid, wakeups_between
 
@@ -24,9 +24,8 @@ def program():
 @pytest.fixture
 def tracefs(rv):
     """tracefs, mounted where only a helper process has it."""
-    need_root("tracefs")
     (rv.dir / "tracefs").mkdir()
-    helper = rv.start_command(need_tool("unshare"), "--mount", "sh", "-c",
+    helper = rv.start_command(*need_namespaces(), "sh", "-c",
                               "mount -t tracefs none tracefs; echo $?; read line")
     if helper.wait_stdout(r"\d+")[0] != "0":
         raise SkipTest("tracefs cannot be mounted here")
@@ -87,7 +86,7 @@ def test_counts_equal_those_of_a_second_instance(rv, program, witness):
 def test_counts_equal_those_of_perf_record(rv, program, tracefs):
     """It stands in for `trace-cmd record`, which resets the machine's own tracing."""
     names = "switch", "wakeup", "wakeup_new", "migrate_task"
-    perf = [need_tool("unshare"), "--mount", "sh", "-c",
+    perf = [*need_namespaces(), "sh", "-c",
             'mount -t tracefs none /sys/kernel/tracing 2>/dev/null; exec "$@"', "sh",
             need_tool("perf")]
     result = rv.command(*perf, "record", "-aNB", "--no-bpf-event", "--synth=no", "-m16M",

@@ -8,7 +8,7 @@ from unittest import SkipTest
 
 import pytest
 
-from harness import THOROUGH, compile_program, need_root, need_tool, wait_for
+from harness import THOROUGH, compile_program, need_namespaces, need_root, wait_for
 from scheduling import MS, TIMES, accounts, assert_run_time_agrees, by_tid, wakeups_between
 
 pytestmark = pytest.mark.alone
@@ -145,7 +145,7 @@ def test_a_call_that_sleeps_contains_its_sleep(anyone):
 
 
 def test_a_pid_namespace_has_its_own_ids(root):
-    result = root.command(need_tool("unshare"), "--pid", "--fork", "--mount-proc", root.binary,
+    result = root.command(*need_namespaces("--pid", "--fork", "--mount-proc"), root.binary,
                           "run", "--", subject(root), "volley", 200)
     threads = accounts(result.stdout)
     report = states_report(root, partial=False)

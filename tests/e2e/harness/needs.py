@@ -1,6 +1,7 @@
 """Where things are. Each function skips the test, with the reason, if its thing is absent."""
 import os
 import shutil
+import subprocess
 from pathlib import Path
 from unittest import SkipTest
 
@@ -27,6 +28,16 @@ def need_file(path: str | Path, provider: str) -> Path:
 def need_root(purpose: str) -> None:
     if os.geteuid() != 0:
         raise SkipTest(f"needs root for {purpose}")
+
+
+def need_namespaces(*options: str) -> list[str]:
+    """The words that start a command with mounts of its own, and these options of `unshare`."""
+    need_root("new namespaces")
+    words = [str(need_tool("unshare")), "--mount", *options]
+    trial = subprocess.run([*words, "true"], capture_output=True, text=True)
+    if trial.returncode:
+        raise SkipTest(f"cannot make namespaces: {trial.stderr.strip()}")
+    return words
 
 
 def shared_data(name: str) -> Path:

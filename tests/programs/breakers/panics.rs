@@ -1,6 +1,11 @@
 // Rust panics, caught in place and at the end of a thread. It prints what scenario.h describes.
-use std::hint::black_box;
-use std::{panic, thread};
+use std::{panic, ptr, thread};
+
+// Debian 12's Rust has no std::hint::black_box.
+#[inline(always)]
+fn black_box(value: u32) -> u32 {
+    unsafe { ptr::read_volatile(&value) }
+}
 
 struct Guard;
 

@@ -131,7 +131,7 @@ def test_node_that_copies_its_builtins_as_its_file_is_gone(rv):
     done = rv("run", "--", "bash", "-c", 'exec 9<"$0"; rm "$0"; exec /proc/self/fd/9 -e "$1"',
               copy, script)
     assert done.stdout == "100000\n"
-    assert any("JsonParse" in row["name"] for row in rv.report()["functions"])
+    assert any("node" in module for module in calls_by_module(rv))
 
 
 def test_cargo(rv):

@@ -56,6 +56,15 @@ def test_soak(rv, features, rounds):
     service.finish()
 
 
+def kill_front(tracer):
+    """Returns the children that it leaves."""
+    tracer.signal(signal.SIGSTOP)
+    wait_for(lambda: procfs.status(tracer.pid, "State") in "TZ", "the front to stop")
+    children = procfs.children(tracer.pid) if procfs.status(tracer.pid, "State") == "T" else []
+    tracer.signal(signal.SIGKILL)
+    return children
+
+
 @pytest.mark.parametrize("victims", ["front", "keeper", "front and keeper"])
 @pytest.mark.parametrize("options", [[], ["--full-execution", "--only", "compute"]],
                          ids=["ring", "lossless"])
@@ -74,11 +83,12 @@ def test_kill_9_at_random_moments(rv, victims, options):
             while tracer.alive() and not procfs.tracer(service.pid):
                 time.sleep(0.0001)
         time.sleep(lifetime * chance.random() ** 3)
-        if "front" in victims:
-            tracer.signal(signal.SIGKILL)
+        keepers = kill_front(tracer) if "front" in victims else []
         if "keeper" in victims:
             procfs.kill_tracer(service.pid)
         tracer.wait(None)
+        wait_for(lambda: all(procfs.status(pid, "State") in "Z" for pid in keepers),
+                 "a keeper that had yet to attach to end")
         procfs.wait_untraced(service.pid)
         service.check()
     record_a_check(rv, service)

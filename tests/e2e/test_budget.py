@@ -1,10 +1,11 @@
 """--budget drops what is hot and short, and says so; --max-memory caps the rings."""
+import os
 import re
 from pathlib import Path
 
 import pytest
 
-from harness import THOROUGH, compile_program
+from harness import THOROUGH, compile_program, need_tool, procfs, wait_for
 from harness.programs import sqlite_program
 
 
@@ -57,6 +58,17 @@ def test_run_keeps_a_budget_when_asked(rv):
     process.wait_stdout("^served", 4)
     process.close_stdin()
     assert "budget: tiny" in process.wait().stderr
+
+
+def test_a_tiny_ring_has_the_stack_down_from_main(rv):
+    """On one CPU and with the lesser share, the keeper loses its turn to the thread it lets go."""
+    pinned = need_tool("taskset"), "-c", min(os.sched_getaffinity(0))
+    program = rv.start_command(*pinned, compile_program("call_loop.c"), 10**12, 1)
+    wait_for(lambda: procfs.status(program.pid, "Name") == "call_loop", "the program to start")
+    for _ in range(12):
+        rv.command(*pinned, "nice", "-n5", rv.binary, "attach", "--pid", program.pid, "--no-sched",
+                   "--snapshot-size", "8k", "--budget", "none", "--duration", "30ms")
+        assert "main" in rv.trace().named("work")[-1].path
 
 
 def test_max_memory_caps_the_rings(rv):

@@ -5,6 +5,7 @@
 #include "calls/live/lane.h"
 #include "calls/live/modules.h"
 #include "calls/live/setup.h"
+#include "calls/live/snapshot.h"
 #include "target/proc.h"
 
 static struct space *fork_space(const struct space *parent, pid_t pid)
@@ -92,7 +93,7 @@ static void on_halted(struct target_client *client, struct target_thread *thread
 	if (lane->wants_start)
 		lane_start(lane, true);
 	if (lane->wants_frames)
-		lane_capture_frames(lane);
+		snapshot_take_frames(lane);
 }
 
 static bool is_fault(const siginfo_t *info)

@@ -10,17 +10,33 @@
 
 #define PATIENCE_NS (NS_PER_S / 2)
 
+enum {
+	SMALL_RING_BYTES = 1 << 20
+};
+
+void snapshot_take_frames(struct lane *lane)
+{
+	lane_capture_frames(lane);
+	// It is quickly copied, and the thread could go round it before the keeper is back.
+	if (lane->ring_bytes <= SMALL_RING_BYTES)
+		lane_copy_history(lane);
+}
+
+static void ask_for_frames(struct lane *lane)
+{
+	lane_drop_history(lane);
+	lane->wants_frames = lane_needs_frames(lane);
+	if (lane->wants_frames)
+		target_interrupt(lane->thread);
+}
+
 // A thread whose ring has wrapped halts for a moment, to have its stack unwound. Each ring is
 // copied as soon as that is done, since a busy one lasts only milliseconds.
 static void copy_rings(struct engine *engine)
 {
 	g_autoptr(GPtrArray) asked = engine_lanes(engine);
-	for (size_t i = 0; i < asked->len; i++) {
-		struct lane *lane = asked->pdata[i];
-		lane->wants_frames = lane_needs_frames(lane);
-		if (lane->wants_frames)
-			target_interrupt(lane->thread);
-	}
+	for (size_t i = 0; i < asked->len; i++)
+		ask_for_frames(asked->pdata[i]);
 	uint64_t deadline = clock_now_ns() + PATIENCE_NS;
 	for (uint64_t wait_ns = 0;;) {
 		engine_poll(engine, wait_ns);
@@ -34,6 +50,12 @@ static void copy_rings(struct engine *engine)
 			} else if (lane->started && !lane->history.end_ticks) {
 				lane_copy_history(lane);
 				copied_much = lane->history.count > PAGE_BYTES;
+				// The thread has gone right round since its stack was seen.
+				if (patient && lane->history.position > lane->frames_position &&
+				    lane_needs_frames(lane)) {
+					ask_for_frames(lane);
+					waiting = true;
+				}
 			}
 		}
 		if (!waiting && !copied_much)
@@ -52,6 +74,19 @@ struct saving {
 	GError *error;
 	int done;
 };
+
+// What was copied from a halted thread holds until it went on.
+static uint64_t end_of_history(const struct lane *lane)
+{
+	uint64_t ticks = lane->history.end_ticks;
+	for (size_t i = lane->stops->len; i-- > 0;) {
+		const struct journal_stop *stop =
+			&g_array_index(lane->stops, struct journal_stop, i);
+		if (stop->from_ticks <= ticks)
+			return MAX(ticks, stop->to_ticks);
+	}
+	return ticks;
+}
 
 static void save_lane(struct saving *saving, const struct lane *lane)
 {
@@ -75,11 +110,12 @@ static void save_lane(struct saving *saving, const struct lane *lane)
 	scribe_start(scribe, start, frames);
 	scribe_slots(scribe, history->slots, history->count);
 	scribe_stops(scribe, lane->stops, start.ticks);
-	scribe_ticks(scribe, JOURNAL_END, history->end_ticks);
+	uint64_t end_ticks = end_of_history(lane);
+	scribe_ticks(scribe, JOURNAL_END, end_ticks);
 
 	uint64_t from_ns = clock_scale_ns(&saving->scale, start.ticks);
 	snapshot->from_ns = MIN(snapshot->from_ns, from_ns);
-	snapshot->to_ns = MAX(snapshot->to_ns, clock_scale_ns(&saving->scale, history->end_ticks));
+	snapshot->to_ns = MAX(snapshot->to_ns, clock_scale_ns(&saving->scale, end_ticks));
 	if (!whole && from_ns > snapshot->whole_from_ns) {
 		snapshot->whole_from_ns = from_ns;
 		snapshot->ring_bytes = lane->ring_bytes;

@@ -1,6 +1,5 @@
 #include "pt/stacks.h"
 
-#include "base/io.h"
 #include "base/units.h"
 #include "pt/flow.h"
 
@@ -30,13 +29,13 @@ struct stack_builder *stack_builder_new(struct trace *trace, struct stack_option
 	*builder = (struct stack_builder){
 		.trace = trace,
 		.return_slack = options.return_slack,
-		.spool = { .memory_left = options.memory ?: DEFAULT_MEMORY, .fd = -1 },
 		.parking = parking_new(),
 		.callees = callees_new(),
 		.flows = g_ptr_array_new_with_free_func(flow_free),
 		.gaps = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
 		.start_ns = UINT64_MAX,
 	};
+	step_spool_init(&builder->spool, options.memory ?: DEFAULT_MEMORY);
 	return builder;
 }
 
@@ -48,8 +47,7 @@ void stack_builder_free(struct stack_builder *builder)
 	g_hash_table_unref(builder->gaps);
 	parking_free(builder->parking);
 	callees_free(builder->callees);
-	fd_close(&builder->spool.fd);
-	g_clear_error(&builder->spool.error);
+	step_spool_clear(&builder->spool);
 	g_free(builder);
 }
 

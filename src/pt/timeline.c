@@ -3,10 +3,12 @@
 #include <unistd.h>
 
 #include "base/io.h"
+#include "base/pages.h"
 #include "pt/place.h"
 
 enum {
 	PAGE_STEPS = 16384,
+	SLAB_BYTES = 8 << 20,
 	MAX_BATCH = 1 << 20, // More steps than this with no reading of the clock share one time.
 };
 
@@ -16,9 +18,36 @@ struct page {
 	size_t count;
 };
 
-static void page_clear(void *page)
+void step_spool_init(struct step_spool *spool, size_t memory)
 {
-	g_free(((struct page *)page)->steps);
+	*spool = (struct step_spool){ memory,
+				      g_ptr_array_new_with_free_func((GDestroyNotify)g_bytes_unref),
+				      .fd = -1 };
+}
+
+void step_spool_clear(struct step_spool *spool)
+{
+	g_ptr_array_unref(spool->slabs);
+	fd_close(&spool->fd);
+	g_clear_error(&spool->error);
+}
+
+// Returns the copy, or NULL if there is no memory left for it.
+static void *spool_keep(struct step_spool *spool, const void *data, size_t size)
+{
+	if (size > spool->unused_bytes) {
+		if (size > spool->memory_left)
+			return NULL;
+		size_t bytes = MIN(MAX(size, SLAB_BYTES), spool->memory_left);
+		spool->memory_left -= bytes;
+		spool->unused = pages_new(bytes);
+		spool->unused_bytes = bytes;
+		g_ptr_array_add(spool->slabs, pages_to_bytes(spool->unused, bytes, bytes));
+	}
+	void *copy = memcpy(spool->unused, data, size);
+	spool->unused += size;
+	spool->unused_bytes -= size;
+	return copy;
 }
 
 void timeline_init(struct timeline *timeline, struct step_spool *spool)
@@ -28,7 +57,6 @@ void timeline_init(struct timeline *timeline, struct step_spool *spool)
 		.pages = g_array_new(false, false, sizeof(struct page)),
 		.roots = g_array_new(false, false, sizeof(struct root)),
 	};
-	g_array_set_clear_func(timeline->pages, page_clear);
 }
 
 void timeline_clear(struct timeline *timeline)
@@ -53,14 +81,9 @@ __attribute__((noinline)) static void put_aside(struct timeline *timeline)
 	struct step_spool *spool = timeline->spool;
 	struct page page = { .offset = spool->file_size, .count = timeline->count };
 	size_t size = page.count * sizeof(struct timeline_step);
-	if (size <= spool->memory_left) {
-		spool->memory_left -= size;
-		page.steps = timeline->steps;
-		timeline->capacity = PAGE_STEPS;
-		timeline->steps = g_new(struct timeline_step, timeline->capacity);
-	} else if (!spool->error) {
+	page.steps = spool_keep(spool, timeline->steps, size);
+	if (!page.steps && !spool->error)
 		spool_write(spool, timeline->steps, size, &spool->error);
-	}
 	g_array_append_val(timeline->pages, page);
 	timeline->count = timeline->batch = 0;
 }

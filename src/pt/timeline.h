@@ -11,10 +11,17 @@
 // The room that all timelines of a trace share.
 struct step_spool {
 	size_t memory_left;
-	int fd; // Starts as -1. Close it after the last timeline.
+	GPtrArray *slabs; // Of GBytes, which hold the pages that are in memory.
+	char *unused; // The rest of the last slab.
+	size_t unused_bytes;
+	int fd;
 	uint64_t file_size;
 	GError *error; // The first failure of the file.
 };
+
+void step_spool_init(struct step_spool *spool, size_t memory);
+// After the last timeline.
+void step_spool_clear(struct step_spool *spool);
 
 enum step_kind {
 	STEP_BEGIN = EVENT_BEGIN,

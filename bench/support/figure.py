@@ -27,7 +27,7 @@ class Figure:
     times_faster: float | None = None
 
     def _ratio(self) -> str:
-        if not self.peer_value or not self.value:
+        if self.peer_value is None or min(self.peer_value, self.value) <= 0:
             return ""
         if self.times_faster is not None:
             return f"{_amount(self.peer_value / self.value, 'times')} as fast"

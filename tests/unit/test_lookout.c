@@ -96,12 +96,18 @@ static void test_no_refusal_makes_it_spin(void **state)
 	lookout_free(lookout);
 }
 
-static void test_no_thread_is_an_error(void **state)
+static void *start_without_threads(void *error)
 {
 	refuse(SYS_clone3, EAGAIN);
 	refuse(SYS_clone, EAGAIN);
+	return lookout_new(error);
+}
+
+// The filter ends with its thread, as LeakSanitizer must start one of its own.
+static void test_no_thread_is_an_error(void **state)
+{
 	g_autoptr(GError) error = NULL;
-	assert_null(lookout_new(&error));
+	assert_null(g_thread_join(g_thread_new("filtered", start_without_threads, &error)));
 	assert_error_has(error, "ulimit -u");
 }
 

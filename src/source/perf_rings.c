@@ -255,9 +255,13 @@ static size_t id_offset(struct perf_event_header header)
 	return header.type == PERF_RECORD_SAMPLE ? sizeof(header) : (size_t)header.size - ID_BYTES;
 }
 
-static void ring_release(struct ring *ring)
+// A ring is fullest just before room is made, however long the reading was held up.
+static void ring_release(struct perf_rings *rings, struct ring *ring)
 {
-	__atomic_store_n(&ring->control->data_tail, ring->released = ring->tail, __ATOMIC_RELEASE);
+	__atomic_store_n(&ring->control->data_tail, ring->tail, __ATOMIC_RELEASE);
+	uint64_t head = __atomic_load_n(&ring->control->data_head, __ATOMIC_ACQUIRE);
+	rings->was_full |= head - ring->released + UINT16_MAX > rings->bytes;
+	ring->released = ring->tail;
 }
 
 static void ring_peek(const struct perf_rings *rings, struct ring *ring)
@@ -302,7 +306,7 @@ static void ring_visit(struct perf_rings *rings, struct ring *ring, perf_record_
 	visit(&record, context);
 	ring->tail += header.size;
 	if (ring->tail - ring->released >= RELEASE_BYTES)
-		ring_release(ring);
+		ring_release(rings, ring);
 	ring_peek(rings, ring);
 }
 
@@ -315,7 +319,6 @@ __attribute__((flatten)) uint64_t perf_rings_read(struct perf_rings *rings,
 	struct ring *first = (void *)rings->rings->data, *end = first + rings->rings->len;
 	for (struct ring *ring = first; ring < end; ring++) {
 		ring->head = __atomic_load_n(&ring->control->data_head, __ATOMIC_ACQUIRE);
-		rings->was_full |= ring->head - ring->released + UINT16_MAX > rings->bytes;
 		ring_peek(rings, ring);
 	}
 	for (;;) {
@@ -329,7 +332,7 @@ __attribute__((flatten)) uint64_t perf_rings_read(struct perf_rings *rings,
 	}
 	for (struct ring *ring = first; ring < end; ring++)
 		if (ring->tail != ring->released)
-			ring_release(ring);
+			ring_release(rings, ring);
 	return now;
 }
 

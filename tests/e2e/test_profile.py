@@ -424,5 +424,6 @@ def test_perf_counts_lost_samples(rv, sampled, moves):
     finally:
         os.kill(keeper, signal.SIGCONT)
     run_for_half_a_second()
-    lost = re.search(r"([\d,]+) samples were lost", profiler.interrupt().stderr)
-    assert 3000 < int(lost[1].replace(",", "")) < 8000
+    said = profiler.interrupt().stderr
+    lost = re.search(r"([\d,]+) samples were lost", said)
+    assert lost and 3000 < int(lost[1].replace(",", "")) < 8000, said

@@ -342,6 +342,7 @@ static volatile long other_calls;
 
 static TRACED void other_green_thread(void)
 {
+	swapcontext(&green_threads[1], &green_threads[0]);
 	for (;; other_calls++)
 		inner(other_calls);
 }
@@ -353,6 +354,8 @@ SCENARIO(handler_switches_stacks)
 	getcontext(&green_threads[1]);
 	green_threads[1].uc_stack = (stack_t){ .ss_sp = memory, .ss_size = sizeof(memory) };
 	makecontext(&green_threads[1], other_green_thread, 0);
+	// It begins here, as on a slow machine each tick may be due before its turn has begun.
+	swapcontext(&green_threads[0], &green_threads[1]);
 	handle(SIGALRM, on_tick_switch, 0);
 	arm_timer();
 	long calls = 0;

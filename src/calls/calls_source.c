@@ -43,7 +43,7 @@ static void calls_release(struct source *source)
 	struct calls *calls = (struct calls *)source;
 	struct engine *engine = &calls->engine;
 	engine->releasing = true;
-	drain_free(calls->drain);
+	drain_close(calls->drain);
 	// Children born meanwhile are restored at their first halt, and add spaces.
 	for (size_t i = 0; i < engine->spaces->len; i++) {
 		struct space *space = space_at(engine, i);
@@ -53,6 +53,7 @@ static void calls_release(struct source *source)
 	}
 	engine->polling = true;
 	target_free(engine->target);
+	drain_free(calls->drain);
 	g_autofree char *unmatched =
 		engine->next_serial ? catalog_unmatched(engine->catalog) : NULL;
 	if (unmatched)

@@ -1,4 +1,5 @@
 """Where names come from when a binary has none: debug files, debuginfod, the process itself."""
+import contextlib
 import functools
 import http.server
 import re
@@ -6,7 +7,8 @@ import threading
 
 import pytest
 
-from harness import compile_program, need_file, need_tool
+from harness import compile_program, need_file, need_tool, wait_for
+from puppetry import Puppet, puppet
 
 
 def split_off_debug_file(rv, flags="-O2"):
@@ -55,20 +57,51 @@ def test_debug_link_and_a_file_of_another_build(rv, folder, flags):
     assert "burn" not in stacks(rv)
 
 
-def test_debuginfod(rv):
+@contextlib.contextmanager
+def debuginfod(rv, handler):
+    """Runs a server, and gives the environment that leads to it."""
     need_file("/usr/lib/x86_64-linux-gnu/libdebuginfod.so.1", "libdebuginfod1")
-    debug_file, build_id = split_off_debug_file(rv)
-    move(debug_file, rv.dir / "site" / "buildid" / build_id / "debuginfo")
-    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=rv.dir / "site")
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, args=[0.01]).start()
         try:
-            found = stacks(rv, env={"DEBUGINFOD_URLS": f"http://127.0.0.1:{server.server_port}",
-                                    "DEBUGINFOD_CACHE_PATH": str(rv.dir / "cache"),
-                                    "no_proxy": "127.0.0.1"})
+            yield {"DEBUGINFOD_URLS": f"http://127.0.0.1:{server.server_port}",
+                   "DEBUGINFOD_CACHE_PATH": str(rv.dir / "cache"), "no_proxy": "127.0.0.1"}
         finally:
             server.shutdown()
-    assert NAMED in found
+
+
+def test_debuginfod(rv):
+    debug_file, build_id = split_off_debug_file(rv)
+    move(debug_file, rv.dir / "site" / "buildid" / build_id / "debuginfo")
+    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=rv.dir / "site")
+    with debuginfod(rv, handler) as env:
+        assert NAMED in stacks(rv, env=env)
+
+
+def test_full_execution_goes_on_while_dwarf_is_read(rv):
+    """The program's DWARF names a shared part, about which the server keeps silent."""
+    asked, may_answer = threading.Event(), threading.Event()
+    shared_id = bytes(range(20))
+
+    class Silent(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            if shared_id.hex() in self.path:
+                asked.set()
+                may_answer.wait()
+            self.send_error(404)
+
+    (rv.dir / "link").write_bytes(b"shared.debug\0" + shared_id)
+    rv.command(need_tool("objcopy"), "--add-section=.gnu_debugaltlink=link", puppet(), "puppet")
+    with debuginfod(rv, Silent) as env, contextlib.ExitStack() as stack:
+        stack.callback(may_answer.set)
+        process = rv.start("run", "--full-execution", "./puppet", env=env)
+        wait_for(asked.is_set, "the request")
+        Puppet(process).do("thread 1", "child 2", "quick 3")
+        may_answer.set()
+        process.send("exit 0\n")
+        process.wait()
+    [handle] = [row for row in rv.report()["functions"] if row["name"] == "handle"]
+    assert handle["calls"] == 5 and handle["file"].endswith("puppet.c")
 
 
 def test_file_without_section_headers_still_unwinds(rv):

@@ -2,6 +2,7 @@
 
 #include "base/pace.h"
 #include "calls/live/lane.h"
+#include "calls/live/preload.h"
 #include "calls/live/scribe.h"
 
 #define ASIDE_INTERVAL_NS (5 * NS_PER_MS)
@@ -17,6 +18,7 @@ enum {
 struct drain {
 	struct engine *engine;
 	struct scribe *scribe;
+	struct preload *preload; // May be NULL.
 	uint64_t round, round_ticks;
 	uint32_t serial; // Of the lane whose turn it is, or 0,
 	uint64_t goal; // and where that ends.
@@ -35,14 +37,23 @@ struct drain *drain_new(struct engine *engine, GError **error)
 		return NULL;
 	struct drain *drain = g_new(struct drain, 1);
 	*drain = (struct drain){ .engine = engine, .scribe = scribe };
+	if (!brief)
+		drain->preload = preload_new(engine->catalog);
 	return drain;
+}
+
+void drain_close(struct drain *drain)
+{
+	if (drain)
+		g_clear_pointer(&drain->scribe, scribe_free);
 }
 
 void drain_free(struct drain *drain)
 {
 	if (!drain)
 		return;
-	scribe_free(drain->scribe);
+	drain_close(drain);
+	preload_free(drain->preload);
 	g_free(drain);
 }
 
@@ -175,6 +186,11 @@ static bool continue_round(struct drain *drain)
 
 bool drain_step(struct drain *drain, bool *busy, GError **error)
 {
+	// Slots cannot go before the descriptions of their functions.
+	*busy = drain->preload && !preload_step(drain->preload) &&
+		drain->engine->ended_bytes <= MOST_BACKLOG;
+	if (*busy)
+		return true;
 	drain->moved_bytes = 0;
 	drain_ended(drain);
 	if (!scribe_flush(drain->scribe, false, error))

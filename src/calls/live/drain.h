@@ -5,6 +5,8 @@
 #include "calls/live/engine.h"
 
 struct drain *drain_new(struct engine *engine, GError **error);
+// Lets the reader go. Only drain_free() may follow, which can wait for DWARF that is being read.
+void drain_close(struct drain *drain);
 void drain_free(struct drain *drain);
 
 // Moves what it can without blocking. `busy` tells whether it should be called again soon.

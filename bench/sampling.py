@@ -16,7 +16,7 @@ from typing import Iterator
 from harness import need_file, need_tool
 from support import Bench, Figure, best_of, sqlite_program, sqlite_workload
 
-LAUNCHES = 15  # A process is lucky or not in where its memory lies.
+LAUNCHES = 45  # A process is lucky or not in where its memory lies, by more than a percent.
 TURNS = 60
 SAMPLERS = "perf", "ptrace"
 STAMPED = '"$@" >/dev/null; echo $EPOCHREALTIME >ended'

@@ -78,8 +78,9 @@ def test_debuginfod(rv):
         assert NAMED in stacks(rv, env=env)
 
 
-def test_full_execution_goes_on_while_dwarf_is_read(rv):
-    """The program's DWARF names a shared part, about which the server keeps silent."""
+@pytest.fixture
+def slow_dwarf(rv):
+    """The DWARF of ./puppet names a shared part, about which the server keeps silent."""
     asked, may_answer = threading.Event(), threading.Event()
     shared_id = bytes(range(20))
 
@@ -92,16 +93,30 @@ def test_full_execution_goes_on_while_dwarf_is_read(rv):
 
     (rv.dir / "link").write_bytes(b"shared.debug\0" + shared_id)
     rv.command(need_tool("objcopy"), "--add-section=.gnu_debugaltlink=link", puppet(), "puppet")
-    with debuginfod(rv, Silent) as env, contextlib.ExitStack() as stack:
-        stack.callback(may_answer.set)
-        process = rv.start("run", "--full-execution", "./puppet", env=env)
-        wait_for(asked.is_set, "the request")
-        Puppet(process).do("thread 1", "child 2", "quick 3")
+    with debuginfod(rv, Silent) as env:
+        yield env, asked, may_answer
         may_answer.set()
-        process.send("exit 0\n")
-        process.wait()
+
+
+@pytest.mark.parametrize("options", [[], ["--working-directory=raw"]], ids=["stream", "file"])
+def test_full_execution_goes_on_while_dwarf_is_read(rv, slow_dwarf, options):
+    env, asked, may_answer = slow_dwarf
+    process = rv.start("run", "--full-execution", *options, "./puppet", env=env)
+    wait_for(asked.is_set, "the request")
+    Puppet(process).do("thread 1", "child 2", "quick 3")
+    may_answer.set()
+    process.send("exit 0\n")
+    process.wait()
     [handle] = [row for row in rv.report()["functions"] if row["name"] == "handle"]
     assert handle["calls"] == 5 and handle["file"].endswith("puppet.c")
+
+
+def test_full_execution_reads_no_dwarf_of_a_module_without_calls(rv, slow_dwarf):
+    env, asked, may_answer = slow_dwarf
+    may_answer.set()
+    rv("run", "--full-execution", "--only=malloc", "./puppet", env=env, input="nap 100\n")
+    assert [row["name"] for row in rv.report()["functions"]] == ["malloc"]
+    assert not asked.is_set()
 
 
 def test_file_without_section_headers_still_unwinds(rv):

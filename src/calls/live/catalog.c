@@ -216,11 +216,6 @@ const struct unit *catalog_unit(const struct catalog *catalog, const struct modu
 	return NULL;
 }
 
-const struct unit *catalog_unit_at(const struct catalog *catalog, size_t index)
-{
-	return index < catalog->units->len ? catalog->units->pdata[index] : NULL;
-}
-
 uint32_t catalog_id_limit(struct catalog *catalog)
 {
 	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&catalog->lock);

@@ -40,8 +40,6 @@ struct arrival {
 void catalog_add(struct catalog *catalog, const struct arrival *arrivals, size_t count);
 // NULL if the module has not been added. The unit lasts as long as the catalog.
 const struct unit *catalog_unit(const struct catalog *catalog, const struct module *module);
-// In the order of their arrival. NULL past the last.
-const struct unit *catalog_unit_at(const struct catalog *catalog, size_t index);
 
 // Another thread may call these two.
 // One more than the highest id.

@@ -2,7 +2,6 @@
 
 #include "base/pace.h"
 #include "calls/live/lane.h"
-#include "calls/live/preload.h"
 #include "calls/live/scribe.h"
 
 #define ASIDE_INTERVAL_NS (5 * NS_PER_MS)
@@ -38,7 +37,8 @@ struct drain *drain_new(struct engine *engine, GError **error)
 	struct drain *drain = g_new(struct drain, 1);
 	*drain = (struct drain){ .engine = engine, .scribe = scribe };
 	if (!brief)
-		drain->preload = preload_new(engine->catalog);
+		drain->preload = preload_new();
+	scribe_set_preload(scribe, drain->preload);
 	return drain;
 }
 
@@ -186,11 +186,6 @@ static bool continue_round(struct drain *drain)
 
 bool drain_step(struct drain *drain, bool *busy, GError **error)
 {
-	// Slots cannot go before the descriptions of their functions.
-	*busy = drain->preload && !preload_step(drain->preload) &&
-		drain->engine->ended_bytes <= MOST_BACKLOG;
-	if (*busy)
-		return true;
 	drain->moved_bytes = 0;
 	drain_ended(drain);
 	if (!scribe_flush(drain->scribe, false, error))

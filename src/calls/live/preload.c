@@ -2,30 +2,25 @@
 
 #include "symbols/lines.h"
 
-enum {
-	MOMENT_US = 1000 // Enough to find that a module has no DWARF.
-};
-
 struct preload {
-	const struct catalog *catalog;
 	GThreadPool *reader;
-	GAsyncQueue *finished; // Of modules.
-	size_t seen; // Units of the catalog.
-	size_t pending;
+	GHashTable *added;
+	_Atomic size_t read_count;
 };
 
-static void read_module(void *module, void *finished)
+static void read_module(void *module, void *data)
 {
+	struct preload *preload = data;
 	module_has_dwarf(module);
-	g_async_queue_push(finished, module);
+	preload->read_count++;
 }
 
-struct preload *preload_new(const struct catalog *catalog)
+struct preload *preload_new(void)
 {
-	struct preload *preload = g_new(struct preload, 1);
-	*preload = (struct preload){ .catalog = catalog, .finished = g_async_queue_new() };
+	struct preload *preload = g_new0(struct preload, 1);
+	preload->added = g_hash_table_new(NULL, NULL);
 	g_autoptr(GError) error = NULL;
-	preload->reader = g_thread_pool_new(read_module, preload->finished, 1, true, &error);
+	preload->reader = g_thread_pool_new(read_module, preload, 1, true, &error);
 	if (error)
 		g_clear_pointer(&preload, preload_free);
 	return preload;
@@ -37,22 +32,17 @@ void preload_free(struct preload *preload)
 		return;
 	if (preload->reader)
 		g_thread_pool_free(preload->reader, true, true);
-	g_async_queue_unref(preload->finished);
+	g_hash_table_unref(preload->added);
 	g_free(preload);
 }
 
-bool preload_step(struct preload *preload)
+void preload_add(struct preload *preload, struct module *module)
 {
-	uint64_t patience_us = 0;
-	for (const struct unit *unit; (unit = catalog_unit_at(preload->catalog, preload->seen));
-	     preload->seen++) {
-		if (!unit->function_count)
-			continue;
-		g_thread_pool_push(preload->reader, unit->module, NULL);
-		preload->pending++;
-		patience_us = MOMENT_US;
-	}
-	while (preload->pending && g_async_queue_timeout_pop(preload->finished, patience_us))
-		preload->pending--;
-	return !preload->pending;
+	if (g_hash_table_add(preload->added, module))
+		g_thread_pool_push(preload->reader, module, NULL);
+}
+
+bool preload_is_done(const struct preload *preload)
+{
+	return preload->read_count == g_hash_table_size(preload->added);
 }

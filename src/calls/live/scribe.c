@@ -26,6 +26,9 @@ struct scribe {
 	size_t sent; // Of the backlog.
 	GBytes *drops; // The last that were written.
 	GArray *described; // A bool for each id.
+	struct preload *preload;
+	GArray *awaited; // The ids whose descriptions wait for the preload,
+	GString *held; // and the records that wait for those.
 };
 
 struct scribe *scribe_new(struct engine *engine, struct conduit *stream, bool brief)
@@ -36,7 +39,9 @@ struct scribe *scribe_new(struct engine *engine, struct conduit *stream, bool br
 				   .fd = -1,
 				   .brief = brief,
 				   .backlog = g_string_new(JOURNAL_MAGIC),
-				   .described = g_array_new(false, true, sizeof(bool)) };
+				   .described = g_array_new(false, true, sizeof(bool)),
+				   .awaited = g_array_new(false, false, sizeof(uint32_t)),
+				   .held = g_string_new(NULL) };
 	return scribe;
 }
 
@@ -66,16 +71,30 @@ void scribe_free(struct scribe *scribe)
 	g_string_free(scribe->backlog, true);
 	g_bytes_unref(scribe->drops);
 	g_array_unref(scribe->described);
+	g_array_unref(scribe->awaited);
+	g_string_free(scribe->held, true);
 	g_free(scribe);
 }
 
-size_t scribe_backlog(const struct scribe *scribe)
+void scribe_set_preload(struct scribe *scribe, struct preload *preload)
+{
+	scribe->preload = preload;
+}
+
+static size_t unsent(const struct scribe *scribe)
 {
 	return scribe->backlog->len - scribe->sent;
 }
 
+size_t scribe_backlog(const struct scribe *scribe)
+{
+	return unsent(scribe) + scribe->held->len;
+}
+
 size_t scribe_room(struct scribe *scribe)
 {
+	if (scribe->awaited->len)
+		return 0;
 	size_t room = SIZE_MAX;
 	if (scribe->stream)
 		conduit_room(scribe->stream, &room);
@@ -99,49 +118,43 @@ static size_t write_some(struct scribe *scribe, const void *data, size_t size)
 	return count;
 }
 
-bool scribe_flush(struct scribe *scribe, bool wait, GError **error)
+static void send_backlog(struct scribe *scribe, bool wait)
 {
 	for (;;) {
-		scribe->sent += write_some(scribe, scribe->backlog->str + scribe->sent,
-					   scribe_backlog(scribe));
-		if (!scribe_backlog(scribe) || !wait)
+		scribe->sent +=
+			write_some(scribe, scribe->backlog->str + scribe->sent, unsent(scribe));
+		if (!unsent(scribe) || !wait)
 			break;
 		conduit_await_room(scribe->stream);
 	}
-	if (!scribe_backlog(scribe)) {
+	if (!unsent(scribe)) {
 		g_string_truncate(scribe->backlog, 0);
 		scribe->sent = 0;
 	}
-	if (scribe->error)
-		g_propagate_error(error, g_error_copy(scribe->error));
-	return !scribe->error;
 }
 
 // The payload is `head` and then `body`.
 static void add_record(struct scribe *scribe, enum journal_type type, const void *head,
 		       size_t head_size, const void *body, size_t body_size)
 {
+	GString *kept = scribe->awaited->len ? scribe->held : scribe->backlog;
 	struct journal_header header = { type, head_size + body_size };
-	g_string_append_len(scribe->backlog, (const char *)&header, sizeof(header));
-	g_string_append_len(scribe->backlog, head, head_size);
+	g_string_append_len(kept, (const char *)&header, sizeof(header));
+	g_string_append_len(kept, head, head_size);
 	size_t done = 0;
 	if (body_size > GATHERED_BYTES) {
-		scribe_flush(scribe, false, NULL);
+		send_backlog(scribe, false);
 		done = scribe_backlog(scribe) ? 0 : write_some(scribe, body, body_size);
 	}
 	if (done < body_size)
-		g_string_append_len(scribe->backlog, (const char *)body + done, body_size - done);
-	g_string_append_len(scribe->backlog, "\0\0\0\0\0\0\0", -header.size % 8);
+		g_string_append_len(kept, (const char *)body + done, body_size - done);
+	g_string_append_len(kept, "\0\0\0\0\0\0\0", -header.size % 8);
 }
 
-static void describe(struct scribe *scribe, uint32_t id)
+static void add_description(struct scribe *scribe, uint32_t id)
 {
-	// An id that the program has made up may yet be given out.
-	g_array_index(scribe->described, bool, id) = id < catalog_id_limit(scribe->engine->catalog);
 	size_t index;
 	const struct unit *unit = catalog_function(scribe->engine->catalog, id, &index);
-	if (!unit)
-		return;
 	const struct module_function *function = &unit->functions[index];
 	struct trace_function about = { .symbol = function->symbol,
 					.module = module_info(unit->module)->name };
@@ -158,6 +171,42 @@ static void describe(struct scribe *scribe, uint32_t id)
 		g_string_append_c(body, 0);
 	}
 	add_record(scribe, JOURNAL_FUNCTION, &head, sizeof(head), body->str, body->len);
+}
+
+static void release_held(struct scribe *scribe)
+{
+	size_t count;
+	g_autofree uint32_t *ids = g_array_steal(scribe->awaited, &count);
+	for (size_t i = 0; i < count; i++)
+		add_description(scribe, ids[i]);
+	g_string_append_len(scribe->backlog, scribe->held->str, scribe->held->len);
+	g_string_truncate(scribe->held, 0);
+}
+
+bool scribe_flush(struct scribe *scribe, bool wait, GError **error)
+{
+	if (scribe->awaited->len && (wait || preload_is_done(scribe->preload)))
+		release_held(scribe);
+	send_backlog(scribe, wait);
+	if (scribe->error)
+		g_propagate_error(error, g_error_copy(scribe->error));
+	return !scribe->error;
+}
+
+static void describe(struct scribe *scribe, uint32_t id)
+{
+	// An id that the program has made up may yet be given out.
+	g_array_index(scribe->described, bool, id) = id < catalog_id_limit(scribe->engine->catalog);
+	size_t index;
+	const struct unit *unit = catalog_function(scribe->engine->catalog, id, &index);
+	if (!unit)
+		return;
+	if (scribe->preload)
+		preload_add(scribe->preload, unit->module);
+	if (scribe->preload && !preload_is_done(scribe->preload))
+		g_array_append_val(scribe->awaited, id);
+	else
+		add_description(scribe, id);
 }
 
 static void describe_if_new(struct scribe *scribe, uint32_t id)
@@ -234,10 +283,10 @@ static bool copy_slots(const struct scribe *scribe, struct ring_slot *to,
 // The usual way into a stream, which passes over the slots once. Does nothing if it returns false.
 static bool send_known_slots(struct scribe *scribe, const struct ring_slot *slots, size_t count)
 {
-	if (!scribe->stream)
+	if (!scribe->stream || scribe->awaited->len)
 		return false;
 	struct journal_header header = { JOURNAL_SLOTS, count * sizeof(*slots) };
-	size_t size, kept = scribe_backlog(scribe);
+	size_t size, kept = unsent(scribe);
 	char *room = conduit_room(scribe->stream, &size);
 	if (size < kept + sizeof(header) + header.size ||
 	    !copy_slots(scribe, (struct ring_slot *)(room + kept + sizeof(header)), slots, count))

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "calls/live/engine.h"
+#include "calls/live/preload.h"
 
 typedef struct scribe scribe_t;
 
@@ -13,6 +14,10 @@ struct scribe *scribe_new(struct engine *engine, struct conduit *stream, bool br
 struct scribe *scribe_open(struct engine *engine, const char *directory, GError **error);
 void scribe_free(struct scribe *scribe);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(scribe_t, scribe_free)
+
+// Leaves the reading of DWARF to `preload`, unless that is NULL. Records that must follow a
+// description are kept meanwhile, as they are for a slow stream.
+void scribe_set_preload(struct scribe *scribe, struct preload *preload);
 
 // After a failure these do nothing, and scribe_flush() reports it.
 

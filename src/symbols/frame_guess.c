@@ -3,10 +3,13 @@
 #include <Zydis/Zydis.h>
 
 #include "symbols/dwarf_expression.h"
+#include "symbols/go_table.h"
+#include "symbols/module_private.h"
 
 enum {
 	MOST_PROLOGUE_INSTRUCTIONS = 64,
 	MOST_SEARCHED_BYTES = 64 << 10,
+	MOST_GO_FRAME_BYTES = 4 << 10,
 	CALL_BYTES = 5,
 };
 
@@ -76,12 +79,11 @@ static uint64_t prologue_bytes(const struct unwind_frame *frame,
 	return bytes;
 }
 
-static uint64_t start_in_process(struct unwind_target *target, const struct unwind_frame *frame,
-				 const struct module_function *function)
+static uint64_t bias_of(struct unwind_target *target, const struct unwind_frame *frame)
 {
 	uint64_t bias = 0;
 	target->module_at(target, frame->pc - 1, &bias);
-	return function->address + bias;
+	return bias;
 }
 
 bool frame_guess_base(struct unwind_target *target, const struct unwind_frame *frame,
@@ -93,7 +95,7 @@ bool frame_guess_base(struct unwind_target *target, const struct unwind_frame *f
 	uint64_t least = frame->sp + prologue_bytes(frame, function), word;
 	// Arguments, alloca() and alignment make a frame larger. Old return addresses lie about in
 	// it, so only one that names this very function will do, unless it is right where expected.
-	uint64_t start = start_in_process(target, frame, function);
+	uint64_t start = function->address + bias_of(target, frame);
 	for (uint64_t further = 0; further < MOST_SEARCHED_BYTES; further += 8) {
 		*base = least + further;
 		if (!unwind_target_word(target, *base + 8, &word))
@@ -104,10 +106,55 @@ bool frame_guess_base(struct unwind_target *target, const struct unwind_frame *f
 	return false;
 }
 
-bool frame_guess_is_empty(struct unwind_target *target, const struct unwind_frame *frame)
+bool frame_guess_returns_from(struct unwind_target *target, const struct unwind_frame *frame,
+			      uint64_t slot)
 {
 	const struct module_function *function =
 		frame->module ? module_function_at(frame->module, frame->address) : NULL;
 	return function &&
-	       holds_return_address(target, frame->sp, start_in_process(target, frame, function));
+	       holds_return_address(target, slot, function->address + bias_of(target, frame));
+}
+
+bool frame_guess_go_return(struct unwind_target *target, const struct unwind_frame *frame,
+			   uint64_t base, uint64_t *slot)
+{
+	uint64_t bias = bias_of(target, frame), pc;
+	if (!unwind_target_word(target, base, &pc))
+		return false;
+	size_t found = 0;
+	for (uint64_t size = MOST_GO_FRAME_BYTES; size; size -= 8) {
+		struct go_frame layout;
+		if (!unwind_target_word(target, base - size, &pc) ||
+		    !frame_guess_returns_from(target, frame, base - size) ||
+		    !go_table_frame(frame->module->file, pc - 1 - bias, &layout) ||
+		    layout.size != size)
+			continue;
+		*slot = base - size;
+		found++;
+		// An earlier callee of the same function may have left such a word too.
+		struct unwind_frame caller = { .pc = pc,
+					       .address = pc - 1 - bias,
+					       .module = frame->module };
+		if (frame_guess_returns_from(target, &caller, base + 8))
+			return true;
+	}
+	return found == 1;
+}
+
+static bool has_code(const struct module *module, uint64_t address, const char *code, size_t size)
+{
+	size_t available;
+	const uint8_t *bytes = module_bytes(module, address, &available);
+	return bytes && available >= size && memcmp(bytes, code, size) == 0;
+}
+
+bool frame_guess_ends_signal(const struct module *module, uint64_t address)
+{
+	// rt_sigreturn's number goes to rax or eax, and then comes `syscall`.
+	static const char wide[9] = "\x48\xc7\xc0\x0f\0\0\0\x0f\x05";
+	static const char narrow[7] = "\xb8\x0f\0\0\0\x0f\x05";
+	return has_code(module, address, wide, sizeof(wide)) ||
+	       has_code(module, address + 2 - sizeof(wide), wide, sizeof(wide)) ||
+	       has_code(module, address, narrow, sizeof(narrow)) ||
+	       has_code(module, address + 2 - sizeof(narrow), narrow, sizeof(narrow));
 }

@@ -8,5 +8,15 @@
 bool frame_guess_base(struct unwind_target *target, const struct unwind_frame *frame,
 		      uint64_t *base);
 
-// Whether an interrupted function has pushed nothing, so that its return address is on top.
-bool frame_guess_is_empty(struct unwind_target *target, const struct unwind_frame *frame);
+// Whether the word at `slot` is the return address of a direct call of the frame's function.
+bool frame_guess_returns_from(struct unwind_target *target, const struct unwind_frame *frame,
+			      uint64_t slot);
+
+// Where a Go function without a frame has its return address, once it is on another stack. `base`
+// is the frame pointer, which is still its caller's.
+bool frame_guess_go_return(struct unwind_target *target, const struct unwind_frame *frame,
+			   uint64_t base, uint64_t *slot);
+
+// Whether an instruction is one of those to which a signal handler returns. Go and musl have no
+// rules for them.
+bool frame_guess_ends_signal(const struct module *module, uint64_t address);

@@ -1,8 +1,11 @@
 #include "symbols/unwind.h"
 
+#include <ucontext.h>
+
 #include "symbols/dwarf_expression.h"
 #include "symbols/frame_guess.h"
 #include "symbols/frame_table.h"
+#include "symbols/go_table.h"
 
 #define BIT(number) (UINT32_C(1) << (number))
 
@@ -21,6 +24,7 @@ enum step_kind {
 	STEP_NO_RULE,
 	STEP_PLAIN, // Nearly every row: all is at small offsets from the CFA.
 	STEP_GENERAL,
+	STEP_GO, // From the runtime's own table.
 	STEP_OUTERMOST,
 };
 
@@ -31,8 +35,9 @@ struct step {
 	int32_t cfa_offset;
 	uint8_t kind;
 	uint8_t cfa_base;
-	bool is_go; // Its frame pointer is better than its rules, as it leads across stacks.
+	bool is_go;
 	int8_t saved[G_N_ELEMENTS(preserved)]; // In words from the CFA; 0 if unchanged.
+	struct go_frame go; // STEP_GO only.
 	struct cfi_row *row; // STEP_GENERAL only.
 };
 
@@ -124,6 +129,8 @@ static const struct step *step_at(struct unwinder *unwinder, struct module *modu
 	if (is_unmarked_bottom(module, address, has_rule) ||
 	    (has_rule && row.registers[DWARF_RIP].kind == CFI_UNDEFINED)) {
 		step->kind = STEP_OUTERMOST;
+	} else if (step->is_go && go_table_frame(module->file, address, &step->go)) {
+		step->kind = STEP_GO;
 	} else if (!has_rule) {
 		step->kind = STEP_NO_RULE;
 	} else if (make_plain(&row, step)) {
@@ -233,17 +240,70 @@ static bool take_frame_pointer(struct unwind_target *target, struct unwind_regis
 	return true;
 }
 
+// For a frame that has no frame pointer of its own, and has left its caller's as it was.
+static bool take_return(struct unwind_target *target, struct unwind_registers *registers,
+			struct unwind_frame *frame, uint64_t slot)
+{
+	registers->value[DWARF_RSP] = frame->cfa = slot + 8;
+	registers->known &= PRESERVED_BITS;
+	registers->known |= BIT(DWARF_RSP) | BIT(DWARF_RIP);
+	return unwind_target_word(target, slot, &registers->value[DWARF_RIP]);
+}
+
+// The frame's size leads to the caller at every instruction, but only on one stack. The frame
+// pointer leads across stacks, but skips the caller of a function that has not set it.
+static bool take_go(const struct go_frame *go, bool interrupted, struct unwind_target *target,
+		    struct unwind_registers *registers, struct unwind_frame *frame)
+{
+	bool has_base = registers->known & BIT(DWARF_RBP);
+	uint64_t base = registers->value[DWARF_RBP], slot = frame->sp + go->size;
+	frame->signal_frame = go->injected;
+	if (has_base && go->size && base + 8 == slot)
+		return take_frame_pointer(target, registers, frame, true);
+	if (!go->switches_stack || (interrupted && frame_guess_returns_from(target, frame, slot)))
+		return take_return(target, registers, frame, slot);
+	if (go->size)
+		return take_frame_pointer(target, registers, frame, true);
+	return has_base && frame_guess_go_return(target, frame, base, &slot) &&
+	       take_return(target, registers, frame, slot);
+}
+
+// The kernel's context is on top of the stack.
+static bool take_signal_context(struct unwind_target *target, struct unwind_registers *registers,
+				struct unwind_frame *frame)
+{
+	static const uint8_t places[DWARF_REGISTERS] = {
+		REG_RAX, REG_RDX, REG_RCX, REG_RBX, REG_RSI, REG_RDI, REG_RBP, REG_RSP, REG_R8,
+		REG_R9,	 REG_R10, REG_R11, REG_R12, REG_R13, REG_R14, REG_R15, REG_RIP,
+	};
+	uint64_t saved = frame->sp + offsetof(ucontext_t, uc_mcontext.gregs);
+	frame->signal_frame = true;
+	for (size_t i = 0; i < DWARF_REGISTERS; i++)
+		if (!unwind_target_word(target, saved + places[i] * sizeof(greg_t),
+					&registers->value[i]))
+			return false;
+	registers->known = BIT(DWARF_REGISTERS) - 1;
+	frame->cfa = registers->value[DWARF_RSP];
+	return true;
+}
+
 static bool take_step(const struct step *step, bool interrupted, struct unwind_target *target,
 		      struct unwind_registers *registers, struct unwind_frame *frame)
 {
-	static const struct step empty_frame = { .cfa_base = DWARF_RSP, .cfa_offset = 8 };
+	if ((step->is_go || step->kind == STEP_NO_RULE) && frame->module &&
+	    frame_guess_ends_signal(frame->module, frame->address + !interrupted))
+		return take_signal_context(target, registers, frame);
+	if (step->kind == STEP_GO)
+		return take_go(&step->go, interrupted, target, registers, frame);
+	// Go without a table has rules that neither lead across stacks nor restore the frame
+	// pointer.
 	bool by_frame_pointer = step->is_go && (registers->known & BIT(DWARF_RBP));
 	if (step->kind == STEP_PLAIN && !by_frame_pointer)
 		return take_plain(step, target, registers, frame);
 	if (step->kind == STEP_GENERAL && !by_frame_pointer)
 		return take_general(step->row, target, registers, frame);
-	if (interrupted && frame_guess_is_empty(target, frame))
-		return take_plain(&empty_frame, target, registers, frame);
+	if (interrupted && frame_guess_returns_from(target, frame, frame->sp))
+		return take_return(target, registers, frame, frame->sp);
 	return take_frame_pointer(target, registers, frame, step->is_go);
 }
 

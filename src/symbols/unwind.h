@@ -34,7 +34,7 @@ struct unwind_frame {
 	struct module *module; // Borrowed; NULL if there is none.
 	uint64_t sp;
 	uint64_t cfa; // The stack pointer at the function's entry, plus 8; 0 if not known.
-	bool signal_frame; // The kernel's frame: the next one was interrupted, not calling.
+	bool signal_frame; // The kernel's or Go's: the next frame was interrupted, not calling.
 };
 
 // Remembers the rules of the addresses it has met, and holds references to their modules. One

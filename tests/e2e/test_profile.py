@@ -73,6 +73,7 @@ def test_known_split_is_measured_within_two_points(rv_user, sampler, flags):
 @both_samplers
 @pytest.mark.parametrize("place, frames", [
     ("signal", ["main", "in_signal", "raise", "handler", "burn"]),
+    ("bare", ["main", "in_bare_signal", "raise", "handler", "burn"]),
     ("library", ["main", "in_library", "compare_slowly", "burn", "spin"]),
     ("vdso", ["main", "in_vdso", "now_ms", "clock_gettime"]),
 ])
@@ -258,7 +259,28 @@ def test_go(rv, sampler, flags):
     program = compile_program("sampled.go", flags=flags)
     stacks, _ = profile(rv, "--sampler", sampler, program)
     assert stacks.share("runtime.main", "main.main", "main.outer", "main.inner") > 70
-    assert stacks.share("[truncated]", "main.inner") == 0
+    assert stacks.share("[truncated]", "main.inner") < 3
+
+
+@both_samplers
+@pytest.mark.parametrize("flags", ["", "-ldflags=-s"])
+def test_go_stacks_skip_no_caller(rv, sampler, flags):
+    only_caller = {"main.frameless": "main.framed", "main.framed": "main.calling",
+                   "main.calling": "main.main", "syscall.RawSyscall6": "syscall.RawSyscall"}
+    program = compile_program("partial_frames.go", flags=flags)
+    stacks, _ = profile(rv, "--sampler", sampler, "-F", 4000, program)
+    for stack, _ in stacks.weights:
+        for caller, callee in zip(stack, stack[1:]):
+            assert caller in (only_caller.get(callee, caller), "[truncated]"), stack
+    assert stacks.share("main.main", "main.calling", "main.framed") > 0
+    # Perf events copy one stack only; ptrace can follow to the others.
+    if sampler == "ptrace":
+        switched = [stack for stack, _ in stacks.weights
+                    if "main.switching" in stack and "runtime.stopTheWorldWithSema" in stack]
+        assert switched and all("runtime.stopTheWorld" in stack for stack in switched)
+        handled = [stack for stack, _ in stacks.weights
+                   if "syscall.Tgkill" in stack and stack[-1].startswith("runtime.sigtramp")]
+        assert handled and all("syscall.RawSyscall6" in stack for stack in handled)
 
 
 def test_node_shows_javascript_names(rv):

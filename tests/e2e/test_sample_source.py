@@ -28,7 +28,8 @@ def test_run_samples_every_thread(rv, sampled):
 def test_go_program_falls_back_to_samples(rv):
     assert "sampled instead" in rv("run", compile_program("sampled.go")).stderr
     found = totals(rv.report())
-    assert found["main.outer"] >= found["main.inner"] > 0
+    # A sample on the signal handler's own stack reaches no further than what it interrupted.
+    assert found["main.outer"] + found.get("[truncated]", 0) >= found["main.inner"] > 0
 
 
 def test_small_ring_keeps_the_last_moments(rv, sampled):

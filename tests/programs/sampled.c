@@ -12,6 +12,7 @@
 #include <sys/epoll.h>
 #include <sys/mman.h>
 #include <sys/random.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
@@ -52,6 +53,22 @@ static KEPT void handler(int number)
 static KEPT void in_signal(void)
 {
 	signal(SIGUSR1, handler);
+	raise(SIGUSR1);
+	AFTER_CALL();
+}
+
+// The way back from a handler as musl has it, without unwind rules.
+void bare_restorer(void);
+__asm__(".text; nop; bare_restorer: mov $15, %eax; syscall");
+
+static KEPT void in_bare_signal(void)
+{
+	enum {
+		HAS_RESTORER = 0x04000000
+	};
+	const uintptr_t action[] = { (uintptr_t)handler, HAS_RESTORER, (uintptr_t)bare_restorer,
+				     0 };
+	syscall(SYS_rt_sigaction, SIGUSR1, action, NULL, sizeof(*action));
 	raise(SIGUSR1);
 	AFTER_CALL();
 }
@@ -252,10 +269,13 @@ int main(int argc, char **argv)
 		const char *name;
 		void (*run)(void);
 	} places[] = {
-		{ "signal", in_signal }, { "vdso", in_vdso },		{ "library", in_library },
-		{ "depth", in_depth },	 { "family", in_family },	{ "sleep", in_sleep },
-		{ "kernel", in_kernel }, { "generated", in_generated }, { "plugins", in_plugins },
-		{ "waits", in_waits },	 { "writes", in_writes },	{ "stages", in_stages },
+		{ "signal", in_signal },    { "vdso", in_vdso },
+		{ "library", in_library },  { "depth", in_depth },
+		{ "family", in_family },    { "sleep", in_sleep },
+		{ "kernel", in_kernel },    { "generated", in_generated },
+		{ "plugins", in_plugins },  { "waits", in_waits },
+		{ "writes", in_writes },    { "stages", in_stages },
+		{ "bare", in_bare_signal },
 	};
 	arguments = argv;
 	milliseconds = argc > 2 ? strtol(argv[2], NULL, 10) : 0;

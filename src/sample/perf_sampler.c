@@ -359,6 +359,7 @@ static bool perf_add_process(struct sampler *sampler, pid_t pid, bool before_exe
 	struct process *process = process_add(self, status.pid, NULL);
 	if (!before_exec)
 		process_learn(self, process);
+	self->round_ns = self->round_ns ?: probe_first_round(self->sampling->settings.period_ns);
 	sampler->poll_at_ns = 0;
 	sampler->finished = false;
 	return true;

@@ -159,6 +159,11 @@ uint64_t probe_take_running(struct sampler_probe *probe, uint64_t period_ns)
 	return take_due(&probe->run_due_ns, period_ns);
 }
 
+uint64_t probe_first_round(uint64_t period_ns)
+{
+	return clock_now_ns() + period_ns;
+}
+
 uint64_t probe_next_round(uint64_t due_ns, uint64_t start_ns, uint64_t period_ns)
 {
 	// Uneven steps keep out of time with a program that has a beat of its own.

@@ -32,6 +32,9 @@ bool probe_look(struct sampler_probe *probe, struct sampling *sampling, struct s
 // For a thread that was stopped after a look found it running: how many samples it is due.
 uint64_t probe_take_running(struct sampler_probe *probe, uint64_t period_ns);
 
+// When to look at the threads first. A sample stands for a period, so none is due before one has
+// passed.
+uint64_t probe_first_round(uint64_t period_ns);
 // When to look at the threads again, after a round that was due at `due_ns` and began at
 // `start_ns`. With very many threads the rounds thin out.
 uint64_t probe_next_round(uint64_t due_ns, uint64_t start_ns, uint64_t period_ns);

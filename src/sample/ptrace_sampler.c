@@ -258,6 +258,7 @@ static bool ptrace_add_process(struct sampler *sampler, pid_t pid, bool before_e
 		return false;
 	for (size_t i = 0; i < process->threads->len; i++)
 		begin_thread(self, process->threads->pdata[i], false);
+	self->round_ns = self->round_ns ?: probe_first_round(self->sampling->settings.period_ns);
 	sampler->poll_at_ns = 0;
 	sampler->finished = false;
 	return true;

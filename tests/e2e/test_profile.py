@@ -421,6 +421,15 @@ def test_program_too_short_for_a_sample(rv, sampler):
     assert result.stdout == "" and "no samples: the program was too short" in result.stderr
 
 
+@both_samplers
+@pytest.mark.parametrize("place, words", [("library", []), ("sleep", ["--wall"])])
+def test_look_too_short_for_a_sample(rv, sampled, sampler, place, words):
+    target = rv.start_command(sampled, place, 60_000)
+    result = rv("profile", "--sampler", sampler, "--period", "10", "--duration", "100ms", *words,
+                "--pid", target.pid)
+    assert result.stdout == "" and "no samples" in result.stderr
+
+
 @pytest.mark.alone
 @pytest.mark.parametrize("moves", [False, True])
 def test_perf_counts_lost_samples(rv, sampled, moves):

@@ -10,6 +10,7 @@
 #include "cli/table.h"
 #include "record/survey.h"
 #include "symbols/pattern.h"
+#include "target/proc.h"
 #include "trace/json_fields.h"
 
 struct settings {
@@ -161,8 +162,8 @@ static struct survey *survey_processes(struct recording_options *options,
 				       const struct pid_list *pids, GError **error)
 {
 	for (size_t i = 0; i < pids->count; i++) {
-		g_autoptr(module_t) module =
-			module_open_program(pids->pids[i], options->sources.search, error);
+		g_autoptr(module_t) module = module_open_program(proc_live_id(pids->pids[i]),
+								 options->sources.search, error);
 		if (!module)
 			return NULL;
 	}

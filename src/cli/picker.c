@@ -91,10 +91,10 @@ bool pick_process(int *pid, GError **error)
 		struct proc_status status;
 		if (!g_ascii_string_to_signed(name, 10, 1, INT32_MAX, &number, NULL) ||
 		    number == getpid() || !proc_status_read(number, &status) ||
-		    status.kernel_thread || status.state == 'Z' ||
+		    status.kernel_thread || proc_has_ended(number) ||
 		    (geteuid() && status.uid != geteuid()))
 			continue;
-		g_auto(GStrv) words = proc_words(number, "cmdline");
+		g_auto(GStrv) words = proc_words(proc_live_id(number), "cmdline");
 		g_autofree char *command = g_strjoinv(" ", words);
 		menu_add(&menu, g_strdup_printf("%s %s", name, command), g_strdup(name));
 	}

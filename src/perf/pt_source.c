@@ -102,6 +102,7 @@ static bool json_array_has(const json_t *array, const json_t *value)
 static void save_modules(struct pt_recorder *recorder, pid_t pid)
 {
 	const struct source_options *options = recorder->options;
+	pid = proc_live_id(pid);
 	g_autoptr(GArray) maps = maps_read(pid, NULL);
 	for (size_t i = 0; maps && i < maps->len; i++) {
 		const struct mapping *mapping = &g_array_index(maps, struct mapping, i);

@@ -99,8 +99,9 @@ static bool call_is_open(void *keeper, pid_t tid, uint32_t stack, uint64_t entry
 
 static json_t *command_json(const struct recording_options *options)
 {
-	g_auto(GStrv) words = options->program ? g_strdupv(options->program) :
-						 proc_words(options->pids[0], "cmdline");
+	g_auto(GStrv) words = options->program ?
+				      g_strdupv(options->program) :
+				      proc_words(proc_live_id(options->pids[0]), "cmdline");
 	// A program that has given itself a title leaves the rest of its arguments' room empty.
 	for (size_t count = g_strv_length(words); !options->program && count && !*words[count - 1];
 	     count--)

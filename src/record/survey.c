@@ -76,7 +76,8 @@ struct survey *survey_new(const struct recording_options *options, const char *p
 		g_autoptr(GArray) family =
 			proc_family(options->pids[i], options->sources.no_children);
 		for (size_t j = 0; j < family->len; j++)
-			add_process(survey, g_array_index(family, pid_t, j), &options->sources);
+			add_process(survey, proc_live_id(g_array_index(family, pid_t, j)),
+				    &options->sources);
 	}
 	struct module *program = path ? module_open(path, options->sources.search, NULL) : NULL;
 	survey->is_script = path && !program;

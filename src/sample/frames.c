@@ -6,6 +6,7 @@
 
 #include "base/io.h"
 #include "symbols/address_names.h"
+#include "target/proc.h"
 
 struct frame_place {
 	enum place_kind kind;
@@ -112,7 +113,7 @@ struct frame_place *frames_unreadable(struct sample_frames *frames, const char *
 struct frame_place *frames_generated(struct sample_frames *frames, pid_t pid)
 {
 	struct frame_place *place = place_add(frames, PLACE_GENERATED);
-	place->path = perf_map_path(pid);
+	place->path = perf_map_path(proc_live_id(pid));
 	g_autofree char *folder = g_path_get_dirname(place->path);
 	if (g_str_has_prefix(folder, "/proc/"))
 		place->folder_fd = open(folder, O_PATH | O_CLOEXEC);

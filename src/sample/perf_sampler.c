@@ -248,15 +248,6 @@ static void notice_ends(struct perf_sampler *self)
 			((struct process *)ready[i].data.ptr)->ended_ns = clock_now_ns();
 }
 
-static bool has_ended(pid_t pid)
-{
-	struct proc_status status;
-	if (proc_status_read(pid, &status) && status.state != 'Z')
-		return false;
-	g_autoptr(GArray) tids = proc_threads(pid);
-	return tids->len <= 1;
-}
-
 static void look_at_threads(struct perf_sampler *self, struct process *process)
 {
 	GHashTableIter threads;
@@ -280,7 +271,7 @@ static void perf_poll(struct sampler *sampler)
 	     g_hash_table_iter_next(&processes, NULL, (void **)&process);) {
 		if (process->ended_ns && process->ended_ns <= read_to_ns) {
 			g_hash_table_iter_remove(&processes);
-		} else if (process->pidfd < 0 && has_ended(process->pid)) {
+		} else if (process->pidfd < 0 && proc_has_ended(process->pid)) {
 			process->ended_ns = clock_now_ns();
 			sampler->poll_at_ns = 0;
 		} else if (self->lost_records) {
@@ -343,8 +334,8 @@ static bool perf_add_process(struct sampler *sampler, pid_t pid, bool before_exe
 {
 	struct perf_sampler *self = (struct perf_sampler *)sampler;
 	struct proc_status status;
-	if (!proc_status_read(pid, &status) || status.kernel_thread || has_ended(status.pid)) {
-		refusal_explain(pid, has_ended(pid) ? ESRCH : EPERM, error);
+	if (!proc_status_read(pid, &status) || status.kernel_thread || proc_has_ended(status.pid)) {
+		refusal_explain(pid, proc_has_ended(pid) ? ESRCH : EPERM, error);
 		return false;
 	}
 	if (process_find(self, status.pid))

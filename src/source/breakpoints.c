@@ -59,6 +59,7 @@ struct breakpoints {
 	GHashTable *modules; // From struct module to struct module_sites.
 	GHashTable *frames; // By their `stack`.
 	GHashTable *threads; // The tids that events were reported for.
+	size_t events_kept; // By the last pruning.
 };
 
 static void process_free(void *process)
@@ -116,6 +117,7 @@ struct breakpoints *breakpoints_new(const struct source_options *options, struct
 		g_hash_table_new_full(NULL, NULL, (GDestroyNotify)module_unref, module_sites_free),
 		g_hash_table_new_full(g_int_hash, g_int_equal, g_free, NULL),
 		g_hash_table_new(NULL, NULL),
+		0,
 	};
 	return breakpoints;
 }
@@ -256,7 +258,7 @@ int breakpoints_arm(struct breakpoints *breakpoints, pid_t pid, GError **error)
 	if (!process)
 		return 0;
 	process->dirty = false;
-	g_autoptr(GArray) wanted = wanted_sites(breakpoints, pid, error);
+	g_autoptr(GArray) wanted = wanted_sites(breakpoints, proc_live_id(pid), error);
 	if (!wanted)
 		return -1;
 	// All or none: an entry without its exits would look stuck.
@@ -389,6 +391,12 @@ static void visit(struct perf_record *record, void *context)
 void breakpoints_poll(struct breakpoints *breakpoints)
 {
 	perf_rings_read(breakpoints->rings, visit, breakpoints);
+	// Each program that a child runs adds events. Pruning asks every one, so it waits until
+	// their number has doubled.
+	if (perf_rings_count(breakpoints->rings) > 2 * breakpoints->events_kept) {
+		perf_rings_prune(breakpoints->rings);
+		breakpoints->events_kept = perf_rings_count(breakpoints->rings);
+	}
 	GHashTableIter iter;
 	g_hash_table_iter_init(&iter, breakpoints->processes);
 	for (void *key, *value; g_hash_table_iter_next(&iter, &key, &value);) {

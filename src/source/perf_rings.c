@@ -1,6 +1,7 @@
 #include "source/perf_rings.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <sys/epoll.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
@@ -164,6 +165,30 @@ void perf_rings_truncate(struct perf_rings *rings, size_t count)
 		close(g_array_index(rings->fds, int, rings->fds->len - 1));
 		g_array_set_size(rings->fds, rings->fds->len - 1);
 	}
+}
+
+static bool has_hung_up(const int *fds, size_t count)
+{
+	for (size_t i = 0; i < count; i++) {
+		struct pollfd state = { .fd = fds[i] };
+		if (poll(&state, 1, 0) < 1 || !(state.revents & POLLHUP))
+			return false;
+	}
+	return true;
+}
+
+void perf_rings_prune(struct perf_rings *rings)
+{
+	size_t each = rings->rings->len;
+	for (size_t event = perf_rings_count(rings); event--;) {
+		const int *fds = &g_array_index(rings->fds, int, event *each);
+		if (!has_hung_up(fds, each))
+			continue;
+		for (size_t i = 0; i < each; i++)
+			close(fds[i]);
+		g_array_remove_range(rings->fds, event * each, each);
+	}
+	g_hash_table_remove_all(rings->event_of_id);
 }
 
 bool perf_rings_accept(const struct perf_rings *rings, struct perf_event_attr attr)

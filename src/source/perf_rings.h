@@ -31,6 +31,9 @@ bool perf_rings_add(struct perf_rings *rings, struct perf_event_attr attr, pid_t
 		    GError **error);
 // Closes the events of all but the first `count` successful calls of perf_rings_add().
 void perf_rings_truncate(struct perf_rings *rings, size_t count);
+// Closes the events whose thread has ended, as have all that inherited them. The others lose their
+// numbers, and the descriptor may miss a wake-up.
+void perf_rings_prune(struct perf_rings *rings);
 size_t perf_rings_count(const struct perf_rings *rings);
 
 // The kernel reports a loss only with the next record on that CPU, which may never come. Events

@@ -164,10 +164,10 @@ void address_names_free(struct address_names *names)
 
 char *perf_map_path(pid_t pid)
 {
-	// The last number of NSpid is the pid in the innermost namespace.
+	// The last number of NStgid is the pid in the innermost namespace.
 	long own_pid = pid;
 	g_autofree char *status = file_text("/proc/%d/status", pid);
-	char *line = status ? strstr(status, "\nNSpid:") : NULL;
+	char *line = status ? strstr(status, "\nNStgid:") : NULL;
 	if (line) {
 		*strchrnul(line + 1, '\n') = '\0';
 		const char *last = strrchr(line, '\t');

@@ -19,7 +19,8 @@ void address_names_free(struct address_names *names);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(address_names_t, address_names_free)
 
 // Where a live process would write its perf map: in its own /tmp, under the pid that it sees.
-// The path still holds once the process has gone, unless it had a /tmp of its own.
+// Any of its threads may name it. The path still holds once the process has gone, unless it had a
+// /tmp of its own.
 char *perf_map_path(pid_t pid);
 
 struct address_name {

@@ -64,6 +64,27 @@ GArray *proc_threads(pid_t pid)
 	return numbered_entries(path);
 }
 
+static bool is_alive(pid_t tid)
+{
+	struct proc_status status;
+	return proc_status_read(tid, &status) && status.state != 'Z' && status.state != 'X';
+}
+
+pid_t proc_live_id(pid_t pid)
+{
+	g_autoptr(GArray) tids = is_alive(pid) ? NULL : proc_threads(pid);
+	for (size_t i = 0; tids && i < tids->len; i++)
+		if (is_alive(g_array_index(tids, pid_t, i)))
+			return g_array_index(tids, pid_t, i);
+	return pid;
+}
+
+bool proc_has_ended(pid_t pid)
+{
+	g_autoptr(GArray) tids = is_alive(pid) ? NULL : proc_threads(pid);
+	return tids && tids->len <= 1;
+}
+
 struct kin {
 	pid_t pid, parent;
 };
@@ -77,8 +98,9 @@ static GArray *read_kin(void)
 		struct kin kin = { .pid = g_array_index(ids, pid_t, i) };
 		g_autofree char *stat = file_text("/proc/%d/stat", kin.pid);
 		const char *after_name = stat ? strrchr(stat, ')') : NULL;
-		if (!after_name || strlen(after_name) <= 4 || after_name[2] == 'Z' ||
-		    kin.pid == getpid() || kin.pid == getppid())
+		if (!after_name || strlen(after_name) <= 4 ||
+		    (after_name[2] == 'Z' && proc_has_ended(kin.pid)) || kin.pid == getpid() ||
+		    kin.pid == getppid())
 			continue;
 		kin.parent = strtol(after_name + 4, NULL, 10);
 		g_array_append_val(all, kin);
@@ -118,7 +140,7 @@ GArray *proc_family(pid_t pid, bool alone)
 
 bool proc_same_memory(pid_t pid, pid_t other)
 {
-	return syscall(SYS_kcmp, pid, other, KCMP_VM, 0, 0) == 0;
+	return syscall(SYS_kcmp, proc_live_id(pid), proc_live_id(other), KCMP_VM, 0, 0) == 0;
 }
 
 bool proc_shares_memory(pid_t pid)
@@ -129,8 +151,9 @@ bool proc_shares_memory(pid_t pid)
 		g_array_append_val(relatives, status.parent);
 	for (size_t i = 0; i < relatives->len; i++) {
 		pid_t other = g_array_index(relatives, pid_t, i);
-		if (proc_same_memory(pid, other) && proc_status_read(other, &status) &&
-		    status.mapped_bytes && status.tracer != gettid())
+		if (proc_same_memory(pid, other) &&
+		    proc_status_read(proc_live_id(other), &status) && status.mapped_bytes &&
+		    status.tracer != gettid())
 			return true;
 	}
 	return false;

@@ -28,6 +28,12 @@ static inline bool proc_status_catches(const struct proc_status *status, int sig
 // False if there is no such thread.
 bool proc_status_read(pid_t tid, struct proc_status *status);
 
+// An id under which /proc shows the process's memory and files: its own, or that of another thread
+// if its main thread has ended.
+pid_t proc_live_id(pid_t pid);
+// Whether no thread of it is left.
+bool proc_has_ended(pid_t pid);
+
 // Arrays of pid_t, empty if the process is gone.
 GArray *proc_threads(pid_t pid);
 // Leaves out the calling process and its parent: rearview may be a descendant of its target.

@@ -6,9 +6,9 @@ import signal
 import time
 
 import pytest
-from harness import THOROUGH, compile_program, need_tool
+from harness import THOROUGH, compile_program, need_tool, procfs, wait_for
 from harness.programs import SOURCES
-from puppetry import hits, puppet, run_puppet, script, start_puppet
+from puppetry import Puppet, hits, puppet, run_puppet, script, start_puppet
 
 MS = 1_000_000
 
@@ -69,6 +69,34 @@ def test_a_slow_call_is_explained(rv):
 def test_other_threads_and_children_fire(rv, record, command, identity):
     record(["--trigger", "handle>200ms"], command)
     assert [hit["arg1"] for hit in hits(rv)] == [identity]
+
+
+@pytest.mark.parametrize("whose", ["own", "child's"])
+def test_after_the_main_thread_has_ended(rv, source, whose):
+    words = [puppet()] if whose == "own" else ["sh", "-c", f"{puppet()}; true"]
+    program = Puppet(rv.start_command(*words))
+    program.do("retire")
+    wait_for(lambda: procfs.status(program.pid, "State") == "Z", "the main thread's end")
+    assert "submit" in rv("functions", "--pid", program.pid).stdout
+    tracer = rv.attach(program.process.pid, source, "--trigger", "submit")
+    program.do("submit 5")
+    assert "watching submit in puppet" in tracer.wait().stderr
+    assert [hit["arg1"] for hit in hits(rv)] == [5]
+
+
+def test_breakpoints_of_ended_children_are_closed(rv):
+    need_breakpoints(rv)
+    shell = rv.start_command("sh")
+    tracer = rv.attach(shell.pid, "--source=sample", "--trigger", "symbol:getpriority@libc")
+
+    def descriptors_after(children, turn):
+        shell.send(f"for i in $(seq {children}); do echo nap 30 | {puppet()}; done; echo done\n")
+        shell.wait_stdout("^done$", turn)
+        return sum(len(os.listdir(f"/proc/{pid}/fd")) for pid in procfs.children(tracer.pid))
+
+    few = descriptors_after(2, 1)
+    # Each child takes one on each CPU.
+    assert descriptors_after(40, 2) - few < 20 * os.cpu_count()
 
 
 def test_a_function_of_a_library(rv, record):

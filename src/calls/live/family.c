@@ -13,7 +13,8 @@ static bool wants_children(struct engine *engine, pid_t pid)
 {
 	struct suitability suitability;
 	return !engine->options->no_children &&
-	       suitability_check(engine, pid, &suitability, NULL) && !suitability.is_debugger;
+	       suitability_check(engine, proc_live_id(pid), &suitability, NULL) &&
+	       !suitability.is_debugger;
 }
 
 // Planning takes long, and once a process is traced, its signals and new threads wait for us.
@@ -22,7 +23,7 @@ static void plan_ahead(struct engine *engine, pid_t root)
 	pace_set(PACE_PATIENT);
 	g_autoptr(GArray) family = proc_family(root, !wants_children(engine, root));
 	for (size_t i = 0; i < family->len; i++) {
-		pid_t pid = g_array_index(family, pid_t, i);
+		pid_t pid = proc_live_id(g_array_index(family, pid_t, i));
 		// A process that is not ours to read gets the better message from target_add().
 		struct suitability suitability;
 		if (suitability_check(engine, pid, &suitability, NULL))

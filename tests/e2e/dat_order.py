@@ -1,10 +1,14 @@
-"""Turns a little-endian trace-cmd file of version 6 into what a big-endian machine would write."""
+"""Turns an uncompressed little-endian trace-cmd file into what a big-endian machine would write."""
 import re
+
+# The ids of sections in version 7, and of the options that point to them.
+OPTIONS, BUFFER, CPU_COUNT = 0, 3, 8
+HEADERS, FTRACE_EVENTS, EVENTS, KALLSYMS, PRINTK, COMMAND_LINES = range(16, 22)
 
 
 class Turner:
     def __init__(self, data: bytes):
-        self.data, self.at = bytearray(data), 0
+        self.data, self.at, self.page_size = bytearray(data), 0, 0
         self.numbers: dict[int, list[tuple[int, int]]] = {}  # Offsets and sizes, by event id.
 
     def turn(self, at: int, size: int) -> int:
@@ -45,31 +49,69 @@ class Turner:
                     self.turn(start + offset, width)
             at += 8 if kind > 29 else 4 + size
 
+    def pages(self) -> None:
+        start, size = self.number(8), self.number(8)
+        for at in range(start, start + size, self.page_size):
+            self.page(at)
+
+    def description(self, part: int) -> None:
+        if part == HEADERS:
+            for _ in "header_page", "header_event":
+                self.skip_string()
+                self.text(8)
+        elif part == FTRACE_EVENTS:
+            self.formats()
+        elif part == EVENTS:
+            for _ in range(self.number(4)):
+                self.skip_string()
+                self.formats()
+        else:
+            self.text(8 if part == COMMAND_LINES else 4)
+
+    def version_6(self) -> None:
+        for part in range(HEADERS, COMMAND_LINES + 1):
+            self.description(part)
+        cpus = self.number(4)
+        if self.data.startswith(b"options", self.at):
+            self.skip_string()
+            while self.number(2):
+                self.text(4)
+        self.skip_string()
+        for _ in range(cpus):
+            self.pages()
+        if self.data.find(b"[", self.at + 8, self.at + 80) >= 0:
+            self.text(8)  # The clock.
+
+    def option(self) -> None:
+        option, size = self.number(2), self.number(4)
+        self.number(4 if option == CPU_COUNT else 8)
+        assert size in (4, 8) or option == BUFFER
+        if option == BUFFER:
+            self.skip_string()  # Its name,
+            self.skip_string()  # and its clock.
+            self.number(4)
+            for _ in range(self.number(4)):
+                self.number(4)
+                self.pages()
+
+    def version_7(self) -> None:
+        self.skip_string()  # The compression,
+        self.skip_string()  # and its version.
+        self.number(8)
+        while self.at < len(self.data):
+            section, _, _, size = (self.number(width) for width in (2, 2, 4, 8))
+            end = self.at + size
+            if section >= HEADERS:
+                self.description(section)
+            while section == OPTIONS and self.at < end:
+                self.option()
+            self.at = end
+
 
 def big_endian(data: bytes) -> bytes:
-    """The file is of a 64-bit kernel, and has no options that hold numbers."""
+    """The file is of a 64-bit kernel, and has only the options that say where its parts are."""
     file = Turner(data)
     file.data[12], file.at = 1, 14
-    page_size = file.number(4)
-    for _ in "header_page", "header_event":
-        file.skip_string()
-        file.text(8)
-    file.formats()
-    for _ in range(file.number(4)):
-        file.skip_string()
-        file.formats()
-    for size in 4, 4, 8:
-        file.text(size)
-    cpus = file.number(4)
-    if file.data.startswith(b"options", file.at):
-        file.skip_string()
-        while file.number(2):
-            file.text(4)
-    file.skip_string()
-    for _ in range(cpus):
-        start, size = file.number(8), file.number(8)
-        for at in range(start, start + size, page_size):
-            file.page(at)
-    if file.data.find(b"[", file.at + 8, file.at + 80) >= 0:
-        file.text(8)  # The clock.
+    file.page_size = file.number(4)
+    {b"6": file.version_6, b"7": file.version_7}[data[10:11]]()
     return bytes(file.data)

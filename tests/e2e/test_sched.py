@@ -143,6 +143,16 @@ def test_a_signal_finishes_the_archive_and_reaches_the_program(rv, tracefs, numb
     assert "cut short" in rv("report", path, status=None).stderr
 
 
+@pytest.mark.parametrize("number", [signal.SIGHUP, signal.SIGUSR2])
+def test_other_signals_end_a_recording_too(rv, tracefs, number):
+    recorder = start(rv, "--capture-seconds", 100)
+    rv.command("sleep", "0.001")  # A switch to record.
+    recorder.signal(number)
+    recorder.wait()
+    assert not instances_of(tracefs, recorder)
+    assert rv.report()["events"]["sched_switch"] > 0
+
+
 @pytest.mark.parametrize("send", [os.kill, os.killpg], ids=["alone", "group"])
 def test_a_signal_reaches_the_program_once(rv, tracefs, send):
     """rearview is stopped meanwhile, so that two signals could not merge into one."""

@@ -245,8 +245,14 @@ def test_dat_version_7_reads_the_same(rv, dat, compression):
     assert "before its first event" in rv("report", "cut.dat", status=1).stderr
 
 
-def test_a_big_endian_dat_reads_the_same(rv, dat):
-    (rv.dir / "big.dat").write_bytes(big_endian(dat.read_bytes()))
+@pytest.mark.parametrize("version", [6, 7])
+def test_a_big_endian_dat_reads_the_same(rv, dat, version):
+    little = dat
+    if version == 7:
+        little = rv.dir / "seven.dat"
+        rv.command(need_tool("trace-cmd"), "convert", "-i", dat, "-o", little,
+                   "--file-version", 7, "--compression", "none")
+    (rv.dir / "big.dat").write_bytes(big_endian(little.read_bytes()))
 
     def switches(path):
         text = rv.command(need_tool("trace-cmd"), "report", "-t", "-R", path).stdout

@@ -97,9 +97,10 @@ static bool target_open(struct target *target, const char *path, GError **error)
 	const struct writer_type *type = writer_type_of_path(path);
 	if (!type || !g_str_equal(type->name, "schedviz"))
 		return (target->output = output_open(path, NULL, error));
-	target->packs_itself = compression_of_path(path) != COMPRESSION_ZSTD;
-	target->archive = outfile_open(
-		path, target->packs_itself ? COMPRESSION_NONE : COMPRESSION_ZSTD, error);
+	enum compression compression = compression_of_path(path);
+	target->packs_itself = compression == COMPRESSION_GZIP;
+	target->archive =
+		outfile_open(path, target->packs_itself ? COMPRESSION_NONE : compression, error);
 	return target->archive;
 }
 
@@ -127,7 +128,7 @@ static bool target_write(const struct target *target, struct collected *collecte
 static void sum_up(const char *path, const struct collected *collected)
 {
 	const struct capture *capture = collected->capture;
-	ui_line("Wrote %s: %s events on %zu CPU%s, recorded for %s.",
+	ui_line("Wrote %s, from %s events on %zu CPU%s, recorded for %s.",
 		stdout_is_named(path) ? "standard output" : path,
 		count_text(collected->totals.read).text, collected->cpu_count,
 		plural(collected->cpu_count), duration_text(capture->end - capture->start).text);

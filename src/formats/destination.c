@@ -14,7 +14,8 @@
 #include "base/io.h"
 
 enum {
-	MOST_LINKS = 40 // As in the kernel.
+	MOST_LINKS = 40, // As in the kernel.
+	NEW_MODE = 0664, // Not for everybody to write, whatever the umask.
 };
 
 // Always false.
@@ -55,11 +56,11 @@ static char *follow_links(const char *path)
 
 static int open_nameless(int folder_fd)
 {
-	int fd = openat(folder_fd, ".", O_TMPFILE | O_RDWR | O_CLOEXEC, 0666);
+	int fd = openat(folder_fd, ".", O_TMPFILE | O_RDWR | O_CLOEXEC, NEW_MODE);
 	if (fd >= 0 || (errno != EOPNOTSUPP && errno != EISDIR))
 		return fd;
 	g_autofree char *name = g_strdup_printf(".rearview-%08x", g_random_int());
-	fd = openat(folder_fd, name, O_CREAT | O_EXCL | O_RDWR | O_CLOEXEC, 0666);
+	fd = openat(folder_fd, name, O_CREAT | O_EXCL | O_RDWR | O_CLOEXEC, NEW_MODE);
 	if (fd >= 0)
 		unlinkat(folder_fd, name, 0);
 	return fd;

@@ -56,7 +56,8 @@ struct output *output_open(const char *path, const char *format, GError **error)
 	if (!output->type)
 		return NULL;
 	enum compression compression = compression_of_path(path);
-	if (compression == COMPRESSION_NONE && output->type->gzipped)
+	if (compression == COMPRESSION_NONE && output->type->gzipped &&
+	    !g_str_has_suffix(path, ".tar"))
 		compression = COMPRESSION_GZIP;
 	output->file = outfile_open(path, compression, error);
 	if (!output->file)

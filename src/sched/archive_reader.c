@@ -118,17 +118,23 @@ static bool take_file(struct unpacking *unpacking, struct tar_file file, GError 
 	return stream;
 }
 
-// Without our notes, the counters say only that a CPU lost events: its first or its last.
+// Without our notes, the counters say only that a CPU lost events: its first or, if it did not
+// overwrite, some at any time when its buffer was full, until the collector came by.
 static void place_losses(struct unpacking *unpacking)
 {
 	for (size_t cpu = 0; cpu < unpacking->stats->len; cpu++) {
 		struct cpu_stats stats = g_array_index(unpacking->stats, struct cpu_stats, cpu);
 		uint64_t lost = stats.overwritten + stats.dropped;
-		if (lost && unpacking->overwrite)
+		if (lost && unpacking->overwrite) {
 			capture_cpu(unpacking->capture, cpu)->overwritten = lost;
-		else if (lost && !unpacking->notes)
+		} else if (lost && !unpacking->notes) {
+			capture_cpu(unpacking->capture, cpu)->dropped_somewhere = true;
 			capture_add_loss(unpacking->capture, cpu,
 					 (struct capture_loss){ UINT64_MAX, lost });
+			trace_warn(
+				unpacking->trace,
+				"the archive does not say when its events were lost, so each pause in which they may have been counts as unknown");
+		}
 	}
 }
 

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <libdeflate.h>
+#include <zlib.h>
 
 #include "base/cursor.h"
 #include "sched/record_deflate.h"
@@ -126,7 +127,20 @@ struct member_stream {
 	bool has_head;
 };
 
-// Leaves `*size` alone at the end of the file, or at a cut.
+// As much of the content as the beginning of a member holds.
+static size_t unpack_cut_member(uint8_t *bytes, size_t size, uint8_t *content)
+{
+	z_stream stream = {
+		.next_in = bytes, .avail_in = size, .next_out = content, .avail_out = MEMBER_BYTES
+	};
+	if (inflateInit2(&stream, MAX_WBITS + 16) != Z_OK)
+		return 0;
+	int status = inflate(&stream, Z_SYNC_FLUSH);
+	inflateEnd(&stream);
+	return status == Z_OK ? MEMBER_BYTES - stream.avail_out : 0;
+}
+
+// Leaves `*size` alone at the end of the file.
 static bool read_member(struct member_stream *members, uint8_t *content, ssize_t *size,
 			GError **error)
 {
@@ -137,10 +151,12 @@ static bool read_member(struct member_stream *members, uint8_t *content, ssize_t
 	size_t stored = member_size(members->head), content_size;
 	uint8_t bytes[MEMBER_BYTES + HEAD_BYTES];
 	ssize_t got = read_at(members->fd, bytes, stored + HEAD_BYTES, at, error);
+	if (got < 0)
+		return false;
 	if (got < (ssize_t)stored)
-		return got >= 0;
-	if (libdeflate_gzip_decompress(members->decompressor, bytes, stored, content, MEMBER_BYTES,
-				       &content_size) != LIBDEFLATE_SUCCESS)
+		content_size = unpack_cut_member(bytes, got, content);
+	else if (libdeflate_gzip_decompress(members->decompressor, bytes, stored, content,
+					    MEMBER_BYTES, &content_size) != LIBDEFLATE_SUCCESS)
 		return fail_with(error, ERROR_DAMAGED,
 				 "the compressed data at byte %" PRIu64
 				 " is damaged; copy the file again",

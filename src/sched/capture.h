@@ -21,6 +21,7 @@ struct capture_cpu {
 	uint64_t size; // If the stream has less, the file is cut.
 	GArray *losses; // struct capture_loss, in time order: those that left no mark in the pages.
 	uint64_t overwritten; // Events, including those that the pages count.
+	bool dropped_somewhere; // Which can only have been between two pages.
 };
 
 struct capture {

@@ -11,6 +11,9 @@
 #define NEVER UINT64_MAX
 // The clocks of two CPUs may differ by this much without a remark.
 #define TOLERATED_STEP_NS (10 * NS_PER_US)
+// A full buffer drops events until the collector comes by, which SchedViz's does every 100 ms. To
+// doubt every shorter pause between two pages too would leave no long wait known.
+#define SHORTEST_DROP_NS (50 * NS_PER_US)
 
 enum {
 	MOST_READING_THREADS = 16 // Each has 2.5M of pages.
@@ -219,6 +222,18 @@ static bool open_lanes(struct decoding *decoding, GError **error)
 	return true;
 }
 
+static inline bool turn_page(struct decoding *decoding, struct lane *lane, GError **error)
+{
+	if (!page_walk_turn(&lane->walk, error))
+		return false;
+	if (G_LIKELY(!lane->source->dropped_somewhere) || !lane->walk.record)
+		return true;
+	uint64_t next_ns = trace_time(decoding, lane->walk.page.time);
+	if (next_ns >= decoding->now_ns + SHORTEST_DROP_NS)
+		emit_loss(decoding, lane, next_ns, 0, EVENT_INFERRED);
+	return true;
+}
+
 __attribute__((flatten)) static bool merge_lanes(struct decoding *decoding, GError **error)
 {
 	while (decoding->heap_size && !decoding->out->error) {
@@ -231,7 +246,7 @@ __attribute__((flatten)) static bool merge_lanes(struct decoding *decoding, GErr
 			emit_any_record(decoding, lane);
 			walk->record = ftrace_page_next(&walk->page, &walk->record_size);
 		}
-		if (!walk->record && !page_walk_turn(walk, error))
+		if (!walk->record && !turn_page(decoding, lane, error))
 			return false;
 		if (G_UNLIKELY(walk->follows_loss || walk->page.time > lane->next_loss ||
 			       !walk->record)) {

@@ -50,6 +50,16 @@ def pack(path, files, mode="w:gz", **options):
     return path
 
 
+def blocked_gzip(data):
+    """BGZF, in which `sched` writes its archives."""
+    members = b""
+    for at in range(0, len(data), 60_000):
+        body = gzip.compress(data[at:at + 60_000])[10:]
+        members += bytes.fromhex("1f8b08040000000000ff060042430200") + \
+            (len(body) + 17).to_bytes(2, "little") + body
+    return members
+
+
 def test_preemption_counts_as_waiting(rv):
     report = rv.report(archive())
     found = figures(report)
@@ -150,7 +160,8 @@ def test_missing_and_damaged_pages_become_unknown_time(rv):
     pages = bytearray(files["traces/cpu0"])
     pages[100 * 4096 + 8:100 * 4096 + 12] = (9999).to_bytes(4, "little")
     del pages[200 * 4096:210 * 4096]
-    stats = b"entries: 0\noverrun: 0\ncommit overrun: 0\ndropped events: 12\n"
+    files["options/overwrite"] = b"1\n"
+    stats = b"entries: 0\noverrun: 12\ncommit overrun: 0\ndropped events: 0\n"
     path = pack(rv.dir / "holes.tar.gz", {**files, "traces/cpu0": pages, "stats/cpu0": stats})
     result = rv("report", "--json", path)
     assert "damaged pages: 1;" in result.stderr
@@ -162,6 +173,33 @@ def test_missing_and_damaged_pages_become_unknown_time(rv):
     assert report["wakeup_latency"]["max_ns"] <= rv.report(archive())["wakeup_latency"]["max_ns"]
     assert "SchedViz may reject" in rv("export", path, "-o", "again.tar.gz").stderr
     assert essence(rv.report("again.tar.gz")) == essence(report)
+
+
+def test_drops_without_a_place_invent_no_latency(rv):
+    """SchedViz's collector drains while it records, and only counts what a full buffer drops."""
+    files = files_of(archive())
+    pages = files["traces/cpu0"]
+    files["traces/cpu0"] = b"".join(pages[at:at + 4096] for at in range(0, len(pages), 4096)
+                                    if at // 4096 % 7 != 3)
+    files["options/overwrite"], files["stats/cpu0"] = b"0\n", b"dropped events: 4000\n"
+    result = rv("report", "--json", pack(rv.dir / "dropped.tar.gz", files))
+    assert "does not say when its events were lost" in result.stderr
+    truth, report = by_tid(rv.report(archive())), json.loads(result.stdout)
+    rows = report["threads"]
+    assert report["scheduler"]["lost_events"] == 4000
+    assert sum(row["run_ns"] for row in rows) > 10**9
+    for row in rows:
+        assert all(row[key] <= truth[row["tid"]][key] for key in ("run_ns", "wait_ns")), row
+
+
+def test_a_cut_archive_of_our_own_loses_only_what_is_cut_off(rv):
+    rv("export", archive(), "-o", "own.tar")
+    assert (rv.dir / "own.tar").read_bytes()[257:262] == b"ustar"
+    (rv.dir / "cut.tar.gz").write_bytes(blocked_gzip((rv.dir / "own.tar").read_bytes())[:-5000])
+    unpacked = rv.command(need_tool("zcat"), "cut.tar.gz", status=1).raw_stdout
+    (rv.dir / "cut.tar").write_bytes(unpacked)
+    assert 0 < rv.report("cut.tar")["events"]["sched_switch"] < 15056
+    assert essence(rv.report("cut.tar.gz")) == essence(rv.report("cut.tar"))
 
 
 @pytest.mark.parametrize("absent, message", [

@@ -17,7 +17,8 @@ def test_slices_have_their_names_order_and_depths(rv, file):
         with top as (select ts, dur, depth from slice where name = 'main')
         select slice.name, slice.depth - top.depth from {SLICES}, top
         where slice.ts between top.ts and top.ts + top.dur and slice.depth >= top.depth
-            and slice.dur > 0 and thread.name = 'compiled' order by slice.ts, slice.depth""", file)
+            and slice.name in {tuple(only)} and thread.name = 'compiled'
+        order by slice.ts, slice.depth""", file)
     assert [(name, int(depth)) for name, depth in rows] == \
         [("main", 0), ("plain", 1)] + (even + odd) * 5
 

@@ -30,11 +30,11 @@ void event_counts_clear(struct event_counts *counts)
 
 static uint32_t label_of(const struct event *event)
 {
-	// An inferred switch is none, and an estimated wakeup is a sched_waking, which is an
-	// instant too.
+	// An inferred switch or wakeup is none, and an estimated wakeup is a sched_waking, which is
+	// an instant too.
 	if (event->kind == EVENT_SWITCH && !(event->flags & EVENT_INFERRED))
 		return SWITCH;
-	if (event->kind == EVENT_WAKEUP && !(event->flags & EVENT_ESTIMATED))
+	if (event->kind == EVENT_WAKEUP && !(event->flags & (EVENT_ESTIMATED | EVENT_INFERRED)))
 		return event->flags & EVENT_NEW_THREAD ? FIRST_WAKEUP : WAKEUP;
 	if (event->kind == EVENT_MIGRATION)
 		return MIGRATION;
@@ -44,6 +44,8 @@ static uint32_t label_of(const struct event *event)
 static void add_event(struct event_counts *counts, const struct event *event)
 {
 	counts->has_states |= event->kind == EVENT_SWITCH || event->kind == EVENT_WAKEUP;
+	counts->has_switches |= event->kind == EVENT_SWITCH;
+	counts->has_wakeups |= event->kind == EVENT_WAKEUP && !(event->flags & EVENT_NEW_THREAD);
 	counts->partial |= event->kind == EVENT_SWITCH && (event->flags & EVENT_PARTIAL);
 	if (event->kind == EVENT_GAP && event->id == GAP_LOST_SCHED && !gap_is_lead_in(event) &&
 	    event->time_ns <= counts->range.to_ns &&
@@ -85,6 +87,8 @@ static bool add_plain(struct event_counts *counts, const struct event *events, s
 	    last_ns > counts->range.to_ns)
 		return false;
 	counts->has_states = true;
+	counts->has_switches |= wakeups < count;
+	counts->has_wakeups |= wakeups > 0;
 	counts->last_ns = MAX(counts->last_ns, last_ns);
 	g_array_index(counts->totals, uint64_t, SWITCH) += count - wakeups;
 	g_array_index(counts->totals, uint64_t, WAKEUP) += wakeups;

@@ -7,7 +7,8 @@
 struct event_counts {
 	uint64_t last_ns; // Of all events, in the range or not.
 	uint64_t lost_events, losses;
-	bool has_states, partial;
+	bool has_states, has_switches, partial;
+	bool has_wakeups; // Other than births.
 
 	struct sched_range range;
 	GArray *totals; // uint64_t, by label.

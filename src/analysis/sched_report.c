@@ -131,6 +131,12 @@ static bool *choose_threads(const struct sched_report *report)
 	return chosen;
 }
 
+// A record of some threads may also have been cut from a whole one.
+static bool is_unprivileged(const struct sched_report *report)
+{
+	return report->counts.partial && !report->counts.has_wakeups;
+}
+
 static json_t *describe_threads(struct sched_report *report, const bool *chosen, uint64_t length_ns)
 {
 	json_t *rows = json_array();
@@ -154,7 +160,7 @@ static json_t *describe_threads(struct sched_report *report, const bool *chosen,
 		json_object_set_new(row, "cpus", cpus);
 		json_object_set_new(
 			row, "priority",
-			report->counts.partial || !has_states ?
+			is_unprivileged(report) || !has_states ?
 				json_null() :
 				json_integer(states_current(report->states, id).priority));
 		json_object_set_new(row, "wakeup_latency",
@@ -205,7 +211,7 @@ static void describe_cpus(struct sched_report *report, json_t *result)
 	json_t *rows = json_array();
 	json_object_set_new(result, "cpus", rows);
 	json_object_set_new(result, "utilisation", json_null());
-	if (report->counts.partial)
+	if (report->counts.partial || !report->counts.has_switches)
 		return;
 	uint64_t known_ns = 0;
 	for (size_t id = 0; id < NO_CPU; id++) {
@@ -232,7 +238,9 @@ static void describe_cpus(struct sched_report *report, json_t *result)
 
 static json_t *describe_record(const struct sched_report *report)
 {
-	json_t *object = json_pack("{sb}", "partial", report->counts.partial);
+	json_t *object =
+		json_pack("{sb sb sb}", "partial", report->counts.partial, "has_switches",
+			  report->counts.has_switches, "has_wakeups", report->counts.has_wakeups);
 	field_set_count(object, "from_ns", MIN(report->range.from_ns, report->end_ns));
 	field_set_count(object, "to_ns", MIN(report->range.to_ns, report->end_ns));
 	field_set_count(object, "lost_events", report->counts.lost_events);
@@ -255,8 +263,8 @@ json_t *sched_report_finish(struct sched_report *report, GError **error)
 	conveyor_wait(report->conveyor);
 	states_finish(report->states, report->end_ns);
 	state_totals_reserve(report->totals, trace_thread_count(report->trace));
-	// The only wakeups in a partial record are births, which would stand for all.
-	if (report->counts.partial)
+	// Births would stand for all wakeups.
+	if (!report->counts.has_wakeups)
 		wakeups_forget(report->totals->wakeups);
 
 	g_autofree bool *chosen = choose_threads(report);

@@ -33,6 +33,7 @@ struct states {
 	uint64_t whole_from_ns; // The end of the last loss on any CPU.
 	uint64_t all_whole_from_ns; // The same for a loss on all.
 	uint64_t broken_links;
+	bool has_switches;
 };
 
 // Takes events while they are switches and wakeups that leave nothing in doubt, and returns how

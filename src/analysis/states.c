@@ -256,17 +256,23 @@ static void resolve(struct states *states, struct cpu_slot *cpu, const struct ev
 	revise_cpu(states, cpu, use_by(event, event->thread), event->thread);
 }
 
+static void count_broken_link(struct states *states)
+{
+	const struct state_totals *totals = states->listener->totals;
+	states->broken_links += !totals || sched_range_has(totals->range, states->now_ns);
+}
+
 static G_GNUC_NO_INLINE void mend(struct states *states, struct cpu_slot *cpu,
 				  const struct event *event)
 {
 	if (event->flags & EVENT_INFERRED) {
 		if (event->id != NO_THREAD && cpu->span.thread != NO_THREAD)
 			doubt_cpu(states, cpu);
-	} else if (cpu->unresolved) {
+	} else if (cpu->unresolved && !(event->flags & EVENT_BROKEN_LINK)) {
 		resolve(states, cpu, event);
 		return;
 	} else {
-		states->broken_links++;
+		count_broken_link(states);
 		doubt_cpu(states, cpu);
 	}
 	if (event->thread != NO_THREAD)
@@ -276,8 +282,9 @@ static G_GNUC_NO_INLINE void mend(struct states *states, struct cpu_slot *cpu,
 static inline void take_switch(struct states *states, const struct event *event)
 {
 	struct cpu_slot *cpu = cpu_of(states, event->cpu);
-	bool stated = event->flags & EVENT_INFERRED;
-	if (G_UNLIKELY(cpu->unresolved || cpu->span.thread != event->thread || stated))
+	states->has_switches = true;
+	if (G_UNLIKELY(cpu->unresolved || cpu->span.thread != event->thread ||
+		       event->flags & (EVENT_INFERRED | EVENT_BROKEN_LINK)))
 		mend(states, cpu, event);
 	if (event->thread != NO_THREAD) {
 		struct thread_slot *thread = thread_of(states, event->thread);
@@ -286,12 +293,12 @@ static inline void take_switch(struct states *states, const struct event *event)
 		enter(states, thread, state == STATE_RUNNING ? STATE_RUNNABLE : state, event->cpu,
 		      event->id, false);
 	}
-	if (G_UNLIKELY(stated) && event->id == NO_THREAD)
+	if (G_UNLIKELY(switch_states_thread(event)))
 		return;
 	if (event->id != NO_THREAD) {
 		struct thread_slot *thread = thread_of(states, event->id);
 		if (G_UNLIKELY(thread->span.state == STATE_RUNNING)) {
-			states->broken_links++;
+			count_broken_link(states);
 			doubt_whereabouts(states, thread);
 		}
 		enter(states, thread, STATE_RUNNING, event->cpu, NO_THREAD, false);
@@ -337,6 +344,11 @@ static inline void take_wakeup(struct states *states, const struct event *event)
 	if (span->state == STATE_RUNNING || span->state == STATE_RUNNABLE)
 		return; // It had not yet gone to sleep, or this is not the first wakeup.
 	span->priority = event->sched.priority;
+	if (G_UNLIKELY(event->flags & EVENT_INFERRED)) {
+		enter(states, thread, STATE_RUNNABLE, event->cpu, event->id, true);
+		span->ready_ns -= MIN(event->waited_ns, span->ready_ns);
+		return;
+	}
 	if (G_UNLIKELY(span->state == STATE_UNKNOWN) && wake_unknown(states, thread, event))
 		return;
 	if (span->state == STATE_DEAD)
@@ -348,10 +360,21 @@ static inline void take_wakeup(struct states *states, const struct event *event)
 	      event->id, true);
 }
 
+// Without switches, a thread that was woken may have run and slept any number of times.
+static void doubt_wakeup(struct states *states, struct thread_slot *thread)
+{
+	if (thread->unsure)
+		thread->span.from_ns = thread->unsure_from_ns;
+	thread->unsure = false;
+	doubt_thread(states, thread);
+}
+
 // A sleeper's move shows in the CPU of its next span.
 static void take_migration(struct states *states, const struct event *event)
 {
 	struct thread_slot *thread = thread_of(states, event->thread);
+	if (!states->has_switches)
+		doubt_wakeup(states, thread);
 	if (thread->span.cpu == NO_CPU && thread->span.state != STATE_RUNNABLE)
 		thread->span.cpu = event->sched.other_cpu;
 	if (thread->span.state == STATE_RUNNABLE && thread->span.cpu != event->cpu) {
@@ -440,9 +463,12 @@ void states_finish(struct states *states, uint64_t end_ns)
 	for (size_t i = 0; i < states->cpu_count; i++)
 		if (states->cpus[i].seen)
 			close_cpu(states, &states->cpus[i], states->now_ns);
-	for (size_t i = 0; i < states->thread_count; i++)
+	for (size_t i = 0; i < states->thread_count; i++) {
+		if (!states->has_switches)
+			doubt_wakeup(states, &states->threads[i]);
 		if (states->threads[i].seen)
 			close_span(states, &states->threads[i], STATE_UNKNOWN);
+	}
 }
 
 struct state_span states_current(const struct states *states, uint32_t thread)

@@ -5,9 +5,9 @@
 // a thread or CPU also decides, where it can, what came before. Time that lost events or a broken
 // chain of switches leave in doubt is STATE_UNKNOWN. Memory grows with threads and CPUs only.
 //
-// A switch marked EVENT_INFERRED is no switch: it states what `thread` or `id` was already doing
-// where a record begins. A GAP_LOST_SCHED so marked is no loss of its own: it is the time before
-// a record begins, or prolongs another.
+// A switch or wakeup marked EVENT_INFERRED is none: it states what `thread` or `id` was already
+// doing where a record begins. A GAP_LOST_SCHED so marked is no loss of its own: it is the time
+// before a record begins, or prolongs another.
 #pragma once
 
 #include "trace/event.h"
@@ -72,5 +72,6 @@ struct state_span states_current(const struct states *states, uint32_t thread);
 // Whether any event has named it.
 bool states_has_thread(const struct states *states, uint32_t thread);
 bool states_has_cpu(const struct states *states, uint16_t cpu);
-// How often a switch contradicted the one before it, which means that one is missing.
+// How often a switch contradicted the one before it, which means that one is missing. With totals,
+// only those in their range count.
 uint64_t states_broken_links(const struct states *states);

@@ -1,3 +1,4 @@
+#include "analysis/excerpt.h"
 #include "base/units.h"
 #include "cli/command.h"
 #include "cli/reading.h"
@@ -55,6 +56,8 @@ static void print_summary(const struct settings *settings, const struct writer_t
 		ui_notice("kept %s calls, and left out %s shorter than %s",
 			  count_text(counter->calls).text, count_text(thinned).text,
 			  duration_text(settings->min_duration_ns).text);
+	else if (settings->min_duration_ns && !counter->calls)
+		ui_notice("--min-duration thins calls only, and there are none");
 	bool for_perfetto = g_str_equal(type->name, "fxt") || g_str_equal(type->name, "json");
 	if (for_perfetto && counter->calls > MOST_CALLS_FOR_PERFETTO)
 		ui_notice(
@@ -64,7 +67,9 @@ static void print_summary(const struct settings *settings, const struct writer_t
 
 static bool export_trace(const char *path, const struct settings *settings, GError **error)
 {
-	g_autoptr(reading_t) reading = NULL; // Outlives the output.
+	// These two outlive the output.
+	g_autoptr(reading_t) reading = NULL;
+	g_autoptr(excerpt_t) excerpt = NULL;
 	g_autoptr(output_t) output = output_open(settings->output, settings->format, error);
 	if (!output)
 		return false;
@@ -72,13 +77,13 @@ static bool export_trace(const char *path, const struct settings *settings, GErr
 	if (!reading)
 		return false;
 	reading->range.min_duration_ns = settings->min_duration_ns;
-	struct counter counter = { { count_events }, .next = output_start(output, reading->trace) };
-	g_autoptr(range_filter_t) filter = range_filter_new(&reading->range, &counter.sink);
+	excerpt = excerpt_new(reading->trace, &reading->range);
+	struct counter counter = { { count_events },
+				   .next = output_start(output, excerpt_trace(excerpt)) };
 	g_autoptr(GError) failure = NULL;
-	if (reading_run(reading, range_filter_sink(filter), &failure)) {
-		range_trim_notes(&reading->range, reading->trace);
+	if (reading_run(reading, excerpt_sink(excerpt, &counter.sink), &failure) &&
+	    excerpt_finish(excerpt, &failure))
 		output_finish(output, &failure);
-	}
 	if (stdout_reader_has_left(settings->output, failure))
 		return true;
 	if (failure) {
@@ -86,7 +91,7 @@ static bool export_trace(const char *path, const struct settings *settings, GErr
 		return false;
 	}
 	reading_warn(reading);
-	print_summary(settings, output_type(output), &counter, range_filter_thinned(filter));
+	print_summary(settings, output_type(output), &counter, excerpt_thinned(excerpt));
 	return true;
 }
 

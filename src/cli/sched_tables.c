@@ -174,10 +174,24 @@ static void print_antagonists(const json_t *report, size_t top, FILE *file)
 
 static void print_doubts(const json_t *record, FILE *file)
 {
-	if (json_is_true(json_object_get(record, "partial")))
+	bool partial = json_is_true(json_object_get(record, "partial"));
+	bool has_wakeups = json_is_true(json_object_get(record, "has_wakeups"));
+	if (!json_is_true(json_object_get(record, "has_switches")))
+		ui_print(
+			file, UI_YELLOW,
+			"The trace has no sched_switch events, so the threads' states are unknown.\n");
+	else if (partial && has_wakeups)
 		ui_print(
 			file, UI_DIM,
-			"Recorded without privilege: sleep includes the wait for a CPU after it, and wakers and other programs are not seen.\n");
+			"The trace has only some threads, so who else had the CPUs is not seen.\n");
+	else if (partial)
+		ui_print(
+			file, UI_DIM,
+			"The trace has only some threads and no wakeups, as when recorded without privilege: sleep includes the wait for a CPU after it, and wakers and other programs are not seen.\n");
+	else if (!has_wakeups)
+		ui_print(
+			file, UI_YELLOW,
+			"The trace has no sched_wakeup events, so sleep includes the wait for a CPU after it.\n");
 	if (field_count(record, "lost_events"))
 		ui_print(file, UI_YELLOW,
 			 "Scheduler events lost: %s. That time counts as unknown.\n",

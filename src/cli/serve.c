@@ -4,9 +4,11 @@
 #include <signal.h>
 #include <sys/signalfd.h>
 
+#include "analysis/excerpt.h"
 #include "base/io.h"
 #include "cli/reading.h"
 #include "cli/ui.h"
+#include "trace/json_fields.h"
 #include "view/builder.h"
 #include "view/folder.h"
 #include "view/server.h"
@@ -21,18 +23,16 @@ static struct chart *chart_load(const char *path, const struct range_choice *cho
 	g_autoptr(reading_t) reading = reading_open(path, choice, false, error);
 	if (!reading)
 		return NULL;
-	g_autoptr(chart_t) chart = chart_new(reading->trace);
+	g_autoptr(excerpt_t) excerpt = excerpt_new(reading->trace, &reading->range);
+	g_autoptr(chart_t) chart = chart_new(trace_ref(excerpt_trace(excerpt)));
 	g_autoptr(builder_t) builder = builder_new(chart);
-	g_autoptr(range_filter_t) filter = range_filter_new(&reading->range, builder_sink(builder));
-	bool read = reading_run(reading, range_filter_sink(filter), error);
-	if (read) {
-		reading_warn(reading);
-		range_trim_notes(&reading->range, reading->trace);
-		builder_finish(builder);
-		chart->start_ns = MIN(reading->range.from_ns, chart->end_ns);
-	}
-	reading->trace = NULL; // The chart has it.
-	return read ? g_steal_pointer(&chart) : NULL;
+	if (!reading_run(reading, excerpt_sink(excerpt, builder_sink(builder)), error) ||
+	    !excerpt_finish(excerpt, error))
+		return NULL;
+	reading_warn(reading);
+	builder_finish(builder);
+	chart->start_ns = MIN(field_count(trace_notes(chart->trace), "start_ns"), chart->end_ns);
+	return g_steal_pointer(&chart);
 }
 
 static char **resolve_folders(char **paths, GError **error)

@@ -9,8 +9,7 @@ bool cpu_turns_feed(GArray *turns, const struct event *event, struct cpu_turn *e
 		else if (event->cpu < turns->len)
 			g_array_index(turns, struct cpu_turn, event->cpu).open = false;
 	}
-	if (event->kind != EVENT_SWITCH || event->cpu == NO_CPU ||
-	    ((event->flags & EVENT_INFERRED) && event->id == NO_THREAD))
+	if (event->kind != EVENT_SWITCH || event->cpu == NO_CPU || switch_states_thread(event))
 		return false;
 	if (event->cpu >= turns->len)
 		g_array_set_size(turns, event->cpu + 1);

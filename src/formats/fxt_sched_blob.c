@@ -11,7 +11,7 @@ struct stored_sched {
 	uint32_t thread, other_thread;
 	uint8_t kind, flags;
 	uint16_t cpu;
-	uint32_t reserved;
+	uint32_t waited_ns;
 	uint16_t state;
 	int16_t priority, next_priority;
 	uint16_t other_cpu;
@@ -37,6 +37,7 @@ size_t sched_blob_put(struct fxt_encoder *encoder, const struct event *events, s
 			.kind = event->kind,
 			.flags = event->flags,
 			.cpu = event->cpu,
+			.waited_ns = event->waited_ns,
 			.other_cpu = event->sched.other_cpu,
 			.priority = event->sched.priority,
 			.next_priority = event->sched.next_priority,
@@ -78,6 +79,7 @@ static inline bool parse(const uint8_t *bytes, const GArray *threads, uint64_t n
 		.kind = stored.kind,
 		.flags = stored.flags,
 		.cpu = stored.cpu,
+		.waited_ns = stored.waited_ns,
 		.sched = { stored.state, stored.priority, stored.next_priority, stored.other_cpu },
 	};
 	return true;

@@ -219,7 +219,7 @@ static void add_switch(struct sched_picture *picture, const struct event *event)
 	struct task previous = task_of(event, event->thread, event->sched.priority);
 	struct task next = task_of(event, event->id, event->sched.next_priority);
 	// This only states what a thread was already doing, so the CPU stays with whoever has it.
-	if ((event->flags & EVENT_INFERRED) && event->id == NO_THREAD)
+	if (switch_states_thread(event))
 		next = cpu->seen && cpu->task.thread != previous.thread ?
 			       cpu->task :
 			       (struct task){ SOMEBODY, NORMAL_PRIORITY };

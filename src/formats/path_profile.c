@@ -55,8 +55,10 @@ static void add_threads(struct path_writer *writer)
 static bool path_finish(struct writer *base, GError **error)
 {
 	struct path_writer *writer = (struct path_writer *)base;
-	if (call_tree_size(writer->tree) == 1)
+	if (!trace_function_count(writer->trace))
 		add_threads(writer);
+	else if (call_tree_size(writer->tree) == 1)
+		trace_warn(writer->trace, "no calls or samples are left, so the profile is empty");
 	uint64_t calls = 0, samples = 0;
 	uint32_t depth = 0;
 	for (uint32_t id = 0; id < call_tree_size(writer->tree); id++) {

@@ -70,7 +70,9 @@ static void put_header(struct pprof *pprof, const struct path_profile *profile)
 	put_sample_type(pprof, profile->sampled ? "samples" : "calls", "count");
 	put_sample_type(pprof, "time", "nanoseconds");
 	put_text(pprof, PROFILE_DEFAULT_SAMPLE_TYPE, "time");
-	protobuf_number(pprof->out, PROFILE_DURATION_NS, field_count(notes, "duration_ns"));
+	uint64_t end_ns = field_count(notes, "duration_ns");
+	protobuf_number(pprof->out, PROFILE_DURATION_NS,
+			end_ns - MIN(field_count(notes, "start_ns"), end_ns));
 	g_autoptr(GDateTime) date = g_date_time_new_from_iso8601(field_text(notes, "date"), NULL);
 	if (date)
 		protobuf_number(pprof->out, PROFILE_TIME_NS, g_date_time_to_unix(date) * NS_PER_S);

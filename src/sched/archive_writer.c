@@ -214,7 +214,10 @@ static bool consume(struct sink *sink, const struct event *events, size_t count,
 	struct archive_writer *writer = (struct archive_writer *)sink;
 	bool done = true;
 	for (const struct event *event = events; event < events + count && done; event++) {
-		bool is_seen = event->cpu < MOST_CPUS && !(event->flags & EVENT_INFERRED);
+		bool is_sched = event->kind >= EVENT_SWITCH && event->kind <= EVENT_MIGRATION;
+		if (is_sched && (event->flags & EVENT_INFERRED))
+			continue; // It never happened.
+		bool is_seen = event->cpu < MOST_CPUS;
 		if (event->kind == EVENT_SWITCH && is_seen)
 			done = add_switch(writer, event, error);
 		else if ((event->kind == EVENT_WAKEUP || event->kind == EVENT_MIGRATION) && is_seen)

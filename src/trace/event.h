@@ -39,6 +39,8 @@ enum event_flag {
 	EVENT_NEW_THREAD = 1 << 5,
 	// A switch from a record of chosen threads only: NO_THREAD is somebody else, not idle.
 	EVENT_PARTIAL = 1 << 6,
+	// Such a switch, which contradicted one that has been left out: some are missing before it.
+	EVENT_BROKEN_LINK = 1 << 7,
 };
 
 enum thread_state {
@@ -78,6 +80,7 @@ struct event {
 	union {
 		uint32_t arg_count; // Instant.
 		uint32_t lost; // Gap.
+		uint32_t waited_ns; // Inferred wakeup: how long ago the true one was.
 		uint32_t depth; // Begin, if ends are left out: the calls that hold it.
 	};
 	union {
@@ -94,3 +97,11 @@ struct event {
 		} sched;
 	};
 };
+
+// An inferred switch is no switch, but says how things stand where a record begins: who has its CPU
+// or, as here, the state of a `thread` that does not.
+static inline bool switch_states_thread(const struct event *event)
+{
+	return (event->flags & EVENT_INFERRED) && event->thread != NO_THREAD &&
+	       event->id == NO_THREAD;
+}

@@ -3,7 +3,6 @@
 #include "trace/range.h"
 
 #include "trace/gap.h"
-#include "trace/json_fields.h"
 
 struct lane {
 	GArray *open; // Begins.
@@ -15,7 +14,7 @@ struct range_filter {
 	struct range range;
 	struct emitter *out;
 	GArray *lanes; // By thread.
-	GArray *last_switches; // By CPU, before the range.
+	GArray *last_switches; // By CPU.
 	bool sched_started;
 	uint64_t thinned;
 };
@@ -82,13 +81,14 @@ static void pass_switch(struct range_filter *filter, struct event event)
 		event.thread = thread_if_kept(filter, event.thread);
 		event.id = thread_if_kept(filter, event.id);
 		event.flags |= EVENT_PARTIAL;
-		if (event.thread == NO_THREAD && event.id == NO_THREAD)
+		if (event.thread == NO_THREAD && event.id == NO_THREAD &&
+		    !(event.flags & EVENT_BROKEN_LINK))
 			return;
 	}
 	emit(filter->out, event);
 }
 
-// Says that nothing is known before the range, and who was running where it begins.
+// Says that nothing is known before the range, and who had each CPU where it begins.
 static void start_sched(struct range_filter *filter)
 {
 	uint64_t from_ns = filter->range.from_ns;
@@ -103,28 +103,34 @@ static void start_sched(struct range_filter *filter)
 					  .duration_ns = from_ns });
 	for (size_t cpu = 0; cpu < filter->last_switches->len; cpu++) {
 		struct event last = g_array_index(filter->last_switches, struct event, cpu);
-		if (last.kind != EVENT_SWITCH || last.id == NO_THREAD)
+		if (last.kind != EVENT_SWITCH ||
+		    (last.id == NO_THREAD && last.flags & EVENT_PARTIAL))
 			continue;
 		last.time_ns = from_ns;
 		last.thread = NO_THREAD;
-		last.flags |= EVENT_INFERRED;
+		last.flags = (last.flags & EVENT_PARTIAL) | EVENT_INFERRED;
 		pass_switch(filter, last);
 	}
 }
 
+static void follow_switch(struct range_filter *filter, struct event *event)
+{
+	if (event->cpu >= filter->last_switches->len)
+		g_array_set_size(filter->last_switches, event->cpu + 1);
+	struct event *last = &g_array_index(filter->last_switches, struct event, event->cpu);
+	if (filter->range.threads && !(event->flags & EVENT_INFERRED) &&
+	    last->kind == EVENT_SWITCH && last->id != event->thread)
+		event->flags |= EVENT_BROKEN_LINK;
+	*last = *event;
+}
+
 static void take_sched(struct range_filter *filter, struct event event)
 {
-	if (event.time_ns < filter->range.from_ns) {
-		if (event.kind != EVENT_SWITCH ||
-		    ((event.flags & EVENT_INFERRED) && event.id == NO_THREAD))
-			return;
-		if (event.cpu >= filter->last_switches->len)
-			g_array_set_size(filter->last_switches, event.cpu + 1);
-		g_array_index(filter->last_switches, struct event, event.cpu) = event;
-		return;
-	}
-	start_sched(filter);
-	if (event.time_ns > filter->range.to_ns)
+	if (event.time_ns >= filter->range.from_ns)
+		start_sched(filter);
+	if (event.kind == EVENT_SWITCH && !switch_states_thread(&event))
+		follow_switch(filter, &event);
+	if (event.time_ns < filter->range.from_ns || event.time_ns > filter->range.to_ns)
 		return;
 	if (event.kind == EVENT_SWITCH)
 		pass_switch(filter, event);
@@ -137,7 +143,11 @@ static void take_gap(struct range_filter *filter, struct event gap)
 	const struct range *range = &filter->range;
 	uint64_t end_ns = gap.time_ns + gap.duration_ns;
 	bool of_sched = gap.id == GAP_LOST_SCHED || gap.id == GAP_UNRECORDED;
-	if (of_sched && gap.time_ns < range->from_ns)
+	if (of_sched && gap.time_ns >= range->from_ns)
+		start_sched(filter);
+	if (of_sched && gap.id == GAP_LOST_SCHED && gap.cpu < filter->last_switches->len)
+		g_array_index(filter->last_switches, struct event, gap.cpu) = (struct event){ 0 };
+	else if (of_sched && (gap.id == GAP_UNRECORDED || gap.cpu == NO_CPU))
 		g_array_set_size(filter->last_switches, 0);
 	if (gap.time_ns >= range->to_ns ||
 	    (gap.time_ns < range->from_ns && end_ns <= range->from_ns))
@@ -211,31 +221,4 @@ struct sink *range_filter_sink(struct range_filter *filter)
 uint64_t range_filter_thinned(const struct range_filter *filter)
 {
 	return filter->thinned;
-}
-
-void range_trim_notes(const struct range *range, struct trace *trace)
-{
-	json_t *notes = trace_notes(trace);
-	if (field_count(notes, "duration_ns") > range->to_ns)
-		json_object_set_new(notes, "duration_ns", json_integer(range->to_ns));
-
-	// Hits refer to snapshots by number, so one outside the range stays, empty.
-	size_t i;
-	json_t *entry;
-	json_array_foreach(json_object_get(notes, "snapshots"), i, entry) {
-		static const char *const keys[] = { "from_ns", "to_ns" };
-		for (size_t k = 0; k < G_N_ELEMENTS(keys); k++)
-			json_object_set_new(entry, keys[k],
-					    json_integer(CLAMP(field_count(entry, keys[k]),
-							       range->from_ns, range->to_ns)));
-	}
-
-	json_t *hits = json_object_get(notes, "hits");
-	for (i = json_array_size(hits); i-- > 0;) {
-		entry = json_array_get(hits, i);
-		uint64_t start_ns = field_count(entry, "time_ns");
-		if (start_ns > range->to_ns ||
-		    start_ns + field_count(entry, "duration_ns") < range->from_ns)
-			json_array_remove(hits, i);
-	}
 }

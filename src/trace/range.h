@@ -36,6 +36,3 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(range_filter_t, range_filter_free)
 struct sink *range_filter_sink(struct range_filter *filter);
 // How many calls in the range were shorter than the minimum.
 uint64_t range_filter_thinned(const struct range_filter *filter);
-
-// Makes the notes fit the part: `duration_ns`, `snapshots` and `hits`.
-void range_trim_notes(const struct range *range, struct trace *trace);

@@ -9,6 +9,8 @@ struct table {
 };
 
 struct trace {
+	gatomicrefcount references;
+	struct trace *whole; // Of a part; it owns the strings.
 	GStringChunk *strings;
 	struct table functions, threads, stacks, names;
 	GHashTable *process_names;
@@ -27,6 +29,11 @@ static void table_clear(struct table *table)
 {
 	g_array_unref(table->entries);
 	g_hash_table_unref(table->ids);
+}
+
+static struct table table_share(const struct table *table)
+{
+	return (struct table){ g_array_ref(table->entries), g_hash_table_ref(table->ids) };
 }
 
 // The id + 1, or 0.
@@ -50,6 +57,7 @@ static uint32_t table_add(struct table *table, const void *key, size_t size, con
 struct trace *trace_new(void)
 {
 	struct trace *trace = g_new0(struct trace, 1);
+	g_atomic_ref_count_init(&trace->references);
 	trace->strings = g_string_chunk_new(1 << 16);
 	table_init(&trace->functions, sizeof(struct trace_function));
 	table_init(&trace->threads, sizeof(struct trace_thread));
@@ -61,11 +69,41 @@ struct trace *trace_new(void)
 	return trace;
 }
 
+struct trace *trace_new_part(struct trace *whole, bool own_threads)
+{
+	struct trace *part = g_new(struct trace, 1);
+	*part = (struct trace){ .whole = trace_ref(whole),
+				.strings = whole->strings,
+				.functions = table_share(&whole->functions),
+				.stacks = table_share(&whole->stacks),
+				.names = table_share(&whole->names),
+				.notes = json_object(),
+				.warnings = g_ptr_array_ref(whole->warnings) };
+	g_atomic_ref_count_init(&part->references);
+	if (own_threads) {
+		table_init(&part->threads, sizeof(struct trace_thread));
+		part->process_names = g_hash_table_new(NULL, NULL);
+	} else {
+		part->threads = table_share(&whole->threads);
+		part->process_names = g_hash_table_ref(whole->process_names);
+	}
+	return part;
+}
+
+struct trace *trace_ref(struct trace *trace)
+{
+	g_atomic_ref_count_inc(&trace->references);
+	return trace;
+}
+
 void trace_free(struct trace *trace)
 {
-	if (!trace)
+	if (!trace || !g_atomic_ref_count_dec(&trace->references))
 		return;
-	g_string_chunk_free(trace->strings);
+	if (trace->whole)
+		trace_free(trace->whole);
+	else
+		g_string_chunk_free(trace->strings);
 	table_clear(&trace->functions);
 	table_clear(&trace->threads);
 	table_clear(&trace->stacks);
@@ -123,6 +161,11 @@ uint32_t trace_add_thread(struct trace *trace, int32_t pid, int32_t tid, const c
 const struct trace_thread *trace_thread(const struct trace *trace, uint32_t id)
 {
 	return &g_array_index(trace->threads.entries, struct trace_thread, id);
+}
+
+uint32_t trace_find_thread(const struct trace *trace, int32_t tid)
+{
+	return table_find(&trace->threads, &tid, sizeof(tid)) - 1;
 }
 
 uint32_t trace_thread_count(const struct trace *trace)

@@ -33,6 +33,10 @@ struct trace_stack {
 typedef struct trace trace_t; // The name that g_autoptr() needs.
 
 struct trace *trace_new(void);
+// Shares the tables and warnings of `whole`, but has notes of its own, and threads if asked.
+struct trace *trace_new_part(struct trace *whole, bool own_threads);
+struct trace *trace_ref(struct trace *trace);
+// Drops a reference.
 void trace_free(struct trace *trace);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(trace_t, trace_free)
 
@@ -45,6 +49,8 @@ uint32_t trace_function_count(const struct trace *trace);
 // Threads are told apart by tid. A pid of 0 or a NULL name leaves what is known as it is.
 uint32_t trace_add_thread(struct trace *trace, int32_t pid, int32_t tid, const char *name);
 const struct trace_thread *trace_thread(const struct trace *trace, uint32_t id);
+// UINT32_MAX if there is none.
+uint32_t trace_find_thread(const struct trace *trace, int32_t tid);
 uint32_t trace_thread_count(const struct trace *trace);
 
 void trace_name_process(struct trace *trace, int32_t pid, const char *name);

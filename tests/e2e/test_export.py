@@ -13,6 +13,8 @@ import pytest
 from fxt_builder import BLOCKED, COUNTER, INSTANT, RUNNING, Builder
 from harness import compile_program, need_namespaces, need_tool, shared_data, wait_for
 from harness.programs import sqlite_program
+from puppetry import puppet, script
+from scheduling import by_tid
 from test_report import CALLS, FIGURES, build, figures
 from viewer import Browser
 
@@ -95,12 +97,80 @@ def test_an_archives_states_survive_and_reach_perfetto(rv):
     assert 2.0e9 < sum(int(line.rsplit(" ", 1)[1]) for line in lines) <= 2009150555
 
 
-def test_a_range_of_states_reports_the_same_when_exported(rv):
-    archive, part = shared_data("schedviz/test.tar.gz"), ["--from", "0.5s", "--to", "0.6s"]
-    rv("export", archive, *part, "-o", "out.fxt")
-    ours, theirs = ({row["tid"]: row["run_ns"] for row in report["threads"] if row["run_ns"]}
-                    for report in (rv.report("out.fxt"), rv.report(archive, *part)))
-    assert ours == theirs and sum(ours.values()) == 10**8
+@pytest.mark.parametrize("source, part", [
+    ("schedviz/test.tar.gz", ["--from", "500ms", "--to", "520ms"]),
+    ("lisa/trace.dat.gz", ["--from", "200ms", "--to", "420ms"])])
+def test_a_range_of_states_reports_the_same_when_exported(rv, source, part):
+    rv("export", shared_data(source), *part, "-o", "out.fxt")
+    ours, theirs = rv.report("out.fxt", *part), rv.report(shared_data(source), *part)
+    assert sum(cpu["wait_ns"] for cpu in ours["cpus"]) > 0
+    for key in "wakeup_latency", "cpus", "utilisation":
+        assert ours[key] == theirs[key]
+    # Only the events after the range tell of a thread that has had none before.
+    early = rv.report(shared_data(source), "--to", part[-1])["threads"]
+    seen = [row["tid"] for row in early if row["run_ns"] or row["wait_ns"]]
+    assert [by_tid(ours)[tid] for tid in seen] == [by_tid(theirs)[tid] for tid in seen]
+
+
+def test_a_thread_reports_the_same_when_exported_and_takes_no_stranger_along(rv):
+    archive = shared_data("schedviz/test.tar.gz")
+    rv("export", archive, "--thread", 430, "-o", "one.fxt")
+    ours, theirs = rv.report("one.fxt"), rv.report(archive, "--thread", 430)
+    for key in "threads", "wakeup_latency":
+        assert ours[key] == theirs[key]
+    assert "privilege" not in rv("report", "one.fxt").stdout
+    wakers = {pair["waker"]["tid"] for pair in theirs["wakers"] if pair["waker"]}
+    assert set(by_tid(rv.report("one.fxt", "--thread", "*"))) <= wakers | {430}
+
+
+def test_a_threads_unknown_time_stays_unknown_when_exported(rv):
+    """A switch from 2 to 3 is missing, and 1 may have run there."""
+    trace = Builder()
+    for tid, name in enumerate(["first", "second", "third"], 1):
+        trace.thread(tid, name)
+    trace.switch(100, 0, 1, RUNNING, 2)
+    trace.switch(500, 0, 3, BLOCKED, 2)
+    trace.switch(900, 0, 2, BLOCKED, 1)
+    trace.save(rv.dir)
+    rv("export", "--thread", "first", "-o", "one.fxt")
+    [row] = rv.report("one.fxt")["threads"]
+    assert (row["wait_ns"], row["unknown_ns"]) == (0, 800)
+    links = [rv.report(*part)["scheduler"]["broken_links"] for part in ([], ["--to", "300ns"])]
+    assert links == [1, 0]
+
+
+def test_wakeups_alone_make_no_states(rv):
+    trace = Builder()
+    trace.thread(1, "first")
+    trace.thread(2, "second")
+    for time in 100, 500, 900:
+        trace.wakeup(time, 0, 1, waker=2)
+    trace.save(rv.dir)
+    assert [row["unknown_ns"] for row in rv.report()["threads"]] == [800, 800]
+    assert "no sched_switch events" in rv("report").stdout
+
+
+def test_a_part_keeps_only_its_own_hits(rv):
+    rv("run", "--trigger", "handle>20ms", puppet(), input=script("thread 50"))
+    [hit] = rv.report()["notes"]["hits"]
+    for tid, hits in (hit["tid"], [hit]), (hit["pid"], []):
+        rv("export", "--thread", tid, "-o", "part.fxt")
+        assert rv.report("part.fxt")["notes"]["hits"] == hits
+
+
+def test_a_profile_without_calls_is_empty(rv):
+    trace = build()
+    trace.switch(100, 0, 2, RUNNING, 1)
+    trace.switch(900, 0, 1, RUNNING, 2)
+    trace.save(rv.dir)
+    result = rv("export", "--min-duration", "1s", "--format", "folded")
+    assert result.stdout == "" and "the profile is empty" in result.stderr
+
+
+def test_an_output_is_not_for_everybody_to_write(rv):
+    build().save(rv.dir)
+    rv.command("sh", "-c", f"umask 0; {rv.binary} export -o out.json")
+    assert (rv.dir / "out.json").stat().st_mode & 0o777 == 0o664
 
 
 def test_samples_become_a_timeline(rv):

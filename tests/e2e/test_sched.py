@@ -115,6 +115,12 @@ def test_any_tracepoint_and_true_wakers(rv, program, tracefs):
 
 
 @pytest.mark.alone
+def test_switches_alone_say_what_they_lack(rv, tracefs):
+    rv("sched", "--events", "sched_switch", "-o", "plain.tar", "--", "sleep", "0.01")
+    assert (rv.dir / "plain.tar").read_bytes()[257:262] == b"ustar"
+    assert "no sched_wakeup events" in rv("report", "plain.tar").stdout
+
+
 def test_antagonists_and_a_name_cut_in_a_character(rv, program, tracefs):
     threads = accounts(rv("sched", "-o", "t.tgz", "--", program, "rivals", 100).stdout)
     report = rv.report("t.tgz", "--antagonists", threads["first"].tid)

@@ -144,9 +144,12 @@ static json_t *describe_threads(struct sched_report *report, const bool *chosen,
 		if (!chosen[id])
 			continue;
 		struct thread_totals *thread = &report->totals->threads[id];
-		bool has_states = states_has_thread(report->states, id);
-		if (!has_states)
+		bool has_states =
+			report->counts.has_switches && states_has_thread(report->states, id);
+		if (!has_states) {
+			memset(thread->figures, 0, sizeof(thread->figures));
 			thread->figures[FIGURE_UNKNOWN] = length_ns;
+		}
 		json_t *row = sched_row_of_thread(report->trace, id);
 		json_array_append_new(rows, row);
 		for (size_t i = 0; i < FIGURE_COUNT; i++)

@@ -34,6 +34,7 @@ struct states {
 	uint64_t all_whole_from_ns; // The same for a loss on all.
 	uint64_t broken_links;
 	bool has_switches;
+	bool woke_twice; // Before any switch, this shows that none are being recorded.
 };
 
 // Takes events while they are switches and wakeups that leave nothing in doubt, and returns how

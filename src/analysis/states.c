@@ -341,6 +341,7 @@ static inline void take_wakeup(struct states *states, const struct event *event)
 {
 	struct thread_slot *thread = thread_of(states, event->thread);
 	struct state_span *span = &thread->span;
+	states->woke_twice |= span->state == STATE_RUNNABLE;
 	if (span->state == STATE_RUNNING || span->state == STATE_RUNNABLE)
 		return; // It had not yet gone to sleep, or this is not the first wakeup.
 	span->priority = event->sched.priority;
@@ -373,7 +374,7 @@ static void doubt_wakeup(struct states *states, struct thread_slot *thread)
 static void take_migration(struct states *states, const struct event *event)
 {
 	struct thread_slot *thread = thread_of(states, event->thread);
-	if (!states->has_switches)
+	if (!states->has_switches && states->woke_twice)
 		doubt_wakeup(states, thread);
 	if (thread->span.cpu == NO_CPU && thread->span.state != STATE_RUNNABLE)
 		thread->span.cpu = event->sched.other_cpu;

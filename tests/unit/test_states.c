@@ -69,8 +69,17 @@ static void first_event_decides_the_past(void **state)
 {
 	check_story("R10 D100", EVENTS(switch_at(10, 0, 0, STATE_UNINTERRUPTIBLE, IDLE)));
 	check_story("?10 R100", EVENTS(switch_at(10, 0, IDLE, STATE_RUNNABLE, 0)));
-	check_story("S10 W100", EVENTS(wakeup_at(10, 0, 0, 1)));
-	check_story("X10 W100", EVENTS(flagged(wakeup_at(10, 0, 0, 1), EVENT_NEW_THREAD)));
+	struct event elsewhere = switch_at(20, 1, IDLE, STATE_RUNNABLE, 2);
+	check_story("S10 W100", EVENTS(wakeup_at(10, 0, 0, 1), elsewhere));
+	check_story("X10 W100",
+		    EVENTS(flagged(wakeup_at(10, 0, 0, 1), EVENT_NEW_THREAD), elsewhere));
+}
+
+static void wakeups_alone_decide_nothing(void **state)
+{
+	check_story("?100", EVENTS(wakeup_at(10, 0, 0, 1)));
+	check_story("?100",
+		    EVENTS(wakeup_at(10, 0, 0, 1), wakeup_at(20, 0, 0, 1), move_at(30, 0, 0, 1)));
 }
 
 static void needless_wakeups_invent_no_wait(void **state)
@@ -406,6 +415,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(first_event_decides_the_past),
+		cmocka_unit_test(wakeups_alone_decide_nothing),
 		cmocka_unit_test(needless_wakeups_invent_no_wait),
 		cmocka_unit_test(missing_switches_leave_unknown_time),
 		cmocka_unit_test(a_loss_spares_only_those_running_elsewhere),

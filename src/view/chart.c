@@ -71,12 +71,12 @@ bool gap_keeps_thread_order(const struct event *gap)
 
 void chart_activity(const struct chart *chart, uint64_t *counts, size_t count)
 {
-	uint64_t part_ns = chart->end_ns / count + 1;
+	uint64_t part_ns = (chart->end_ns - chart->start_ns) / count + 1;
 	for (uint32_t number = 0; number < chart->row_count; number++) {
 		const struct row *row = chart_row(chart, number).row;
-		for (uint32_t i = 0; i < row->count;) {
-			uint64_t part = row_span(row, i).start_ns / part_ns;
-			uint32_t next = row_find_start(row, (part + 1) * part_ns);
+		for (uint32_t i = row_find_start(row, chart->start_ns); i < row->count;) {
+			uint64_t part = (row_span(row, i).start_ns - chart->start_ns) / part_ns;
+			uint32_t next = row_find_start(row, chart->start_ns + (part + 1) * part_ns);
 			counts[part] += next - i;
 			i = next;
 		}

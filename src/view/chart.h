@@ -104,5 +104,5 @@ struct row_ref chart_row(const struct chart *chart, uint32_t number);
 bool gap_keeps_sched_order(const struct event *gap);
 bool gap_keeps_thread_order(const struct event *gap);
 
-// Counts the spans and events that start in each of `count` equal parts of the trace.
+// Counts the spans and events that start in each of `count` equal parts of what was loaded.
 void chart_activity(const struct chart *chart, uint64_t *counts, size_t count);

@@ -2,7 +2,7 @@
 import { byId, clamp, drag, freshContext } from "./dom";
 import { duration, moment } from "./format";
 import { stage, xOf } from "./stage";
-import { type Stretch, selectedStretch, show, state, traceEnd } from "./state";
+import { type Stretch, selectedStretch, show, showAll, state, traceLength } from "./state";
 import { css, theme } from "./theme";
 import { hits, trace } from "./trace";
 
@@ -87,7 +87,8 @@ function activityPicture(): HTMLCanvasElement {
 	pen.fillStyle = css(theme.graph);
 	const most = Math.max(1, ...trace.activity);
 	// The server's parts are a whole number of nanoseconds wide.
-	const part = ((Math.floor(trace.duration_ns / trace.activity.length) + 1) / traceEnd()) * width;
+	const partNs = Math.floor((trace.duration_ns - trace.start_ns) / trace.activity.length) + 1;
+	const part = (partNs / traceLength()) * width;
 	for (const [i, value] of trace.activity.entries()) {
 		const x = Math.round(i * part);
 		const bar = Math.round((0.06 + 0.8 * Math.sqrt(value / most)) * height);
@@ -99,7 +100,7 @@ function activityPicture(): HTMLCanvasElement {
 export function paintOverview(): void {
 	const context = freshContext(overview, theme.raised);
 	const height = overview.clientHeight;
-	const at = (ns: number): number => (ns / traceEnd()) * stage.width;
+	const at = (ns: number): number => ((ns - trace.start_ns) / traceLength()) * stage.width;
 	context.globalAlpha = 0.75;
 	if (overview.width) context.drawImage(activityPicture(), 0, 0, overview.clientWidth, height);
 	const left = Math.min(Math.round(at(state.view.from)), stage.width - 3);
@@ -110,8 +111,8 @@ export function paintOverview(): void {
 	context.fillRect(right, 0, stage.width - right, height);
 	context.globalAlpha = 1;
 	context.fillStyle = theme.trigger;
-	for (const hit of hits())
-		context.fillRect(at(hit.time_ns), 0, Math.max(3, at(Number(hit.duration_ns) || 0)), 4);
+	for (const { time_ns, duration_ns } of hits())
+		context.fillRect(at(time_ns), 0, Math.max(3, at(time_ns + (Number(duration_ns) || 0)) - at(time_ns)), 4);
 	context.strokeStyle = context.fillStyle = theme.accent;
 	context.strokeRect(left + 0.5, 0.5, right - left - 1, height - 1);
 	for (const x of [left - 1, right - 3]) context.fillRect(x, height / 2 - 8, 4, 16);
@@ -120,14 +121,15 @@ export function paintOverview(): void {
 /** Dragging moves the view or one of its edges, or outside it draws a new one. */
 export function startOverview(): void {
 	const timeOf = (event: PointerEvent): number =>
-		clamp((event.clientX - overview.getBoundingClientRect().left) / stage.width, 0, 1) * traceEnd();
+		trace.start_ns +
+		clamp((event.clientX - overview.getBoundingClientRect().left) / stage.width, 0, 1) * traceLength();
 	const partAt = (event: PointerEvent): "from" | "to" | "inside" | "outside" => {
 		const { from, to } = state.view;
 		const time = timeOf(event);
-		const reach = (6 / stage.width) * traceEnd();
+		const reach = (6 / stage.width) * traceLength();
 		if (to - from > 3 * reach && Math.abs(time - from) < reach) return "from";
 		if (to - from > 3 * reach && Math.abs(time - to) < reach) return "to";
-		return to - from < traceEnd() && time > from - reach && time < to + reach ? "inside" : "outside";
+		return to - from < traceLength() && time > from - reach && time < to + reach ? "inside" : "outside";
 	};
 	overview.addEventListener("pointermove", (event) => {
 		const cursors = { from: "ew-resize", to: "ew-resize", inside: "grab", outside: "crosshair" };
@@ -148,5 +150,5 @@ export function startOverview(): void {
 			(dragged) => dragged || show(start - (to - from) / 2, start + (to - from) / 2),
 		);
 	});
-	overview.addEventListener("dblclick", () => show(0, traceEnd()));
+	overview.addEventListener("dblclick", showAll);
 }

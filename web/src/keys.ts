@@ -3,7 +3,8 @@ import { byId, el, fill } from "./dom";
 import { toggleDrawer } from "./drawer";
 import { step, stepSnapshot } from "./navigate";
 import { pointerTime } from "./pointer";
-import { fit, pan, select, selectedStretch, show, state, traceEnd, update, zoom } from "./state";
+import { fit, pan, select, selectedStretch, showAll, state, traceEnd, update, zoom } from "./state";
+import { trace } from "./trace";
 
 const HELP: [string, [string, string][]][] = [
 	[
@@ -85,7 +86,7 @@ function selectRange(from: number, to: number): void {
 
 const ACTIONS = new Map<string, () => void>([
 	["f", centreOrFit],
-	["0", () => show(0, traceEnd())],
+	["0", showAll],
 	["t", () => stepSnapshot(0)],
 	["p", () => stepSnapshot(-1)],
 	["n", () => stepSnapshot(1)],
@@ -96,7 +97,7 @@ const ACTIONS = new Map<string, () => void>([
 	["ArrowUp", () => step("caller")],
 	["ArrowDown", () => step("callee")],
 	["r", () => state.selection && selectRange(state.selection.start_ns, state.selection.end_ns)],
-	["Ctrl+a", () => selectRange(0, traceEnd())],
+	["Ctrl+a", () => selectRange(trace.start_ns, traceEnd())],
 	["m", () => mark(false)],
 	["M", () => mark(true)],
 	["Escape", () => (selectedStretch() ? select(null) : update({ marks: [] }))],

@@ -1,6 +1,6 @@
 // Keeps the state in the URL's fragment, so that a reload or a copied link shows the same.
 import { get } from "./api";
-import { type State, show, state, traceEnd, update, watch } from "./state";
+import { type State, show, state, traceEnd, update, watch, withinTrace } from "./state";
 import { type Span, trace } from "./trace";
 
 function fragment(): string {
@@ -29,7 +29,7 @@ export async function restoreLocation(): Promise<boolean> {
 		words(name)
 			.map(Number)
 			.filter((value) => Number.isInteger(value) && value <= most);
-	const [view, area, marks] = ["view", "area", "marks"].map((name) => numbers(name));
+	const [view, area, marks] = ["view", "area", "marks"].map((name) => numbers(name).map(withinTrace));
 	const [threads, pinned] = ["threads", "pin"].map((name) => numbers(name, trace.threads.length - 1));
 	const [row, index] = numbers("span", 2 ** 32);
 	const changes: Partial<State> = {

@@ -87,7 +87,7 @@ async function showHit(hit: Hit): Promise<void> {
 	const span = await get<Span | null>("trigger", { hit: hitNumber(hit) }, searches.next());
 	const snapshot = snapshots().find((candidate) => candidate.from_ns <= from && from <= candidate.to_ns);
 	if (length) fit(from, from + length);
-	else show(snapshot?.from_ns ?? 0, snapshot?.to_ns ?? trace.duration_ns);
+	else show(snapshot?.from_ns ?? trace.start_ns, snapshot?.to_ns ?? trace.duration_ns);
 	if (span) select(span);
 	else if (length)
 		update({ selection: null, area: { from, to: from + length, threads: null }, tab: "selection" });

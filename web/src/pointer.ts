@@ -4,7 +4,7 @@ import { ruler } from "./axis";
 import { caveats, lengthText, particulars } from "./describe";
 import { clamp, drag, el, swatch, tooltip } from "./dom";
 import { canvas, gapLines, laneAt, scroller, stage, timeAt, topOf, visibleLines } from "./stage";
-import { fit, flipped, pan, select, show, state, traceEnd, update, watch, zoom } from "./state";
+import { fit, flipped, pan, select, show, state, update, watch, withinTrace, zoom } from "./state";
 import { spanColour } from "./theme";
 import { setHovered } from "./timeline";
 import { type Span, spanName, trackOf } from "./trace";
@@ -30,7 +30,7 @@ async function spanAt(event: MouseEvent): Promise<Span | null> {
 	// What is under the pointer wins over what is only near it.
 	for (const line of lines.filter((candidate) => y >= candidate.y && y < candidate.y + candidate.height)) {
 		for (const reach of [0.5, 4]) {
-			const [from, to] = [x - reach, x + reach].map((edge) => Math.round(clamp(timeAt(edge), 0, traceEnd())));
+			const [from, to] = [x - reach, x + reach].map((edge) => Math.round(withinTrace(timeAt(edge))));
 			const span = await get<Span | null>("pick", { row: line.row, from, to });
 			if (span) return span;
 		}

@@ -58,13 +58,26 @@ export function flipped<T>(list: T[], item: T): T[] {
 const NARROWEST_NS = 10;
 
 export function traceEnd(): number {
-	return Math.max(trace.duration_ns, NARROWEST_NS);
+	return Math.max(trace.duration_ns, trace.start_ns + NARROWEST_NS);
+}
+
+/** From `trace.start_ns`, which is not 0 if only a part was loaded. */
+export function traceLength(): number {
+	return traceEnd() - trace.start_ns;
+}
+
+export function withinTrace(ns: number): number {
+	return clamp(ns, trace.start_ns, traceEnd());
 }
 
 export function show(start: number, end: number): void {
-	const width = clamp(end - start, NARROWEST_NS, traceEnd());
-	const from = clamp(start, 0, traceEnd() - width);
+	const width = clamp(end - start, NARROWEST_NS, traceLength());
+	const from = clamp(start, trace.start_ns, traceEnd() - width);
 	update({ view: { from, to: from + width } });
+}
+
+export function showAll(): void {
+	show(trace.start_ns, traceEnd());
 }
 
 export function zoom(factor: number, around: number): void {

@@ -1,6 +1,7 @@
 // The tabs under the timeline, and when their panels are built.
 import { isAbort, Latest, messageOf } from "./api";
 import { button, byId, clamp, drag, fill } from "./dom";
+import { scope } from "./filter";
 import { counted, duration } from "./format";
 import { aboutPanel } from "./panels/about";
 import { flamePanel } from "./panels/flame";
@@ -8,7 +9,7 @@ import { functionsPanel } from "./panels/functions";
 import { empty, type Panel } from "./panels/parts";
 import { selectionPanel } from "./panels/selection";
 import { threadsPanel } from "./panels/threads";
-import { scope, state, update, watch } from "./state";
+import { state, update, watch } from "./state";
 
 const PANELS = [selectionPanel, functionsPanel, flamePanel, threadsPanel, aboutPanel];
 /** A range must rest this long before it is summed up. */

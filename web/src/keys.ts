@@ -128,14 +128,15 @@ function keepMoving(before: number): void {
 }
 
 function keyDown(event: KeyboardEvent): void {
-	if (event.target instanceof HTMLInputElement) {
+	const control = event.ctrlKey || event.metaKey;
+	const chord = control ? `Ctrl+${event.key}` : event.key;
+	if (event.target instanceof HTMLInputElement && chord !== "Ctrl+p") {
 		if (event.key === "Escape") event.target.blur();
 		return;
 	}
 	if (help.open || event.altKey) return;
-	const control = event.ctrlKey || event.metaKey;
 	const move = control ? undefined : MOVES.get(event.code);
-	const action = ACTIONS.get(control ? `Ctrl+${event.key}` : event.key);
+	const action = ACTIONS.get(chord);
 	if (move && !held.has(event.code)) {
 		move(0.03);
 		held.add(event.code);

@@ -1,8 +1,10 @@
 // Arranges the tracks from top to bottom. A lane is a thread, a CPU, a counter or a heading; its
 // bands are its tracks, and a band has one line for each row.
+
+import { filterChooses, threadFilter } from "./filter";
 import { count, counted } from "./format";
-import { state, threadFilter } from "./state";
-import { bystanders, hasFrames, hits, noted, type Track, type TrackKind, trace } from "./trace";
+import { state } from "./state";
+import { hasFrames, hits, isBystander, noted, type Track, type TrackKind, trace } from "./trace";
 
 export interface Band {
 	track: Track;
@@ -134,10 +136,6 @@ function groupBy<T>(items: Iterable<T>, keyOf: (item: T) => number | null): Map<
 	return groups;
 }
 
-function isBystander(thread: number): boolean {
-	return bystanders.has(trace.threads[thread].tid);
-}
-
 /** The key of the heading that the thread's lane is under. */
 export function headingKey(thread: number): string {
 	return isBystander(thread) ? "others" : `p${trace.threads[thread].pid}`;
@@ -175,7 +173,7 @@ export function arrangeLanes(room: number): Lane[] {
 			.filter(([, members]) => members.some(isTraced) === traced)
 			.flatMap(([pid, members]) => {
 				const title = pid ? trace.threads[members[0]].process || "Process" : "Threads";
-				const open = traced || !anyTraced || state.filter !== "";
+				const open = traced || !anyTraced || filterChooses();
 				return group(headingKey(members[0]), title, pid ? `${pid}` : count(members.length), open, () =>
 					lanesOf(members),
 				);
@@ -193,7 +191,7 @@ export function arrangeLanes(room: number): Lane[] {
 			: []),
 		...processLanes(false),
 		...(others.length
-			? group("others", "Other programs", counted(others.length, "thread"), state.filter !== "", () =>
+			? group("others", "Other programs", counted(others.length, "thread"), filterChooses(), () =>
 					lanesOf(others),
 				)
 			: []),

@@ -1,9 +1,10 @@
 // Going to a span: by search, by a step from the selected one, or from trigger to trigger.
 import { get, Latest, type Parameters, report } from "./api";
 import { byId } from "./dom";
+import { filteredThreads } from "./filter";
 import { count } from "./format";
 import { revealRow } from "./stage";
-import { filteredThreads, fit, pan, select, show, state, update, watch } from "./state";
+import { fit, pan, select, show, state, update, watch } from "./state";
 import { type Hit, hitNumber, hits, isSchedulerOnly, type Span, snapshots, trace } from "./trace";
 
 interface Match {
@@ -61,9 +62,11 @@ export function startSearch(): void {
 	input.ariaLabel = isSchedulerOnly() ? "Find a thread" : "Find a function";
 	input.placeholder = `${input.ariaLabel}  /`;
 	const go = (goal: "next" | "previous" | "slowest"): void => {
-		if (!state.search) input.focus();
+		const { search, filter } = state;
+		if (!search) input.focus();
 		else
-			find({ text: state.search }, goal).then((match) => {
+			find({ text: search }, goal).then((match) => {
+				if (search !== state.search || filter !== state.filter) return;
 				output.textContent = match ? `${count(match.rank)} of ${count(match.count)}` : "no match";
 			}, report);
 	};
@@ -74,7 +77,7 @@ export function startSearch(): void {
 	});
 	for (const goal of ["next", "previous", "slowest"] as const)
 		byId(`find-${goal}`).addEventListener("click", () => go(goal));
-	watch(["search"], () => {
+	watch(["search", "filter"], () => {
 		input.value = state.search;
 		output.textContent = "";
 	});

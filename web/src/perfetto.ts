@@ -1,8 +1,8 @@
 // Hands the trace to Perfetto's UI in another tab, by postMessage: nothing is uploaded.
 import { type Parameters, report, request } from "./api";
 import { byId, toast } from "./dom";
+import { scopeParameters } from "./filter";
 import { count } from "./format";
-import { scopeParameters } from "./state";
 import { trace } from "./trace";
 
 /** Beyond this Perfetto runs out of memory. The server refuses more, too. */

@@ -104,42 +104,10 @@ export function selectedStretch(): Stretch | null {
 	return state.selection ? { from: state.selection.start_ns, to: state.selection.end_ns } : state.area;
 }
 
-/** Whether the filter lets a thread through. */
-export function threadFilter(): (thread: number) => boolean {
-	const terms = state.filter
-		.toLowerCase()
-		.split(",")
-		.map((term) => term.trim());
-	const wanted = terms.filter((term) => term && !term.startsWith("!"));
-	const unwanted = terms.filter((term) => /^!./.test(term)).map((term) => term.slice(1));
-	return (id) => {
-		const { name, process, pid, tid } = trace.threads[id];
-		const text = `${name}\n${process}`.toLowerCase();
-		const matches = (term: string): boolean =>
-			/^\d+$/.test(term) ? [pid, tid].includes(+term) : text.includes(term);
-		return (!wanted.length || wanted.some(matches)) && !unwanted.some(matches);
-	};
-}
-
-export function filteredThreads(): number[] | null {
-	return state.filter.trim() ? [...trace.threads.keys()].filter(threadFilter()) : null;
-}
-
 export function stretchParameters({ from, to }: Stretch): Parameters {
 	// The ends of the trace are left open, as `report` has them by default.
 	return {
 		from: from > 0 ? Math.floor(from) : undefined,
 		to: to < trace.duration_ns ? Math.ceil(to) : undefined,
 	};
-}
-
-/** What the panels sum up: the selected range, or else the visible one. */
-export function scope(): Stretch & { threads: number[] | null } {
-	const { from, to } = state.area ?? state.view;
-	return { from, to, threads: state.area?.threads ?? filteredThreads() };
-}
-
-export function scopeParameters(): Parameters {
-	const now = scope();
-	return { ...stretchParameters(now), threads: now.threads?.join(",") };
 }

@@ -85,6 +85,10 @@ export async function loadTrace(): Promise<void> {
 	bystanders = new Set(Array.isArray(trace.notes.bystanders) ? trace.notes.bystanders : []);
 }
 
+export function isBystander(thread: number): boolean {
+	return bystanders.has(trace.threads[thread].tid);
+}
+
 export function trackOf(row: number): Track {
 	let low = 0;
 	for (let high = trace.tracks.length; high - low > 1; ) {

@@ -1,8 +1,9 @@
 // The range's time by call path. A click zooms into a frame.
 import { get } from "../api";
 import { el, fill, swatch, tooltip } from "../dom";
+import { scopeParameters } from "../filter";
 import { counted, duration, percent } from "../format";
-import { scopeParameters, state } from "../state";
+import { state } from "../state";
 import { css, searchTint, theme } from "../theme";
 import { trace } from "../trace";
 import { empty, exact, type Panel } from "./parts";

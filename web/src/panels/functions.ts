@@ -1,8 +1,9 @@
 import { get, report } from "../api";
 import { el, swatch } from "../dom";
+import { scopeParameters } from "../filter";
 import { baseName } from "../format";
 import { find } from "../navigate";
-import { scopeParameters, state } from "../state";
+import { state } from "../state";
 import { css, matchesSearch, tintOf } from "../theme";
 import { type Column, column, empty, type Order, type Panel, table } from "./parts";
 

@@ -2,9 +2,9 @@
 // thread who ran while it waited.
 import { get, type Parameters } from "../api";
 import { button, type Child, el, fill } from "../dom";
+import { scopeParameters } from "../filter";
 import { count, counted, duration, percent } from "../format";
 import { goToThread } from "../navigate";
-import { scopeParameters } from "../state";
 import { css, theme, tintOf } from "../theme";
 import { threadLabel } from "../trace";
 import {

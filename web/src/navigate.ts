@@ -1,6 +1,6 @@
 // Going to a span: by search, by a step from the selected one, or from trigger to trigger.
 import { get, Latest, type Parameters, report } from "./api";
-import { byId } from "./dom";
+import { byId, toast } from "./dom";
 import { filteredThreads } from "./filter";
 import { count } from "./format";
 import { revealRow } from "./stage";
@@ -28,7 +28,10 @@ export function goTo(span: Span): void {
 export function goToThread(tid: number): void {
 	const thread = trace.threads.findIndex((candidate) => candidate.tid === tid);
 	const track = trace.tracks.find((candidate) => candidate.thread === thread);
-	if (!track) return;
+	if (!track) {
+		toast(`Thread ${tid} has no lane in this trace.`);
+		return;
+	}
 	update({ litThread: thread });
 	revealRow(track.row);
 }

@@ -1,8 +1,9 @@
 // Where things are on the screen: the lanes as scrolled, and the scale of time.
-import { byId } from "./dom";
+import { byId, toast } from "./dom";
+import { threadFilter } from "./filter";
 import { arrangeLanes, headingKey, type Lane } from "./lanes";
 import { flipped, state, update } from "./state";
-import { type Track, trackOf } from "./trace";
+import { type Track, threadLabel, trace, trackOf } from "./trace";
 
 /** One row, where it is drawn. */
 export interface Line {
@@ -88,22 +89,24 @@ export function lineOf(row: number): Line | null {
 	return null;
 }
 
-/** Unfolds what hides the row, and scrolls to it. */
+/** Unfolds what hides the row, and scrolls to it. If the filter hides it, says so. */
 export function revealRow(row: number): void {
 	const { thread, cpu, row: firstRow } = trackOf(row);
 	const laneOf = (key: string): Lane | undefined => stage.lanes.find((lane) => lane.key === key);
 	const toggle = (key: string): void => update({ toggled: flipped(state.toggled, key) });
 	if (cpu !== null && laneOf("cpus")?.open === false) toggle("cpus");
 	if (thread !== null) {
+		if (!state.pinned.includes(thread) && !threadFilter()(thread)) {
+			toast(`The filter hides ${threadLabel(trace.threads[thread])}.`);
+			return;
+		}
 		for (const key of [headingKey(thread), `t${thread}`]) if (laneOf(key)?.open === false) toggle(key);
 		if (row > firstRow && !lineOf(row) && laneOf(`t${thread}`)) toggle(`d${thread}`);
 	}
+	if (laneOf(`t${thread}`)?.sticky) return;
+	measure();
 	const line = lineOf(row);
 	const covered = stage.lanes.reduce((sum, lane) => sum + (lane.sticky ? lane.height : 0), 0);
-	if (
-		line &&
-		(line.y < covered || line.y + line.height > stage.height) &&
-		!state.pinned.includes(thread ?? -1)
-	)
+	if (line && (line.y < covered || line.y + line.height > stage.height))
 		scroller.scrollTop += line.y - covered - (stage.height - covered) / 3;
 }

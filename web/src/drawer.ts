@@ -43,7 +43,7 @@ async function build(panel: Panel, signal: AbortSignal): Promise<void> {
 function refresh(): void {
 	const panel = currentPanel();
 	const key = JSON.stringify([panel.name, panel.key(), state.dark]);
-	if (key === shownKey || drawer.classList.contains("folded")) return;
+	if (key === shownKey || state.panelsHidden) return;
 	shownKey = key;
 	const sameTab = holder.dataset.tab === panel.name;
 	if (!sameTab) {
@@ -59,14 +59,23 @@ function refresh(): void {
 
 let height = "";
 
+function fold(): void {
+	drawer.style.height = drawer.classList.toggle("folded", state.panelsHidden) ? "" : height;
+	refresh();
+}
+
 export function toggleDrawer(): void {
-	drawer.style.height = drawer.classList.toggle("folded") ? "" : height;
+	update({ panelsHidden: !state.panelsHidden });
+}
+
+/** For when something that a panel changes in place was changed from outside. */
+export function rebuildPanel(): void {
+	shownKey = "";
 	refresh();
 }
 
 export function showTab(tab: string): void {
-	update({ tab });
-	if (drawer.classList.contains("folded")) toggleDrawer();
+	update({ tab, panelsHidden: false });
 }
 
 export function startDrawer(): void {
@@ -81,5 +90,6 @@ export function startDrawer(): void {
 		}),
 	);
 	watch(["tab", "view", "area", "selection", "filter", "search", "dark"], refresh);
-	refresh();
+	watch(["panelsHidden"], fold);
+	fold();
 }

@@ -13,14 +13,15 @@ interface Match {
 	span: Span;
 }
 
-/** Selects the span, and moves the view no more than it takes to see it well. */
+/** Selects the span, and moves the view no more than it takes to see it well. A range that it lies in stays. */
 export function goTo(span: Span): void {
 	const { from, to } = state.view;
 	const length = span.end_ns - span.start_ns;
 	if (length > 0 && length < (to - from) / 200) show(span.start_ns - 4 * length, span.end_ns + 4 * length);
 	else if (length > to - from) fit(span.start_ns, span.end_ns);
 	else if (span.start_ns < from || span.end_ns > to) pan((span.start_ns + span.end_ns - from - to) / 2);
-	select(span);
+	const { area } = state;
+	select(span, area && span.start_ns <= area.to && span.end_ns >= area.from ? area : null);
 	revealRow(span.row);
 }
 
@@ -102,7 +103,7 @@ async function showHit(hit: Hit): Promise<void> {
 }
 
 /** The places to step between: every trigger, and every snapshot that has none. */
-function stops(): { time: number; name: string; visit: () => Promise<void> | void }[] {
+export function stops(): { time: number; name: string; visit: () => Promise<void> | void }[] {
 	const bare = snapshots().filter(
 		({ from_ns, to_ns }, _, all) =>
 			all.length > 1 &&
@@ -118,10 +119,9 @@ function stops(): { time: number; name: string; visit: () => Promise<void> | voi
 	].sort((a, b) => a.time - b.time);
 }
 
-let stop = 0;
-
 function labelStepper(): void {
 	const all = stops();
+	const { stop } = state;
 	byId("stepper").hidden = !all.length;
 	byId("step-back").hidden = byId("step-on").hidden = all.length < 2;
 	if (all.length)
@@ -132,14 +132,14 @@ function labelStepper(): void {
 export async function stepSnapshot(by: number): Promise<void> {
 	const all = stops();
 	if (!all.length) return;
-	stop = (stop + by + all.length) % all.length;
-	labelStepper();
-	await Promise.resolve(all[stop].visit()).catch(report);
+	update({ stop: (state.stop + by + all.length) % all.length });
+	await Promise.resolve(all[state.stop].visit()).catch(report);
 }
 
 export function startStepper(): void {
 	byId("step-back").addEventListener("click", () => stepSnapshot(-1));
 	byId("step-here").addEventListener("click", () => stepSnapshot(0));
 	byId("step-on").addEventListener("click", () => stepSnapshot(1));
+	watch(["stop"], labelStepper);
 	labelStepper();
 }

@@ -22,7 +22,14 @@ export interface State {
 	litThread: number | null;
 	/** Keys of the lanes that are folded or unfolded against their default. */
 	toggled: string[];
+	/** Which of the triggers and snapshots was last stepped to, from 0. */
+	stop: number;
 	tab: string;
+	panelsHidden: boolean;
+	/** The tid whose antagonists are listed. */
+	chosenTid: number | null;
+	/** The functions that lead to the frame that the flame graph is zoomed into. */
+	flamePath: number[];
 	dark: boolean;
 }
 
@@ -36,7 +43,11 @@ export const state: State = {
 	pinned: [],
 	litThread: null,
 	toggled: [],
+	stop: 0,
 	tab: "functions",
+	panelsHidden: false,
+	chosenTid: null,
+	flamePath: [],
 	dark: false,
 };
 
@@ -96,8 +107,8 @@ export function fit(from: number, to: number): void {
 	show(from - margin, to + margin);
 }
 
-export function select(span: Span | null): void {
-	update({ selection: span, area: null, litThread: null, ...(span && { tab: "selection" }) });
+export function select(span: Span | null, area: State["area"] = null): void {
+	update({ selection: span, area, litThread: null, ...(span && { tab: "selection" }) });
 }
 
 export function selectedStretch(): Stretch | null {

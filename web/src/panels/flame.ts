@@ -3,7 +3,7 @@ import { get } from "../api";
 import { el, fill, swatch, tooltip } from "../dom";
 import { scopeParameters } from "../filter";
 import { counted, duration, percent } from "../format";
-import { state } from "../state";
+import { state, update } from "../state";
 import { css, searchTint, theme } from "../theme";
 import { trace } from "../trace";
 import { empty, exact, type Panel } from "./parts";
@@ -45,14 +45,34 @@ function frameElement(frame: Frame, whole: number, zoom: () => void): HTMLElemen
 	return element;
 }
 
+function callersOf(frames: Frame[], frame: number): number[] {
+	const callers: number[] = [];
+	for (let id = frames[frame].parent; id !== null; id = frames[id].parent) callers.unshift(id);
+	return callers;
+}
+
+/** The frame that was zoomed into, or the nearest of its callers that this range has. */
+function focusOf(frames: Frame[], callees: number[][]): number {
+	let focus = 0;
+	for (const wanted of state.flamePath) {
+		const callee = callees[focus].find((id) => frames[id].function === wanted && frames[id].total_ns > 0);
+		if (callee === undefined) break;
+		focus = callee;
+	}
+	return focus;
+}
+
 function flameGraph(frames: Frame[]): HTMLElement {
 	const callees = frames.map((): number[] => []);
 	for (const [id, { parent }] of frames.entries()) if (parent !== null) callees[parent].push(id);
 	for (const ids of callees) ids.sort((a, b) => frames[b].total_ns - frames[a].total_ns);
 	const graph = el("div.flame");
+	const zoom = (focus: number): void => {
+		update({ flamePath: [...callersOf(frames, focus), focus].flatMap((id) => frames[id].function ?? []) });
+		draw(focus);
+	};
 	const draw = (focus: number): void => {
-		const callers: number[] = [];
-		for (let id = frames[focus].parent; id !== null; id = frames[id].parent) callers.unshift(id);
+		const callers = callersOf(frames, focus);
 		const shareOf = (id: number): number => Math.min(1, frames[id].total_ns / frames[focus].total_ns);
 		const placed = [...callers, focus].map((id, depth) => ({ id, depth, left: 0 }));
 		for (let i = callers.length; i < placed.length; i++) {
@@ -64,7 +84,7 @@ function flameGraph(frames: Frame[]): HTMLElement {
 		}
 		fill(graph);
 		for (const { id, depth, left } of placed) {
-			const element = graph.appendChild(frameElement(frames[id], frames[0].total_ns, () => draw(id)));
+			const element = graph.appendChild(frameElement(frames[id], frames[0].total_ns, () => zoom(id)));
 			element.classList.toggle("above", depth < callers.length);
 			if (shareOf(id) < 0.015) element.textContent = "";
 			element.style.top = `${depth * FRAME_HEIGHT}px`;
@@ -74,7 +94,7 @@ function flameGraph(frames: Frame[]): HTMLElement {
 		graph.style.height = `${(placed[placed.length - 1].depth + 1) * FRAME_HEIGHT}px`;
 	};
 	graph.addEventListener("pointerleave", () => tooltip(null));
-	draw(0);
+	draw(focusOf(frames, callees));
 	return graph;
 }
 

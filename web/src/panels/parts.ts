@@ -100,6 +100,7 @@ export function table<Row>(
 	columns: Column<Row>[],
 	order: Order,
 	choose: (row: Row, element: HTMLElement) => void,
+	isChosen?: (row: Row) => boolean,
 ): HTMLElement {
 	const holder = el("div");
 	const largest = columns.map((each) =>
@@ -118,6 +119,7 @@ export function table<Row>(
 	};
 	const line = (row: Row): HTMLElement => {
 		const element = el("tr", ...columns.map((each, i) => cell(each, row, largest[i])));
+		if (isChosen?.(row)) element.classList.add("chosen");
 		element.addEventListener("click", () => choose(row, element));
 		return element;
 	};

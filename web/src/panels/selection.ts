@@ -160,7 +160,7 @@ export const selectionPanel: Panel = {
 	async build(signal) {
 		const span = state.selection;
 		const hit = selectedHit();
-		if (hit) return hitPanes(hit, signal);
+		if (hit && !span) return hitPanes(hit, signal);
 		if (!span) return empty("Click a call to see why it took as long as it did, or drag to sum up a range.");
 		const track = trackOf(span.row);
 		const call = hasFrames(track)

@@ -5,6 +5,7 @@ import { button, type Child, el, fill } from "../dom";
 import { scopeParameters } from "../filter";
 import { count, counted, duration, percent } from "../format";
 import { goToThread } from "../navigate";
+import { state, update } from "../state";
 import { css, theme, tintOf } from "../theme";
 import { threadLabel } from "../trace";
 import {
@@ -162,23 +163,24 @@ export const threadsPanel: Panel = {
 		const range = scopeParameters();
 		const report = await get<Report>("threads", range, signal);
 		if (!report.scheduler) return empty("This trace has no thread states.");
-		const side = el("div.pane", ...utilisation(report));
-		let chosen: HTMLElement | null = null;
-		const choose = (thread: ThreadRow, element: HTMLElement): void => {
-			chosen?.classList.remove("chosen");
-			chosen = chosen === element ? null : element;
-			if (!chosen) {
-				fill(side, ...utilisation(report));
-				return;
-			}
-			chosen.classList.add("chosen");
-			fill(
-				side,
-				el("h3", threadLabel(thread)),
-				later("div", ["Working…"], antagonists(thread, range, signal)),
-			);
-			goToThread(thread.tid);
+		const isChosen = (thread: ThreadRow): boolean => thread.tid === state.chosenTid;
+		const details = (): Child[] => {
+			const thread = report.threads.find(isChosen);
+			if (!thread) return utilisation(report);
+			return [el("h3", threadLabel(thread)), later("div", ["Working…"], antagonists(thread, range, signal))];
 		};
-		return el("div.panes", el("div.pane.bare", table(report.threads, COLUMNS, order, choose)), side);
+		const side = el("div.pane", ...details());
+		const choose = (thread: ThreadRow, element: HTMLElement): void => {
+			update({ chosenTid: isChosen(thread) ? null : thread.tid });
+			element.parentElement?.querySelector(".chosen")?.classList.remove("chosen");
+			element.classList.toggle("chosen", isChosen(thread));
+			fill(side, ...details());
+			if (isChosen(thread)) goToThread(thread.tid);
+		};
+		return el(
+			"div.panes",
+			el("div.pane.bare", table(report.threads, COLUMNS, order, choose, isChosen)),
+			side,
+		);
 	},
 };

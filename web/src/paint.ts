@@ -6,7 +6,7 @@ import { eachMark, MARK_WORDS, type Placed, placeStrip } from "./strips";
 import { colourTable, searchTint, theme } from "./theme";
 import { BEGIN_INFERRED, END_INFERRED, hasFrames, trace, UNFINISHED } from "./trace";
 
-const FADE_PIXELS = 28;
+export const FADE_PIXELS = 28;
 
 let scanline = new Int32Array(0);
 

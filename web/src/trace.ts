@@ -144,6 +144,7 @@ export function noted<T>(key: string, ...numbers: (keyof T)[]): T[] {
 
 export interface Hit {
 	trigger?: string;
+	kind?: string;
 	function?: string;
 	tid?: number;
 	time_ns: number;

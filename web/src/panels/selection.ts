@@ -12,6 +12,7 @@ import {
 	hasFrames,
 	hitNumber,
 	hits,
+	noted,
 	type Span,
 	spanName,
 	threadLabel,
@@ -75,12 +76,27 @@ function summary(span: Span, call: Call | null): Child[] {
 	];
 }
 
+/** A trigger times every call of its function, also those that the trace no longer holds. */
+function watchedNote(name: string, calls: number): Child {
+	const watched = noted<{ name: string; trigger: string; timed: number }>("watched", "timed").find(
+		(each) =>
+			each.name === name ||
+			hits().some((hit) => hit.trigger === each.trigger && hit.function === name && hit.kind !== "interval"),
+	);
+	if (!watched || watched.timed <= calls) return null;
+	return el(
+		"p.dim.watched",
+		`The trigger timed ${counted(watched.timed, "call")}, more than the trace holds. A call that fired it is explained against all of those.`,
+	);
+}
+
 async function histogram(span: Span, signal: AbortSignal): Promise<Child[]> {
 	const id = span.tag & FUNCTION;
 	const ns = span.end_ns - span.start_ns;
 	const all = await get<Distribution>("function", { function: id, ns }, signal);
 	const title = el("h2", `Among ${counted(all.calls, "call")} in the trace`);
-	if (all.timed < 2) return [title, el("p.dim", "There is no other whole call to compare it with.")];
+	const watched = watchedNote(trace.functions[id], all.calls);
+	if (all.timed < 2) return [title, el("p.dim", "There is no other whole call to compare it with."), watched];
 	const most = Math.max(...all.bins.map((bin) => bin.count));
 	const bars = all.bins.map((bin) => {
 		const bar = el(ns >= bin.from_ns && ns < bin.to_ns ? "div.bin.own" : "div.bin");
@@ -123,6 +139,7 @@ async function histogram(span: Span, signal: AbortSignal): Promise<Child[]> {
 						find({ function: id, threads: undefined }, "slowest").catch(report),
 					),
 				),
+		watched,
 	];
 }
 

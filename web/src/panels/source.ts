@@ -46,7 +46,7 @@ export async function sourceLines(
 		return element;
 	});
 	return [
-		titled(el("h2", "Source ", el("span.file", baseName(source.path))), source.path),
+		titled(el("h2", "Source ", el("span.file.verbatim", baseName(source.path))), source.path),
 		el("div.source", ...lines),
 	];
 }

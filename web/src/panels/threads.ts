@@ -86,7 +86,7 @@ function utilisation({ utilisation, cpus = [] }: Report): Child[] {
 	if (typeof utilisation?.fraction !== "number")
 		return [
 			el("h2", "Utilisation"),
-			el("p.dim", "Unknown: what other programs did on the CPUs is not recorded here."),
+			el("p.dim", "Unknown: the trace does not have all that ran on the CPUs."),
 			hint,
 		];
 	const idle = utilisation.idle_while_overloaded;
@@ -122,10 +122,10 @@ async function antagonists(thread: ThreadRow, range: Parameters, signal: AbortSi
 	const others = report.antagonists?.threads ?? [];
 	const wakers = (report.wakers ?? []).filter((pair) => pair.woken.tid === thread.tid);
 	const none = report.scheduler?.partial
-		? "None of the recorded threads. Others need a privileged recording."
+		? "None of the threads here. The trace has only some threads' switches."
 		: "Nobody.";
 	return [
-		el("h2", `Ran while it waited ${duration(thread.wait_ns)}`),
+		el("h2", "Ran while it waited ", el("span.verbatim", duration(thread.wait_ns))),
 		!others.length && el("p.dim", none),
 		...others
 			.slice(0, MOST_LISTED)

@@ -66,8 +66,8 @@ static void survey_row(struct survey *survey, const struct search *search, uint3
 			     row->kind == ROW_INSTANTS ? search->names :
 			     row->kind == ROW_RUNNING  ? search->threads :
 							 NULL;
-	if (!wanted ||
-	    (row->kind != ROW_RUNNING && !range_has_thread(&search->range, at.track->key.thread)))
+	uint32_t thread = at.track->key.thread;
+	if (!wanted || (thread != NO_THREAD && !range_has_thread(&search->range, thread)))
 		return;
 	uint32_t mask = framed ? SPAN_FUNCTION : UINT32_MAX;
 	struct row_part part = row_part(row, &search->range);
@@ -87,7 +87,9 @@ static void survey_row(struct survey *survey, const struct search *search, uint3
 			survey->count_after++;
 			keep_first(&survey->next, place);
 		}
-		uint64_t length_ns = span_ns(span);
+		// Only what lies in the range counts, as in the function table.
+		uint64_t length_ns = MIN(span.end_ns, search->range.to_ns) -
+				     MAX(span.start_ns, search->range.from_ns);
 		if (!survey->slowest.found || length_ns > survey->slowest_ns) {
 			survey->slowest = (struct candidate){ place, true };
 			survey->slowest_ns = length_ns;

@@ -145,18 +145,56 @@ static void on_sample_edge(void *context, const struct event *edge)
 	stacker_take(builder->stacker, &plain, &plain + 1);
 }
 
+// Whether the thread is known to have run, or waited for a CPU, all this time.
+static bool stayed_runnable(const struct row *states, uint64_t from_ns, uint64_t to_ns)
+{
+	for (uint32_t i = row_find(states, from_ns + 1); i < states->count && from_ns < to_ns;
+	     i++) {
+		struct span span = row_span(states, i);
+		enum thread_state state = (uint8_t)span.tag;
+		if (span.start_ns > from_ns || (state != STATE_RUNNING && state != STATE_RUNNABLE))
+			return false;
+		from_ns = span.end_ns;
+	}
+	return from_ns >= to_ns;
+}
+
+// A frame that two samples share lasts through a pause between them only if the thread stayed
+// runnable. It is preempted anywhere, but it sleeps in places that samples may never show. The
+// panels sum up the samples themselves, not these frames.
+static void builder_frame_thread(struct builder *builder, struct sample_spans *spans,
+				 uint32_t thread)
+{
+	const GArray *events = builder->chart->thread_events->pdata[thread];
+	struct track *states =
+		tracks_find(&builder->tracks, (struct track_key){ ROW_STATES, thread, NO_CPU, 0 });
+	if (states)
+		row_seal(states->rows);
+	const struct event *last = NULL;
+	for (size_t i = 0; i < events->len; i++) {
+		const struct event *event = &g_array_index(events, struct event, i);
+		if (event->kind != EVENT_SAMPLE)
+			continue;
+		bool paused = last && event->time_ns > last->time_ns + last->weight_ns +
+							       event->weight_ns / 2;
+		if (paused &&
+		    !(states && stayed_runnable(states->rows, last->time_ns, event->time_ns)))
+			sample_spans_end(spans, thread, event->time_ns);
+		sample_spans_add(spans, event);
+		last = event;
+	}
+}
+
 static void builder_frame_samples(struct builder *builder)
 {
 	const struct chart *chart = builder->chart;
 	g_ptr_array_set_size(chart->thread_events, trace_thread_count(chart->trace));
 	builder->stacker = stacker_new(&builder->tracks, ROW_SAMPLES);
 	struct sample_spans *spans = sample_spans_new(chart->trace, on_sample_edge, builder);
-	for (size_t thread = 0; thread < chart->thread_events->len; thread++) {
-		const GArray *events = chart->thread_events->pdata[thread];
-		for (size_t i = 0; events && i < events->len; i++)
-			if (g_array_index(events, struct event, i).kind == EVENT_SAMPLE)
-				sample_spans_add(spans, &g_array_index(events, struct event, i));
-	}
+	sample_spans_bridge_pauses(spans);
+	for (uint32_t thread = 0; thread < chart->thread_events->len; thread++)
+		if (chart->thread_events->pdata[thread])
+			builder_frame_thread(builder, spans, thread);
 	sample_spans_finish(spans);
 	sample_spans_free(spans);
 	stacker_finish(builder->stacker);
@@ -167,10 +205,11 @@ void builder_finish(struct builder *builder)
 	struct chart *chart = builder->chart;
 	stacker_finish(builder->stacker);
 	stacker_free(builder->stacker);
-	builder_frame_samples(builder);
 	uint64_t noted_ns =
 		json_integer_value(json_object_get(trace_notes(chart->trace), "duration_ns"));
 	if (noted_ns < CHART_MAX_NS)
 		chart->end_ns = MAX(chart->end_ns, noted_ns);
+	tracks_derive_sched(&builder->tracks);
+	builder_frame_samples(builder);
 	tracks_finish(&builder->tracks);
 }

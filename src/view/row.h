@@ -79,7 +79,7 @@ static inline void row_append(struct row *row, uint64_t start_ns, uint64_t end_n
 // The same for a span that may overlap the last one, and then loses that part.
 void row_append_cut(struct row *row, uint64_t start_ns, uint64_t end_ns, uint32_t tag);
 
-// After the last span. What follows is for sealed rows.
+// After the last span, and harmless to repeat. What follows is for sealed rows.
 void row_seal(struct row *row);
 
 // Reads the spans of one pack, faster than row_span() for each.

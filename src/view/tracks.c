@@ -34,7 +34,7 @@ void tracks_clear(struct tracks *tracks)
 
 struct track *tracks_get(struct tracks *tracks, struct track_key key)
 {
-	struct track *track = g_hash_table_lookup(tracks->by_key, &key);
+	struct track *track = tracks_find(tracks, key);
 	if (!track) {
 		track = g_new0(struct track, 1);
 		track->key = key;
@@ -42,6 +42,11 @@ struct track *tracks_get(struct tracks *tracks, struct track_key key)
 		g_hash_table_insert(tracks->by_key, &track->key, track);
 	}
 	return track;
+}
+
+struct track *tracks_find(const struct tracks *tracks, struct track_key key)
+{
+	return g_hash_table_lookup(tracks->by_key, &key);
 }
 
 struct row *track_row(struct track *track, uint32_t depth)
@@ -104,7 +109,7 @@ static int compare_changes(const void *a, const void *b)
 	return (x->time_ns > y->time_ns) - (x->time_ns < y->time_ns);
 }
 
-static void derive_sched(struct tracks *tracks)
+void tracks_derive_sched(struct tracks *tracks)
 {
 	const GArray *events = tracks->chart->sched_events;
 	g_autoptr(GArray) changes = g_array_new(false, false, sizeof(struct queue_change));
@@ -165,7 +170,6 @@ static void finish_row(void *chart, size_t number)
 void tracks_finish(struct tracks *tracks)
 {
 	struct chart *chart = tracks->chart;
-	derive_sched(tracks);
 	tracks_clear(tracks);
 
 	for (size_t i = chart->tracks->len; i-- > 0;) {

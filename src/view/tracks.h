@@ -13,9 +13,13 @@ void tracks_clear(struct tracks *tracks);
 
 // Adds the track if it is new.
 struct track *tracks_get(struct tracks *tracks, struct track_key key);
+// NULL if there is none.
+struct track *tracks_find(const struct tracks *tracks, struct track_key key);
 // Adds rows as needed, which moves the others.
 struct row *track_row(struct track *track, uint32_t depth);
 
-// Derives the rows of states, CPUs, instants, counters and gaps, drops empty tracks,
-// and numbers and seals all rows.
+// Derives the rows of states and CPUs, once the chart's end is known.
+void tracks_derive_sched(struct tracks *tracks);
+// Derives the rows of instants, counters and gaps, drops empty tracks, and numbers and seals all
+// rows.
 void tracks_finish(struct tracks *tracks);

@@ -4,6 +4,7 @@ import {
 	BEGIN_INFERRED,
 	END_INFERRED,
 	ESTIMATED,
+	hasStates,
 	RESUMED,
 	type Span,
 	SUSPENDED,
@@ -24,7 +25,11 @@ const CAVEATS: [number, string][] = [
 /** What the trace does not know for certain of the span. */
 export function caveats(span: Span): string[] {
 	const { kind } = trackOf(span.row);
-	if (kind === "samples") return ["Built from samples: it may stand for several calls"];
+	if (kind === "samples")
+		return [
+			"Built from samples: it may be several calls, or a piece of one",
+			...(hasStates() ? ["It includes waits for a CPU, which the function table leaves out"] : []),
+		];
 	if (kind !== "calls") return [];
 	const tag = span.tag & UNFINISHED ? span.tag & ~END_INFERRED : span.tag;
 	return CAVEATS.filter(([bits]) => tag & bits).map(([, text]) => text);

@@ -103,6 +103,10 @@ export function hasFrames(track: Track): boolean {
 	return track.kind === "calls" || track.kind === "samples";
 }
 
+export function hasStates(): boolean {
+	return trace.tracks.some((track) => track.kind === "states");
+}
+
 /** Whether it has no functions, so that the search is for threads. */
 export function isSchedulerOnly(): boolean {
 	return !trace.calls && !trace.samples;

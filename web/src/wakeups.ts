@@ -4,7 +4,7 @@ import type { Lane } from "./lanes";
 import { stage, topOf, xOf } from "./stage";
 import { state, stretchParameters } from "./state";
 import { theme } from "./theme";
-import { trace, trackOf } from "./trace";
+import { hasStates, trackOf } from "./trace";
 
 interface Wakeup {
 	time_ns: number;
@@ -32,7 +32,7 @@ export function wantWakeups(loaded: () => void): void {
 	const to = Math.max(from, Math.min(view.to, selection?.end_ns ?? view.to));
 	const parameters = { ...stretchParameters({ from, to }), threads: selectedThread() ?? undefined };
 	const key = JSON.stringify(parameters);
-	if (key === asked || !trace.tracks.some((track) => track.kind === "states")) return;
+	if (key === asked || !hasStates()) return;
 	asked = key;
 	loader.run(async () => {
 		const found = (await get<Wakeup[] | null>("wakeups", parameters)) ?? [];

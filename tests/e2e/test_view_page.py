@@ -7,6 +7,7 @@ from urllib.parse import parse_qs
 
 import pytest
 
+from fxt_builder import BLOCKED, COUNTER, RUNNING, Builder
 from harness import Workspace, shared_data, wait_for
 from made_trace import write_requests, write_trace
 from viewer import Browser, Viewer, record_example
@@ -47,7 +48,8 @@ def requests(rv, page):
 
 def fields(page):
     """The fragment of the URL, once it has caught up."""
-    page("evaluate", "new Promise(done => setTimeout(done, 150))")
+    page("evaluate", "new Promise(requestAnimationFrame)")  # Scrolling is reported with a frame.
+    page("evaluate", "new Promise(done => setTimeout(done, 150))")  # Behind the page's own timer.
     return {name: values[0] for name, values in parse_qs(page("url").partition("#")[2]).items()}
 
 
@@ -68,6 +70,19 @@ def colour(page, x, y):
     return page.each("#timeline", "[...e.getContext('2d').getImageData("
                      f"{x} - e.getBoundingClientRect().left, {y} - e.getBoundingClientRect().top,"
                      "1, 1).data].slice(0, 3)")[0]
+
+
+def is_written_on(page, x, y, width):
+    """Whether some of these columns of a bar have more than one colour."""
+    return page.each("#timeline", f"""[...Array({width}).keys()].some(i => {{
+        const box = e.getBoundingClientRect();
+        const strip = e.getContext('2d').getImageData({x} + i - box.left, {y} - 5 - box.top, 1, 10);
+        return new Set(new Uint32Array(strip.data.buffer)).size > 1;
+    }})""")[0]
+
+
+def scroll_top(page):
+    return page.each("#scroller", "e.scrollTop")[0]
 
 
 def swatch(page):
@@ -141,6 +156,8 @@ def test_a_recording_opens_on_its_trigger(example, page):
     assert page.each(".explanation > p")[0] == said[0]
     assert "".join(page.each(".cause")[0].replace("›", ">").split()).startswith(
         "".join(re.sub(r"\d+%", "", said[1]).split()))
+    timed = report["notes"]["watched"][0]["timed"]
+    assert (f"timed {timed:,} calls" in "".join(page.each(".watched"))) == (timed > row["calls"])
     assert "handle_request(" in page.each(".source .own")[0]
     if 'woken by "compactor"' in said[2]:  # That takes privilege.
         page("click", ".explanation .link")
@@ -167,6 +184,19 @@ def test_a_recordings_tables_equal_the_report(example, page, part):
     assert len(named) > 5 and all(frame in paths for frame in named)
 
 
+def test_a_filter_that_only_hides_brings_in_no_other_programs(example, page):
+    rv, viewer = example
+    page.show(f"{viewer.url}#view=0-{rv.report()['duration_ns']}")
+    everyone = table(page, "Threads")
+    client, = (row for row in everyone if row["name"] == "client")
+    page("fill", "#filter", f"!{client['tid']}")
+    assert table(page, "Threads") == [row for row in everyone if row != client]
+    page("evaluate", "document.querySelector('#scroller').scrollTop = 1e6")
+    page("evaluate", "new Promise(requestAnimationFrame)")
+    page.settle()
+    assert page.each(".heading:has(.caret.open) .title").count("Other programs") == 0
+
+
 def test_a_sampled_trace(rv, page):
     file = shared_data("magic-trace/c_demo_sampling.perf")
     report = rv.report(file)
@@ -182,6 +212,17 @@ def test_a_sampled_trace(rv, page):
     assert flame(page)[0][1] == sum(row["self_ns"] for row in report["functions"])
     page("fill", "#search", "DLOPEN")
     assert all("dlopen" in row["name"] for row in table(page, "Functions") or [{}])
+
+
+def test_a_run_of_sampled_bars_has_a_label(rv, page):
+    sample = "app 1/1 {:.6f}: 100000 cpu-clock:\n\t1000 main+0x1 (/app)\n\n"
+    (rv.dir / "a.perf").write_text("".join(sample.format(1 + i * 0.0003) for i in range(3000)))
+    viewer = Viewer(rv, "a.perf")
+    assert viewer.api("search", text="main", go="next")["count"] == 3000
+    page.show(viewer.url)
+    assert is_written_on(page, *point(page, 0, "app"), 40)
+    page("mouse.click", *point(page, 0.5, "app"))
+    assert "a piece of one" in page("textContent", ".caveat")
 
 
 def test_a_schedviz_archive(rv, page):
@@ -295,9 +336,22 @@ def test_a_dragged_range_sums_up_its_threads(rv, requests, page):
 def test_only_a_part_is_loaded(rv, page):
     write_requests(rv.dir / "trace.fxt")
     part = ["--from", "315us", "--to", "650us", "--thread", "server"]
-    page.show(Viewer(rv, *part).url)
+    viewer = Viewer(rv, *part)
+    page.show(viewer.url)
     assert (view(page), lanes(page)[1:]) == ([315_000, 650_000], ["server"])
     assert_rows_equal(table(page, "Functions"), rv.report(*part)["functions"], FUNCTION_KEYS)
+    press(page, "w", "0", "s", "a", "Control+a")
+    assert (view(page), fields(page)["area"]) == ([315_000, 650_000], "315000-650000")
+    page("click", ".tab:text-is('Trace')")
+    assert page("textContent", "dt:text-is('Length') + dd") == "335 µs"
+
+    top = page.each("#overview", "e.getBoundingClientRect().top")[0] + 9
+    page.drag((point(page, 0.2, "server")[0], top), (point(page, 0.4, "server")[0], top))
+    assert view(page) == pytest.approx([382_000, 449_000], abs=500)
+    page.show(f"{viewer.url}#view=0-400000&area=0-400000")
+    assert (view(page), fields(page)["area"]) == ([315_000, 400_000], "315000-400000")
+    activity = viewer.api("trace")["activity"]
+    assert activity[0] and activity[(610_000 - 315_000) // (335_000 // len(activity) + 1)]
 
 
 def test_search(requests, page):
@@ -330,8 +384,149 @@ def test_the_url_keeps_filter_pins_and_selection(requests, page):
     assert (fields(page), lanes(page), selected(page)) == before
 
 
+def test_the_url_keeps_marks_position_and_panels(rv, page):
+    threads = {tid: b"worker%d" % tid for tid in range(1, 60)}
+    calls = [(tid, b"work", 1000 * (tid - 1), 50_000) for tid in threads]
+    page.show(Viewer(rv, write_trace(rv.dir / "trace.fxt", threads, calls)).url)
+    for lane, key in ("worker1", "Shift+M"), ("worker2", "m"):
+        page("mouse.click", *point(page, 0.3, lane))
+        page("waitForSelector", f"#panel dd:text-is('{lane} {lane[-1]}')")
+        press(page, key)
+    page("evaluate", "document.querySelector('#scroller').scrollTop = 500")
+    before = fields(page)
+    page.show(page("url"))
+    assert (fields(page), scroll_top(page)) == (before, 500)
+    press(page, "Control+a", "m", "q")
+    assert fields(page)["marks"] == "0-50000-0-108000"  # The temporary one gave way.
+    page("reload")
+    page("waitForSelector", "#drawer.folded")
+
+
+def test_a_tall_pinned_lane_is_scrolled_to(rv, page):
+    calls = [(tid, b"f%d_%d" % (tid, depth), depth, 10_000 - 2 * depth)
+             for tid in (1, 2, 3) for depth in range(20)]
+    file = write_trace(rv.dir / "trace.fxt", {1: b"one", 2: b"two", 3: b"three"}, calls)
+    page.show(f"{Viewer(rv, file).url}#view=0-10000&pin=0&scroll=600")
+    assert scroll_top(page) == 600
+    page("fill", "#search", "f1_0")
+    page("press", "#search", "Enter")
+    page("waitForSelector", "#panel h3")
+    assert scroll_top(page) == 0
+
+
+def test_the_filter_narrows_a_dragged_range_and_the_search(requests, page):
+    page.drag(point(page, 0.1, "server"), point(page, 0.9, "helper"))
+    page("fill", "#filter", "helper")
+    assert [row["name"] for row in table(page, "Functions")] == ["idle"]
+    page("fill", "#search", "idle")
+    page("press", "#search", "Enter")
+    page("waitForSelector", "#matches:text-is('1 of 1')")
+    press(page, "Control+p")
+    page("keyboard.type", "server")
+    assert (page("inputValue", "#filter"), page.each("#matches")) == ("server", [""])
+
+
+def test_the_filter_tells_a_main_thread_from_its_process(rv, page):
+    trace = Builder()
+    for tid, name in (1, "app"), (2, "worker"):
+        trace.thread(tid, name)
+        trace.call("work", 0, 1000, tid)
+    page.show(Viewer(rv, trace.save(rv.dir)).url)
+    both = ["app", "worker"]
+    for text, shown in [("1", ["app"]), ("app", ["app"]), ("!1", ["worker"]), ("!app", ["worker"]),
+                        ("process:1", both), ("process:app", both), ("!process:app", [])]:
+        page("fill", "#filter", text)
+        assert lanes(page)[1:] == shown, text
+
+
+def test_a_function_leads_to_its_slowest_call_in_the_range(rv, page):
+    calls = [(1, b"work", 0, 300_000), (1, b"work", 320_000, 50_000), (1, b"end", 400_000, 9_000)]
+    viewer = Viewer(rv, write_trace(rv.dir / "trace.fxt", {1: b"server"}, calls))
+    page.show(f"{viewer.url}#view=0-409000&area=299000-399000")
+    before = table(page, "Functions")
+    page("click", "tbody tr")
+    page("waitForSelector", "#panel h3")
+    assert selected(page)[1]["duration_ns"] == before[0]["max_ns"] == 50_000
+    assert (fields(page)["area"], table(page, "Functions")) == ("299000-399000", before)
+
+
+def write_rivals(rv):
+    """`victim` waits for 1.5 s while `hog` runs."""
+    trace = Builder()
+    trace.thread(1, "victim")
+    trace.thread(2, "hog")
+    for time, leaving, state, coming in [(0, 0, RUNNING, 1), (1, 1, RUNNING, 2), (4, 2, BLOCKED, 1),
+                                         (5, 1, BLOCKED, 0)]:
+        trace.switch(time * 500_000_000, 0, leaving, state, coming)
+    return trace.save(rv.dir)
+
+
+def test_a_chosen_thread_stays_chosen(rv, page):
+    page.show(Viewer(rv, write_rivals(rv)).url)
+    page("click", "tbody tr:has-text('victim')")
+    page.settle()
+    assert page.each("#panel h2", "e.innerText")[0] == "RAN WHILE IT WAITED 1.50 s"
+    for change in lambda: press(page, "w"), lambda: page.show(page("url")):
+        change()
+        page.settle()
+        assert page.each(".chosen td:first-child") == ["victim"]
+        assert page.each(".antagonist .link") == ["hog 2"]
+        fields(page)
+    page("fill", "#filter", "!hog")
+    page.settle()
+    page("click", ".antagonist .link")
+    assert page("textContent", "#toast:visible") == "The filter hides hog 2."
+
+
+def test_a_trace_of_some_threads_says_so(rv, page):
+    page.show(Viewer(rv, write_rivals(rv), "--thread", "victim").url)
+    page("click", "tbody tr:has-text('victim')")
+    page.settle()
+    assert "The trace has only some threads' switches." in page.each("#panel")[0]
+
+
+def test_the_flame_graph_stays_zoomed(requests, page):
+    flame(page)
+    page("click", ".frame:text-is('handle')")
+    zoomed = flame(page)
+    assert "idle" not in [name for name, *_ in zoomed]
+    page("click", "#theme")
+    assert flame(page) == zoomed
+    fields(page)
+    page.show(page("url"))
+    assert flame(page) == zoomed
+
+
+@pytest.mark.parametrize("width", [360, 600, 860])
+def test_a_narrow_window_cuts_off_no_control(example, page, width):
+    page.show(f"{example[1].url}#tab=functions", width=width)
+    assert max(page.each("header *, nav > *", "e.getBoundingClientRect().right")) <= width
+
+
+def test_a_label_begins_behind_a_fade(rv, page):
+    page.show(Viewer(rv, write_requests(rv.dir / "trace.fxt"), "--from", "1us").url, theme="dark")
+    x, y = point(page, 0, "server")
+    assert not is_written_on(page, x + 2, y, 14) and is_written_on(page, x + 16, y, 20)
+
+
+def test_counters(rv, page):
+    trace = Builder()
+    trace.thread(1, "server")
+    trace.call("main", 0, 1000)
+    for time, value in (0, 1), (400, 2**40 + 1):
+        trace.event(COUNTER, "heap", time, 1, bytes=value)
+    page.show(Viewer(rv, trace.save(rv.dir)).url)
+    lane = lanes(page)[-1]
+    assert lane.startswith("heap:bytes")
+    assert colour(page, *point(page, 0.25, lane)) == [255, 255, 255] \
+        != colour(page, *point(page, 0.75, lane))
+    page("mouse.click", *point(page, 0.75, lane))
+    assert page("textContent", "dt:text-is('Value') + dd") == f"{2**40 + 1:,}"
+
+
 def test_a_nonsensical_url_shows_everything(requests, page):
-    page.show(f"{requests.url}#view=9-x&pin=77&area=5&marks=1&tab=__proto__&threads=-&toggle=%00")
+    page.show(f"{requests.url}#view=9-x&pin=77&area=5&marks=1&tab=__proto__&threads=-&toggle=%00"
+              "&stop=9&scroll=x&flame=1-99&chosen=x&lit=77&temporary=5")
     assert len(page.each("tbody tr")) == 5
 
 
@@ -367,6 +562,10 @@ def test_stepping_between_snapshots(rv, page):
         assert selected(page)[0] == "handle_request"
         press(page, "n")
     assert len(hits) >= 3
+    press(page, "n")
+    wait_for(lambda: view(page)[0] <= hits[1]["time_ns"] <= view(page)[1], "the step")
+    page.show(page("url"))
+    assert page("textContent", "#step-here") == f"Trigger 2 of {len(hits)}"
 
 
 def test_an_interval_trigger_is_explained(rv, page):

@@ -9,8 +9,9 @@ from urllib.request import ProxyHandler, build_opener
 
 import pytest
 
-from harness import wait_for
+from harness import need_tool, wait_for
 from made_trace import write_requests, write_trace
+from puppetry import puppet, script, start_puppet
 from viewer import Viewer, record_example
 
 
@@ -263,3 +264,57 @@ def test_run_serves_what_it_recorded(rv):
     url = process.wait_stdout(r"^http://\S+").group()
     assert outline_at(url)["calls"] == rv.report()["calls"] > 0
     process.interrupt()
+
+
+def test_attach_serves_what_it_recorded(rv):
+    without_display(rv)
+    program = start_puppet(rv)
+    tracer = rv.attach(program.pid, "--serve", "--serve-port", 0)
+    program.do("quick 6")
+    tracer.signal(signal.SIGINT)
+    url = tracer.wait_stdout(r"^http://\S+/$").group()
+    assert program.tracer == 0
+    assert outline_at(url)["calls"] == rv.report()["calls"] > 0
+    tracer.interrupt()
+
+
+def test_decode_serves_what_it_decoded(rv):
+    without_display(rv)
+    rv("run", "--working-directory", "raw", puppet(), input=script("quick 6"))
+    process = rv.start("decode", "raw", "-o", "again.fxt", "--serve", "--serve-port", 0)
+    url = process.wait_stdout(r"^http://\S+/$").group()
+    assert outline_at(url)["calls"] == rv.report("again.fxt")["calls"] > 0
+    process.interrupt()
+
+
+def spans_of(viewer, track):
+    """Those of its first row."""
+    spans = [viewer.api("span", row=track["row"], index=0, step="none")]
+    while span := viewer.api("span", row=track["row"], index=len(spans) - 1, step="next"):
+        spans.append(span)
+    return spans
+
+
+@pytest.mark.alone
+def test_a_sampled_bar_outlasts_preemption_but_not_sleep(rv):
+    (rv.dir / "rivals.c").write_text("""
+        #include <time.h>
+        #include <unistd.h>
+        static void spin(void) { for (clock_t end = clock() + 50000; clock() < end;)
+                                     for (volatile int i = 0; i < 100000; i++); }
+        int main(void) { fork(); spin(); usleep(50000); spin(); }""")
+    rv.command(need_tool("cc"), "-O0", "-o", "rivals", "rivals.c")
+    rv("run", "--source", "sample", "--", "./rivals",
+       preexec_fn=lambda: os.sched_setaffinity(0, [min(os.sched_getaffinity(0))]))
+    viewer = Viewer(rv)
+    tracks = {(track["kind"], track["thread"]): track for track in viewer.api("trace")["tracks"]}
+    thread = next(thread for kind, thread in tracks if kind == "samples")
+    if ("states", thread) not in tracks:
+        pytest.skip("thread states cannot be recorded here")
+    bars = spans_of(viewer, tracks["samples", thread])
+    spanned = [(state["tag"] & 0xff, state["end_ns"] - state["start_ns"])
+               for state in spans_of(viewer, tracks["states", thread]) for bar in bars
+               if bar["start_ns"] < state["start_ns"] and state["end_ns"] < bar["end_ns"]]
+    waiting_for_a_cpu, sleeping = 2, 3
+    assert any(state == waiting_for_a_cpu and ns > 500_000 for state, ns in spanned)
+    assert not any(state == sleeping and ns > 25_000_000 for state, ns in spanned)

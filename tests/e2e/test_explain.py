@@ -163,6 +163,15 @@ def test_a_sampled_trace_is_explained(rv):
         assert "estimates" in result["notes"][0]
 
 
+@pytest.mark.alone
+def test_samples_do_not_claim_to_know_where_a_thread_slept(rv):
+    record(rv, "sleep", "--source", "sample")
+    if rv.report()["notes"]["states"] == "none":
+        pytest.skip("thread states cannot be recorded here")
+    text = rv("explain", "--function", "main").stdout
+    assert "blocked near" in text and "Only a running thread is sampled" in text
+
+
 def test_a_scheduler_trace_explains_its_longest_wait(rv):
     result = explain(rv, shared_data("schedviz/test.tar.gz"), "--thread", 17254,
                      "--from", "71.6us", "--to", "73us")

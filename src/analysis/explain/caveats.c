@@ -38,6 +38,10 @@ static void add_on_states(json_t *notes, const struct activity *activity, const 
 	else if (has_notable(explanation, TIME_UNKNOWN))
 		add(notes,
 		    "For part of this time, events were lost or thread states were not recorded. `rearview report` counts the losses.");
+	if (json_is_true(json_object_get(explanation, "sleeps_unseen")) &&
+	    has_notable(explanation, TIME_BLOCKED))
+		add(notes,
+		    "Only a running thread is sampled, so a sleep is put with the samples around it, which may be in other functions. `rearview profile --wall`, or --source calls, shows where it was.");
 	if (activity_has_states(activity) && !activity_has_wakers(activity) &&
 	    (has_notable(explanation, TIME_BLOCKED) || has_notable(explanation, TIME_PREEMPTED)))
 		add(notes,

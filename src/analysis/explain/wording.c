@@ -152,14 +152,16 @@ static void append_place(GString *out, const json_t *explanation, const json_t *
 {
 	const json_t *path = json_object_get(cause, "path");
 	bool is_call = is(explanation, "subject", "call") || is(explanation, "subject", "samples");
+	const char *in = is(cause, "kind", "blocked") && flag(explanation, "sleeps_unseen") ?
+				 " near " :
+				 " in ";
 	if (is(cause, "reason", "scattered")) {
 		g_string_append(out, " in many places");
 	} else if (json_array_size(path) > 1) {
-		append_path(g_string_append(out, " in "), path,
-			    is_call ? 1 : past_start_up(path, 1),
+		append_path(g_string_append(out, in), path, is_call ? 1 : past_start_up(path, 1),
 			    field_count(cause, "reason_depth"));
 	} else if (is_call) {
-		append_name(g_string_append(out, " in "), name_at(path, 0));
+		append_name(g_string_append(out, in), name_at(path, 0));
 		g_string_append(out, flag(explanation, "sampled") ? "" : " itself");
 	}
 }

@@ -128,6 +128,8 @@ static void fit_times(const struct range *range, json_t *notes)
 static void fit_notes(struct excerpt *excerpt)
 {
 	const struct range *range = &excerpt->range;
+	if (excerpt->part == excerpt->whole)
+		return;
 	json_t *notes = trace_notes(excerpt->part);
 	g_autoptr(json_t) copy = json_deep_copy(trace_notes(excerpt->whole));
 	json_object_update(notes, copy);

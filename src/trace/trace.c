@@ -59,6 +59,7 @@ struct trace *trace_new(void)
 	struct trace *trace = g_new0(struct trace, 1);
 	g_atomic_ref_count_init(&trace->references);
 	trace->strings = g_string_chunk_new(1 << 16);
+	g_string_chunk_insert_const(trace->strings, ""); // So that copying a thread only reads it.
 	table_init(&trace->functions, sizeof(struct trace_function));
 	table_init(&trace->threads, sizeof(struct trace_thread));
 	table_init(&trace->stacks, sizeof(struct trace_stack));

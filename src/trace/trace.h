@@ -34,6 +34,7 @@ typedef struct trace trace_t; // The name that g_autoptr() needs.
 
 struct trace *trace_new(void);
 // Shares the tables and warnings of `whole`, but has notes of its own, and threads if asked.
+// Making one, and giving it threads of the whole, changes nothing in that.
 struct trace *trace_new_part(struct trace *whole, bool own_threads);
 struct trace *trace_ref(struct trace *trace);
 // Drops a reference.

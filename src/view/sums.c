@@ -1,6 +1,7 @@
 // The routes that play a range back into an analysis or a writer.
 #include <sys/mman.h>
 
+#include "analysis/excerpt.h"
 #include "analysis/function_stats.h"
 #include "analysis/sched_report.h"
 #include "base/io.h"
@@ -94,10 +95,12 @@ static bool write_fxt(const struct playback *playback, int fd, GError **error)
 	g_autoptr(outfile_t) file = outfile_over(fd, "the trace", COMPRESSION_NONE, error);
 	if (!file)
 		return false;
+	g_autoptr(excerpt_t) excerpt = excerpt_new(playback->chart->trace, &playback->range);
 	struct writer *writer =
-		writer_type_named("fxt", NULL)->create(playback->chart->trace, file);
-	bool written = playback_run_cut(playback, &writer->sink, error) &&
-		       writer->finish(writer, error) && outfile_commit(file, error);
+		writer_type_named("fxt", NULL)->create(excerpt_trace(excerpt), file);
+	bool written = playback_run(playback, excerpt_sink(excerpt, &writer->sink), error) &&
+		       excerpt_finish(excerpt, error) && writer->finish(writer, error) &&
+		       outfile_commit(file, error);
 	writer->free(writer);
 	return written;
 }

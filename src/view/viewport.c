@@ -100,8 +100,9 @@ static json_t *wakeups_json(const GArray *events, const struct range *range)
 			break;
 		if (i - first > MAX_SCANNED || json_array_size(arrows) > MAX_ARROWS)
 			return json_null();
-		if (event->kind != EVENT_WAKEUP || event->id == NO_THREAD ||
-		    event->thread == NO_THREAD || event->id == event->thread ||
+		if (event->kind != EVENT_WAKEUP || (event->flags & EVENT_INFERRED) ||
+		    event->id == NO_THREAD || event->thread == NO_THREAD ||
+		    event->id == event->thread ||
 		    (!range_has_thread(range, event->id) &&
 		     !range_has_thread(range, event->thread)))
 			continue;

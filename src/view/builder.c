@@ -1,6 +1,7 @@
 #include "view/builder.h"
 
 #include "trace/gap.h"
+#include "trace/json_fields.h"
 #include "trace/sample_spans.h"
 #include "view/stacker.h"
 
@@ -45,6 +46,13 @@ static const struct event_arg *copy_args(struct chart *chart, const struct event
 	return args;
 }
 
+// The time before a part of a trace, which the page does not show.
+static bool is_cut_off(const struct chart *chart, const struct event *gap)
+{
+	return gap->id == GAP_UNRECORDED && !gap->time_ns &&
+	       gap->duration_ns == field_count(trace_notes(chart->trace), "start_ns");
+}
+
 // For all but begins and ends. Returns when the event is over.
 static uint64_t keep_event(struct builder *builder, struct event event)
 {
@@ -70,7 +78,7 @@ static uint64_t keep_event(struct builder *builder, struct event event)
 		break;
 	case EVENT_GAP:
 		length_ns = event.duration_ns;
-		if (!gap_is_lead_in(&event))
+		if (!gap_is_lead_in(&event) && !is_cut_off(chart, &event))
 			keep_in_track(builder, ROW_GAPS, event.id, &event);
 		if (gap_keeps_sched_order(&event))
 			keep_in(&chart->sched_events, &event);

@@ -333,6 +333,11 @@ def test_a_dragged_range_sums_up_its_threads(rv, requests, page):
     assert page.each("td:first-child") == ["fsync", "handle", "main", "parse"]
 
 
+def test_the_time_before_a_part_has_no_lane(rv, page):
+    page.show(Viewer(rv, shared_data("schedviz/test.tar.gz"), "--from", "1s", "--to", "1.01s").url)
+    assert lanes(page) and "not recorded" not in lanes(page)
+
+
 def test_only_a_part_is_loaded(rv, page):
     write_requests(rv.dir / "trace.fxt")
     part = ["--from", "315us", "--to", "650us", "--thread", "server"]

@@ -59,6 +59,24 @@ static bool choose_threads(char **lists, const struct trace *trace, struct range
 	return true;
 }
 
+// A quiet thread's history reaches back over earlier snapshots, whose moments those are. A hit is
+// kept from its start, however early that is.
+static uint64_t snapshot_start(const json_t *notes, size_t number)
+{
+	const json_t *snapshots = json_object_get(notes, "snapshots");
+	const json_t *snapshot = json_array_get(snapshots, number - 1);
+	uint64_t start_ns = field_count(snapshot, "from_ns");
+	if (number > 1)
+		start_ns = MAX(start_ns,
+			       field_count(json_array_get(snapshots, number - 2), "to_ns") + 1);
+	size_t i;
+	json_t *hit;
+	json_array_foreach(json_object_get(notes, "hits"), i, hit)
+		if (field_count(hit, "snapshot") == number)
+			start_ns = MIN(start_ns, field_count(hit, "time_ns"));
+	return MIN(start_ns, field_count(snapshot, "to_ns"));
+}
+
 static bool choose_snapshot(int64_t number, const struct trace *trace, struct range *range,
 			    GError **error)
 {
@@ -72,7 +90,8 @@ static bool choose_snapshot(int64_t number, const struct trace *trace, struct ra
 				 number, count);
 	if (!snapshot)
 		return true;
-	uint64_t from_ns = field_count(snapshot, "from_ns"), to_ns = field_count(snapshot, "to_ns");
+	uint64_t from_ns = snapshot_start(trace_notes(trace), number);
+	uint64_t to_ns = field_count(snapshot, "to_ns");
 	if (range->from_ns > to_ns || range->to_ns < from_ns)
 		return fail_with(
 			error, ERROR_FAILED,

@@ -203,8 +203,12 @@ static void set_notes(json_t *notes, const struct timeline *timeline, const json
 	json_object_set_new(notes, "duration_ns",
 			    json_integer(timeline->end_ns - timeline->origin_ns));
 	json_t *ranges = json_array();
+	uint64_t taken_ns = 0;
 	for (size_t i = 0; i < timeline->snapshots->len; i++) {
 		struct snapshot snapshot = g_array_index(timeline->snapshots, struct snapshot, i);
+		// A moment belongs to the first snapshot that holds it.
+		snapshot.from_ns = CLAMP(taken_ns, snapshot.from_ns, snapshot.to_ns);
+		taken_ns = snapshot.to_ns;
 		json_array_append_new(
 			ranges,
 			json_pack("{sI sI}", "from_ns",

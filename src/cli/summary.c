@@ -46,19 +46,38 @@ static void print_extent(const struct trace *trace, const char *path, uint64_t e
 	ui_line("%s.", line->str);
 }
 
-static void print_watched(const json_t *watched)
+// Whether a call that was seen to begin fired its trigger, and was then left without returning.
+static bool has_abandoned_hit(const json_t *watched, const json_t *hits)
 {
-	uint64_t calls = field_count(watched, "calls");
+	size_t i;
+	json_t *hit;
+	json_array_foreach(hits, i, hit)
+		if (strcmp(field_text(hit, "trigger"), field_text(watched, "trigger")) == 0 &&
+		    strcmp(field_text(hit, "kind"), "slow") == 0 &&
+		    json_is_true(json_object_get(hit, "at_least")) &&
+		    json_array_size(json_object_get(hit, "args")))
+			return true;
+	return false;
+}
+
+static void print_watched(const json_t *watched, const json_t *hits)
+{
+	uint64_t calls = field_count(watched, "calls"), timed = field_count(watched, "timed");
 	const char *name = field_text(watched, "name");
-	if (!field_count(watched, "timed"))
+	if (!timed) {
 		ui_line("Watched %s: seen %s time%s.", name, count_text(calls).text, plural(calls));
-	else
-		ui_line("Watched %s: %s time%s; p50 %s, p99 %s, p99.9 %s, max %s.", name,
-			count_text(calls).text, plural(calls),
-			duration_text(field_count(watched, "p50_ns")).text,
-			duration_text(field_count(watched, "p99_ns")).text,
-			duration_text(field_count(watched, "p999_ns")).text,
-			duration_text(field_count(watched, "max_ns")).text);
+		return;
+	}
+	g_autoptr(GString) count = g_string_new(NULL);
+	g_string_printf(count, "%s time%s", count_text(calls).text, plural(calls));
+	// One call is often in progress at the end.
+	if (calls > timed + !has_abandoned_hit(watched, hits))
+		g_string_append_printf(count, ", %s of them timed", count_text(timed).text);
+	ui_line("Watched %s: %s; p50 %s, p99 %s, p99.9 %s, max %s.", name, count->str,
+		duration_text(field_count(watched, "p50_ns")).text,
+		duration_text(field_count(watched, "p99_ns")).text,
+		duration_text(field_count(watched, "p999_ns")).text,
+		duration_text(field_count(watched, "max_ns")).text);
 }
 
 static int compare_durations(const void *left, const void *right)
@@ -104,7 +123,7 @@ void summary_print(const struct trace *trace, const char *path, uint64_t events,
 		if (json_is_string(item))
 			ui_line("%s", json_string_value(item));
 	json_array_foreach(json_object_get(notes, "watched"), i, item)
-		print_watched(item);
+		print_watched(item, json_object_get(notes, "hits"));
 	uint64_t lost =
 		field_count(json_array_get(json_object_get(notes, "watched"), 0), "lost_events");
 	if (lost)

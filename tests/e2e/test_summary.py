@@ -1,0 +1,23 @@
+"""The counts and the advice that are printed after a recording."""
+import pytest
+
+from puppetry import puppet, script, start_puppet
+
+
+@pytest.mark.parametrize("trigger, commands, count", [
+    ("handle>100s", ["quick 5"], "5 times"),
+    ("handle>100s", ["quick 5", "jump 1", "jump 2", "quick 1"], "8 times, 6 of them timed"),
+    ("submit..reply>100s", ["submit 1", "submit 2", "submit 3", "reply 3"],
+     "3 times, 1 of them timed"),
+])
+def test_the_watched_line_says_how_many_were_timed(rv, trigger, commands, count):
+    done = rv("run", "--trigger", trigger, puppet(), input=script(*commands))
+    assert f"Watched {trigger.split('>')[0]}: {count}; p50" in done.stderr
+
+
+def test_the_call_in_progress_at_the_end_is_not_remarked_on(rv):
+    program = start_puppet(rv)
+    tracer = rv.attach(program.pid, "--trigger", "handle>100s")
+    program.do("quick 5")
+    program.block(1)
+    assert "Watched handle: 6 times; p50" in tracer.interrupt(3).stderr

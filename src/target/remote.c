@@ -173,6 +173,22 @@ static bool check_allowed(const struct remote *remote, const struct call *call, 
 	       fail_with(error, ERROR_UNSUPPORTED, "its seccomp filter forbids %s", call->name);
 }
 
+static const char *remedy_for(int number)
+{
+	switch (number) {
+	case EMFILE:
+		return "; to trace its calls, raise its limit with prlimit --nofile";
+	case ENFILE:
+		return "; to trace its calls, raise the sysctl fs.file-max";
+	case ENOMEM:
+		return "; to trace its calls, raise its limit with prlimit --as, or the sysctl vm.max_map_count";
+	case EAGAIN:
+		return "; to trace its calls, raise its limit with prlimit --memlock";
+	default:
+		return "";
+	}
+}
+
 // `result` may be NULL.
 static bool make_call(struct remote *remote, const struct call *call, uint64_t *result,
 		      GError **error)
@@ -192,8 +208,9 @@ static bool make_call(struct remote *remote, const struct call *call, uint64_t *
 	if (remote->lost || !target_registers(remote->thread, &r))
 		return fail_with(error, ERROR_GONE, "thread %d has ended", remote->thread->tid);
 	if (r.rax > (uint64_t)-4096) {
-		errno = -r.rax;
-		return fail_errno(error, "%s failed in it", call->name);
+		int number = (int)-r.rax;
+		return fail_with(error, ERROR_UNSUPPORTED, "%s failed in it: %s%s", call->name,
+				 g_strerror(number), remedy_for(number));
 	}
 	if (result)
 		*result = r.rax;

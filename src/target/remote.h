@@ -18,7 +18,8 @@ struct remote *remote_begin(struct target_thread *thread, GError **error);
 void remote_end(struct remote *remote);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(remote_t, remote_end)
 
-// These fail with ERROR_UNSUPPORTED, without trying, if a seccomp filter would object.
+// These fail with ERROR_UNSUPPORTED if the process lacks a resource or a right for the call, and
+// without trying if a seccomp filter would object.
 
 // Private read-only executable memory at exactly `address`, which must be free.
 bool remote_map_code(struct remote *remote, uint64_t address, uint64_t size, GError **error);

@@ -76,10 +76,20 @@ static bool map_area(struct space *space, struct remote *remote, struct patch *p
 	}
 }
 
-static void exchange_areas(struct space *space, pid_t tid, const GArray *maps, GPtrArray *fresh,
-			   const GPtrArray *gone)
+static bool has_area(const struct space *space)
+{
+	for (size_t i = 0; i < space->patches->len; i++)
+		if (((struct patch *)space->patches->pdata[i])->area.start)
+			return true;
+	return false;
+}
+
+// Fails if the process refuses, and so is left with no probes at all.
+static bool exchange_areas(struct space *space, pid_t tid, const GArray *maps, GPtrArray *fresh,
+			   const GPtrArray *gone, GError **error)
 {
 	g_autoptr(GError) failure = NULL;
+	g_autoptr(GError) refusal = NULL;
 	g_autoptr(GArray) taken = area_taken_ranges(maps);
 	struct remote *remote = space_borrow(space, tid, false, &failure);
 	for (size_t i = 0; remote && i < gone->len; i++) {
@@ -93,11 +103,15 @@ static void exchange_areas(struct space *space, pid_t tid, const GArray *maps, G
 			space_give_back(space, remote);
 			remote = space_borrow(space, tid, false, &failure);
 		}
-		g_autoptr(GError) error = NULL;
-		if (!remote || !map_area(space, remote, fresh->pdata[i], &taken, &error))
-			give_up(space, fresh->pdata[i], remote ? error : failure);
+		g_autoptr(GError) problem = NULL;
+		if (!remote || !map_area(space, remote, fresh->pdata[i], &taken, &problem))
+			give_up(space, fresh->pdata[i], remote ? problem : failure);
+		if (!refusal && error_is(problem, ERROR_UNSUPPORTED))
+			refusal = g_steal_pointer(&problem);
 	}
 	space_give_back(space, remote);
+	return !refusal || has_area(space) ||
+	       fail_with(error, ERROR_UNSUPPORTED, "%s", refusal->message);
 }
 
 struct patch_rewrite {
@@ -176,7 +190,7 @@ bool modules_sync(struct space *space, pid_t tid, GError **error)
 	if (space->engine->options->stacks_only || (!fresh->len && !gone->len))
 		return true;
 	space->changing = true;
-	exchange_areas(space, tid, maps, fresh, gone);
+	bool mapped = exchange_areas(space, tid, maps, fresh, gone, error);
 	for (size_t i = 0; i < fresh->len && space->lanes->len && space->state == SPACE_LIVE; i++) {
 		struct patch *patch = fresh->pdata[i];
 		g_autoptr(GError) failure = NULL;
@@ -184,7 +198,7 @@ bool modules_sync(struct space *space, pid_t tid, GError **error)
 			give_up(space, patch, failure);
 	}
 	space->changing = false;
-	return true;
+	return mapped;
 }
 
 // What is dropped once the functions with these ids are too; NULL if it has none of them.

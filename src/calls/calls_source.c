@@ -113,6 +113,9 @@ static bool calls_add_process(struct source *source, pid_t pid, bool before_exec
 {
 	struct engine *engine = &((struct calls *)source)->engine;
 	pool_consider_cgroup(engine->pool, pid);
+	if (before_exec && engine->options->max_memory &&
+	    !pool_check_room(engine->pool, 1, UINT64_MAX, error))
+		return false;
 	source->poll_at_ns = 0;
 	return before_exec ? target_add(engine->target, pid, true, error) != NULL :
 			     family_attach(engine, pid, error);

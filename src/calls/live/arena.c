@@ -52,6 +52,8 @@ static struct ring *add_ring(struct arena *arena, struct ring_shape shape, GErro
 static bool lay_out(struct arena *arena, struct remote *remote, size_t recorded, size_t unrecorded,
 		    GError **error)
 {
+	if (!pool_check_room(arena->pool, recorded, arena->most_bytes / 2, error))
+		return false;
 	struct ring_shape shape = pool_shape(arena->pool, MAX(recorded, 1), arena->most_bytes / 2);
 	uint64_t small = ring_shape_bytes(UNRECORDED_SHAPE);
 	uint64_t bytes = recorded * ring_shape_bytes(shape) + (unrecorded + 1) * small;

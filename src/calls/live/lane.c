@@ -160,11 +160,25 @@ void lane_stop_waiting(struct lane *lane)
 	ring_wake(&lane->ring->header->drained, lane->ring->header->drained + 1);
 }
 
+static void report_no_room(const struct lane *lane)
+{
+	const struct space *space = lane->space;
+	const char *remedy = space->most_ring_bytes < pool_cap(space->engine->pool) / 2 ?
+				     "the process's limits with prlimit --as or --memlock" :
+				     "--max-memory";
+	engine_notice(
+		space->engine, remedy,
+		"thread %d, and perhaps later ones, are not recorded, because the rings have reached their cap; raise %s",
+		lane->about.tid, remedy);
+}
+
 void lane_start(struct lane *lane, bool in_progress)
 {
 	struct engine *engine = lane->space->engine;
 	lane->wants_start = false;
 	bool has_ring = lane->ring && ring_shape_records(lane->ring->shape);
+	if (lane->ring && !has_ring && !lane->excluded)
+		report_no_room(lane);
 	if (lane->excluded || !(has_ring || engine->options->stacks_only))
 		return;
 	if (in_progress)

@@ -20,7 +20,8 @@ bool lane_set_gs(struct lane *lane, uint64_t address);
 bool lane_give_ring(struct lane *lane, struct ring *ring);
 // Notes the extent of the stack that the thread is on. `maps` may be NULL for a new thread.
 void lane_find_stack(struct lane *lane, const GArray *maps);
-// Its record begins now, with the frames that are on its stack if `in_progress`.
+// Its record begins now, with the frames that are on its stack if `in_progress`. The user hears
+// of one that goes unrecorded for want of memory.
 void lane_start(struct lane *lane, bool in_progress);
 // Unwinds the stack into `frames`.
 void lane_capture_frames(struct lane *lane);

@@ -1,5 +1,6 @@
 #include "calls/live/pool.h"
 
+#include "base/units.h"
 #include "target/cgroup.h"
 
 #define DEFAULT_RING_BYTES (UINT64_C(16) << 20)
@@ -70,6 +71,31 @@ struct ring_shape pool_shape(const struct pool *pool, size_t count, uint64_t mos
 			return shape;
 	}
 	return UNRECORDED_SHAPE;
+}
+
+bool pool_check_room(const struct pool *pool, size_t count, uint64_t most_bytes, GError **error)
+{
+	if (!count || ring_shape_records(pool_shape(pool, count, most_bytes)))
+		return true;
+	if (ring_shape_records(pool_shape(pool, count, UINT64_MAX)))
+		return fail_with(
+			error, ERROR_UNSUPPORTED,
+			"its limits leave no room for rings; to trace its calls, raise them with prlimit --as or --memlock");
+	if (pool->ring_count)
+		return true;
+	struct pool larger = *pool;
+	for (larger.cap = SMALLEST_RING_BYTES;
+	     !ring_shape_records(pool_shape(&larger, count, UINT64_MAX));)
+		larger.cap *= 2;
+	const char *ending = count == 1 ? "" : "s";
+	if (!pool->cap_is_chosen)
+		return fail_with(
+			error, ERROR_UNSUPPORTED,
+			"only %s can be spared for the rings of %zu thread%s; to trace its calls, give --max-memory %s or more",
+			size_text(pool->cap).text, count, ending, size_text(larger.cap).text);
+	return fail_with(error, ERROR_FAILED,
+			 "the rings of %zu thread%s do not fit in %s; give --max-memory %s or more",
+			 count, ending, size_text(pool->cap).text, size_text(larger.cap).text);
 }
 
 void pool_add(struct pool *pool, struct ring *ring)

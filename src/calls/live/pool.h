@@ -65,6 +65,10 @@ uint64_t pool_wanted_bytes(const struct pool *pool);
 // less, so that there is room for thousands. UNRECORDED_SHAPE if there is none.
 struct ring_shape pool_shape(const struct pool *pool, size_t count, uint64_t most_bytes);
 
+// Fails if none of those rings would record: with ERROR_UNSUPPORTED if the process's own limits are
+// the cause. Once other threads have rings, the cap is no reason to fail.
+bool pool_check_room(const struct pool *pool, size_t count, uint64_t most_bytes, GError **error);
+
 // The ring counts against the cap, and the lookout tends it, from the one call to the other.
 void pool_add(struct pool *pool, struct ring *ring);
 void pool_remove(struct pool *pool, struct ring *ring);

@@ -98,16 +98,6 @@ static bool add_arena(struct space *space, const GArray *inherited, GError **err
 	return space->arena != NULL;
 }
 
-static void start(struct lane *lane, bool in_progress)
-{
-	lane_start(lane, in_progress);
-	if (lane->ring && !lane->excluded && !lane->started)
-		engine_notice(
-			lane->space->engine, "no memory",
-			"thread %d, and perhaps later ones, are not recorded, because the rings have reached their cap; raise --max-memory",
-			lane->about.tid);
-}
-
 // The kernel takes privileges from a traced exec. Run again untraced, the program gets them.
 static bool restart_privileged(struct lane *lane)
 {
@@ -144,7 +134,7 @@ void setup_program(struct lane *lane)
 	lane_find_stack(lane, maps);
 	if (check_suitable(space, &error) && add_arena(space, NULL, &error) &&
 	    modules_sync(space, 0, &error))
-		start(lane, false);
+		lane_start(lane, false);
 	else
 		setup_give_up(space, error);
 }
@@ -168,7 +158,7 @@ void setup_fork(struct lane *lane)
 	g_autoptr(GArray) maps = space_maps(space, &error);
 	lane_find_stack(lane, maps);
 	if (maps && add_arena(space, maps, &error))
-		start(lane, true);
+		lane_start(lane, true);
 	else
 		setup_give_up(space, error);
 }
@@ -201,7 +191,7 @@ void setup_thread(struct lane *lane)
 				lane->about.tid, space->name, error->message);
 	}
 	if (lane_give_ring(lane, ring))
-		start(lane, lane->inherits_frames);
+		lane_start(lane, lane->inherits_frames);
 }
 
 // A thread that we do not know of would get no ring, and fault in its first probe.

@@ -232,7 +232,15 @@ static bool calls_call_is_open(struct source *source, pid_t tid, uint32_t stack,
 	return true;
 }
 
+static struct ring_advice calls_advise(struct source *source, double times)
+{
+	const struct engine *engine = &((struct calls *)source)->engine;
+	return pool_advise(engine->pool, engine->shortest,
+			   ring_advice_round((double)engine->shortest.data_bytes * times));
+}
+
 const struct source_type calls_source = {
-	"calls",	calls_create,	    calls_add_process, calls_poll,
-	calls_snapshot, calls_call_is_open, calls_release,     replay_calls,
+	"calls",       calls_create,   calls_add_process,
+	calls_poll,    calls_snapshot, calls_call_is_open,
+	calls_release, replay_calls,   calls_advise,
 };

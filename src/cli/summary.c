@@ -87,6 +87,15 @@ static int compare_durations(const void *left, const void *right)
 	return (a < b) - (a > b);
 }
 
+static void warn_of_short_ring(const json_t *hit)
+{
+	const char *options = field_text(hit, "options_needed");
+	g_autofree char *size_alone = g_strdup_printf(
+		"--snapshot-size %s", size_text(field_count(hit, "ring_bytes_needed")).text);
+	ui_warn("the ring was too short: the busiest thread's history begins %s after the start of the hit; %s would hold it all",
+		duration_text(field_count(hit, "missed_ns")).text, *options ? options : size_alone);
+}
+
 static void print_hits(const json_t *hits)
 {
 	g_autoptr(GPtrArray) sorted = g_ptr_array_new();
@@ -108,9 +117,7 @@ static void print_hits(const json_t *hits)
 	if (i < sorted->len)
 		ui_line("The trace marks %s more.", count_text(sorted->len - i).text);
 	if (neediest)
-		ui_warn("the ring was too short: the busiest thread's history begins %s after the start of the hit; --snapshot-size %s would hold it all",
-			duration_text(field_count(neediest, "missed_ns")).text,
-			size_text(field_count(neediest, "ring_bytes_needed")).text);
+		warn_of_short_ring(neediest);
 }
 
 void summary_print(const struct trace *trace, const char *path, uint64_t events, bool readable)

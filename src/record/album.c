@@ -2,6 +2,8 @@
 
 #include "base/units.h"
 
+#define MARGIN 1.25 // On the size of a ring that would have done.
+
 void album_init(struct album *album, const struct workdir *workdir, struct outbox *outbox)
 {
 	*album = (struct album){ workdir, outbox,
@@ -22,18 +24,20 @@ char *album_next_folder(const struct album *album, GError **error)
 	return NULL;
 }
 
-// If a ring has lost the start of the hit, names a size that would have kept it.
-static void note_shortfall(struct hit *hit, const struct snapshot *snapshot, uint64_t live_ns)
+// If a ring has lost the start of the hit, names the sizes that would have kept it.
+static void note_shortfall(struct hit *hit, const struct snapshot *snapshot, struct crew *crew,
+			   uint64_t live_ns)
 {
 	uint64_t whole_from = snapshot->whole_from_ns;
 	if (!snapshot->ring_bytes || whole_from <= MAX(hit->time_ns, live_ns) ||
 	    whole_from >= snapshot->to_ns)
 		return;
-	double times =
-		(double)(snapshot->to_ns - hit->time_ns) / (double)(snapshot->to_ns - whole_from);
-	double wanted = MIN((double)snapshot->ring_bytes * times * 1.25, 0x1p46);
+	double times = MARGIN * (double)(snapshot->to_ns - hit->time_ns) /
+		       (double)(snapshot->to_ns - whole_from);
 	hit->missed_ns = whole_from - hit->time_ns;
-	hit->ring_bytes_needed = UINT64_C(1) << g_bit_storage((uint64_t)wanted);
+	hit->ring_bytes_needed = ring_advice_round((double)snapshot->ring_bytes * times);
+	hit->advice = (struct ring_advice){ .snapshot_size = hit->ring_bytes_needed };
+	crew_advise(crew, times, &hit->advice);
 }
 
 // With --slowest, a snapshot is of no use once slower calls have pushed out all its hits.
@@ -73,7 +77,7 @@ bool album_take(struct album *album, struct crew *crew, struct hits *hits, const
 		if (hit->snapshot || hit->time_ns + hit->duration_ns > MAX(asked_ns, entry.to_ns))
 			continue;
 		hit->snapshot = entry.number;
-		note_shortfall(hit, &snapshot, album->live_ns);
+		note_shortfall(hit, &snapshot, crew, album->live_ns);
 		if (!count++) {
 			g_autoptr(json_t) json = hit_json(hit, hits->triggers);
 			first = hit_describe(json);

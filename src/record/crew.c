@@ -18,6 +18,7 @@ struct crew {
 	struct source *sources[ROLE_COUNT];
 	const char *names[ROLE_COUNT]; // Of those that ever started.
 	bool given_up[ROLE_COUNT];
+	enum role shortest; // Whose rings the last snapshot tells of.
 	bool main_recorded; // A snapshot of the main source covered some time.
 	struct {
 		pid_t pid, tid;
@@ -253,6 +254,7 @@ bool crew_snapshot(struct crew *crew, struct snapshot *snapshot, GError **error)
 	if (!main->type->snapshot(main, snapshot, error))
 		return false;
 	crew->main_recorded |= snapshot->from_ns < snapshot->to_ns;
+	crew->shortest = snapshot->from_ns < snapshot->to_ns ? ROLE_MAIN : ROLE_FALLBACK;
 	pace_set(PACE_PATIENT);
 	for (enum role role = ROLE_MAIN + 1; role < ROLE_COUNT; role++) {
 		struct source *source = crew->sources[role];
@@ -266,6 +268,13 @@ bool crew_snapshot(struct crew *crew, struct snapshot *snapshot, GError **error)
 			widen(snapshot, &own);
 	}
 	return true;
+}
+
+void crew_advise(struct crew *crew, double times, struct ring_advice *advice)
+{
+	struct source *source = crew->sources[crew->shortest];
+	if (source && source->type->advise)
+		*advice = source->type->advise(source, times);
 }
 
 void crew_describe(const struct crew *crew, json_t *manifest)

@@ -38,5 +38,7 @@ pid_t crew_last_receiver(const struct crew *crew, pid_t pid, int number);
 bool crew_call_is_open(struct crew *crew, pid_t tid, uint32_t stack, uint64_t entry_ns);
 
 bool crew_snapshot(struct crew *crew, struct snapshot *snapshot, GError **error);
+// As in struct source_type. Leaves `advice` alone if the source has none.
+void crew_advise(struct crew *crew, double times, struct ring_advice *advice);
 // Sets the manifest's `source` and `sources`.
 void crew_describe(const struct crew *crew, json_t *manifest);

@@ -71,6 +71,19 @@ bool hits_complete(const struct hits *hits, uint64_t now_ns)
 	return true;
 }
 
+static json_t *advice_json(struct ring_advice advice)
+{
+	struct short_text ring = size_text(advice.snapshot_size),
+			  all = size_text(advice.max_memory);
+	if (advice.snapshot_size && advice.max_memory)
+		return json_sprintf("--snapshot-size %s --max-memory %s", ring.text, all.text);
+	if (advice.snapshot_size)
+		return json_sprintf("--snapshot-size %s", ring.text);
+	if (advice.max_memory)
+		return json_sprintf("--max-memory %s", all.text);
+	return json_string("--full-execution");
+}
+
 json_t *hit_json(const struct hit *hit, const struct triggers *triggers)
 {
 	static const char *const kinds[] = {
@@ -95,6 +108,7 @@ json_t *hit_json(const struct hit *hit, const struct triggers *triggers)
 		json_object_set_new(object, "missed_ns", json_integer(hit->missed_ns));
 		json_object_set_new(object, "ring_bytes_needed",
 				    json_integer(hit->ring_bytes_needed));
+		json_object_set_new(object, "options_needed", advice_json(hit->advice));
 	}
 	return object;
 }

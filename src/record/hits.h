@@ -27,6 +27,7 @@ struct hit {
 	uint32_t snapshot; // The number of that snapshot, from 1; 0 until it is taken.
 	// If some ring no longer held its start: how much is missing, and what size would do.
 	uint64_t missed_ns, ring_bytes_needed;
+	struct ring_advice advice;
 };
 
 typedef struct hits {

@@ -303,6 +303,21 @@ void history_cover(struct sample_history *history, struct snapshot *snapshot)
 	snapshot->ring_bytes = history->ring_bytes;
 }
 
+struct ring_advice history_advise(const struct sample_history *history, double times)
+{
+	size_t fullest = 0;
+	for (const GList *link = history->tracks.head; link; link = link->next)
+		fullest = MAX(fullest, ((struct sample_track *)link->data)->kept_bytes);
+	uint64_t ring = ring_advice_round((double)fullest * times);
+	uint64_t all = ring_advice_round((double)history->kept_bytes * times);
+	struct ring_advice advice = { ring > history->ring_bytes ? ring : 0,
+				      all > history->most_bytes ? all : 0 };
+	// Blocks are dropped whole, so a ring that has overflowed may be far from full.
+	if (!advice.snapshot_size && !advice.max_memory)
+		advice.snapshot_size = ring_advice_round((double)history->ring_bytes);
+	return advice;
+}
+
 bool history_save(struct sample_history *history, const char *directory, const GString *tables,
 		  GError **error)
 {

@@ -28,6 +28,8 @@ void track_lose(struct sample_track *track, uint64_t time_ns, uint64_t count);
 
 // Fails if samples could not be written.
 bool history_check(const struct sample_history *history, GError **error);
+// As in struct source_type.
+struct ring_advice history_advise(const struct sample_history *history, double times);
 // A snapshot takes two steps. The first sets the times that it covers. The second writes its
 // file, which ends with `tables`.
 void history_cover(struct sample_history *history, struct snapshot *snapshot);

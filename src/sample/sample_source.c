@@ -133,6 +133,11 @@ static bool sample_snapshot(struct source *source, struct snapshot *snapshot, GE
 	       history_save(sampling->history, snapshot->directory, tables, error);
 }
 
+static struct ring_advice sample_advise(struct source *source, double times)
+{
+	return history_advise(((struct sample_source *)source)->sampling.history, times);
+}
+
 const struct source_type sample_source = {
 	.name = "sample",
 	.create = sample_create,
@@ -141,4 +146,5 @@ const struct source_type sample_source = {
 	.snapshot = sample_snapshot,
 	.release = sample_release,
 	.decode = sample_decode,
+	.advise = sample_advise,
 };

@@ -8,3 +8,8 @@ void source_notice(struct source_host *host, const char *format, ...)
 	va_end(args);
 	host->notice(host, text);
 }
+
+uint64_t ring_advice_round(double bytes)
+{
+	return UINT64_C(1) << g_bit_storage((uint64_t)MIN(bytes, 0x1p46));
+}

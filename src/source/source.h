@@ -85,6 +85,15 @@ struct snapshot {
 	uint64_t whole_from_ns, ring_bytes;
 };
 
+// The options that would make a ring reach further back; 0 for one that may stay as it is. If both
+// are 0, no ring can be that large.
+struct ring_advice {
+	uint64_t snapshot_size, max_memory;
+};
+
+// A size for such advice: the power of two above `bytes`.
+uint64_t ring_advice_round(double bytes);
+
 struct decode_job {
 	const char *directory;
 	const struct snapshot
@@ -127,4 +136,7 @@ struct source_type {
 	void (*release)(struct source *source);
 	// Succeeds with no events if the snapshots hold no file of this source.
 	bool (*decode)(const struct decode_job *job, GError **error);
+	// For the last snapshot to have reached `times` as far back in every thread. May be NULL if
+	// only --snapshot-size bounds the rings.
+	struct ring_advice (*advise)(struct source *source, double times);
 };

@@ -1,6 +1,9 @@
 """The counts and the advice that are printed after a recording."""
+import re
+
 import pytest
 
+from harness import compile_program
 from puppetry import puppet, script, start_puppet
 
 
@@ -21,3 +24,15 @@ def test_the_call_in_progress_at_the_end_is_not_remarked_on(rv):
     program.do("quick 5")
     program.block(1)
     assert "Watched handle: 6 times; p50" in tracer.interrupt(3).stderr
+
+
+@pytest.mark.parametrize("options, named", [
+    (["--snapshot-size", "64k"], ["--snapshot-size"]),
+    (["--max-memory", "256k", "--snapshot-size", "2G"], ["--max-memory"]),
+    (["--max-memory", "256k", "--snapshot-size", "64k"], ["--snapshot-size", "--max-memory"]),
+])
+def test_a_short_ring_gets_the_options_that_limit_it(rv, options, named):
+    """The sizes depend on the speed of the calls: test_pool.c checks that they would do."""
+    done = rv("run", "--trigger", "busy>1us", *options, compile_program("many_calls.c"), 100_000)
+    advice = re.search(r"ring was too short.*; (.*) would hold it all", done.stderr)
+    assert advice and advice[1].split()[::2] == named

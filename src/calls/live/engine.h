@@ -29,6 +29,7 @@ struct engine {
 	GQueue ended_lanes; // With their history, oldest first.
 	uint64_t ended_bytes;
 	uint64_t forgotten_lanes; // Ended ones that there was no room to keep.
+	struct ring_shape shortest; // Of the ring that reached back the least in the last snapshot.
 	uint32_t next_serial;
 	json_t *dropped; // {name, module, reason, time_ns} for each function that lost its probes.
 	GHashTable *said; // The keys of engine_notice(), and one for each of `dropped`.
@@ -77,6 +78,7 @@ struct lane {
 	struct ring *ring; // NULL, too, if it has none yet or writes to the scratch ring.
 	struct journal_lane about;
 	uint64_t ring_bytes;
+	struct ring_shape shape; // Of its ring, once it has started.
 	bool excluded; // It is not to be recorded.
 	bool foreign; // Of a child that is not to be traced, but shares the space until its exec.
 	bool in_vfork; // Its parent waits for that.

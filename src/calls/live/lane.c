@@ -187,7 +187,8 @@ void lane_start(struct lane *lane, bool in_progress)
 	lane->start_ticks = clock_ticks();
 	if (!has_ring)
 		return;
-	lane->ring_bytes = lane->ring->shape.data_bytes;
+	lane->shape = lane->ring->shape;
+	lane->ring_bytes = lane->shape.data_bytes;
 	lane->start_position = lane->wanted_position = lane->budget_position =
 		lane->frames_position = ring_position(lane->ring);
 	watching_start(lane);

@@ -8,13 +8,15 @@ enum {
 	PAGE_BYTES = 4096
 };
 
-// Bytes of slots, each a power of two.
 struct ring_shape {
-	uint64_t data_bytes, watch_bytes;
+	uint64_t data_bytes, watch_bytes; // Of slots, each a power of two.
+	// What pool_shape() chose it by: the rings that there were, and its two arguments.
+	size_t earlier, count;
+	uint64_t most_bytes;
 };
 
 // For a thread that is not recorded. It has its own header, for the loader's probe.
-#define UNRECORDED_SHAPE ((struct ring_shape){ PAGE_BYTES, 0 })
+#define UNRECORDED_SHAPE ((struct ring_shape){ .data_bytes = PAGE_BYTES })
 
 struct ring {
 	struct ring_header *header; // In rearview.
@@ -68,6 +70,9 @@ struct ring_shape pool_shape(const struct pool *pool, size_t count, uint64_t mos
 // Fails if none of those rings would record: with ERROR_UNSUPPORTED if the process's own limits are
 // the cause. Once other threads have rings, the cap is no reason to fail.
 bool pool_check_room(const struct pool *pool, size_t count, uint64_t most_bytes, GError **error);
+
+// What would have given a ring of that shape `bytes` of history, a power of two.
+struct ring_advice pool_advise(const struct pool *pool, struct ring_shape shape, uint64_t bytes);
 
 // The ring counts against the cap, and the lookout tends it, from the one call to the other.
 void pool_add(struct pool *pool, struct ring *ring);

@@ -71,6 +71,7 @@ struct saving {
 	json_t *notes;
 	struct clock_scale scale;
 	struct snapshot *snapshot;
+	struct ring_shape *shortest;
 	GError *error;
 	int done;
 };
@@ -119,6 +120,7 @@ static void save_lane(struct saving *saving, const struct lane *lane)
 	if (!whole && from_ns > snapshot->whole_from_ns) {
 		snapshot->whole_from_ns = from_ns;
 		snapshot->ring_bytes = lane->ring_bytes;
+		*saving->shortest = lane->shape;
 	}
 }
 
@@ -166,13 +168,16 @@ struct saving *snapshot_begin(struct engine *engine, struct snapshot *snapshot, 
 	copy_rings(engine);
 	*snapshot = (struct snapshot){ snapshot->directory, UINT64_MAX, 0, 0,
 				       pool_wanted_bytes(engine->pool) };
+	engine->shortest =
+		(struct ring_shape){ .data_bytes = snapshot->ring_bytes, .most_bytes = UINT64_MAX };
 	struct saving *saving = g_new(struct saving, 1);
 	*saving =
 		(struct saving){ .scribe = scribe,
 				 .lanes = take_lanes(engine),
 				 .notes = engine_notes(engine),
 				 .scale = clock_scale_between(engine->first_pair, clock_pair_now()),
-				 .snapshot = snapshot };
+				 .snapshot = snapshot,
+				 .shortest = &engine->shortest };
 	saving->thread = g_thread_try_new("snapshot", save_aside, saving, NULL);
 	// The program may have used up the limit on processes, and that may be why it is traced.
 	if (!saving->thread)

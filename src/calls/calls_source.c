@@ -68,6 +68,7 @@ static void calls_release(struct source *source)
 	catalog_free(engine->catalog);
 	json_decref(engine->dropped);
 	g_hash_table_unref(engine->said);
+	g_hash_table_unref(engine->kept);
 	g_free(calls);
 }
 
@@ -86,6 +87,7 @@ static struct source *calls_create(const struct source_options *options, struct 
 		.spaces = g_ptr_array_new_with_free_func((GDestroyNotify)space_destroy),
 		.dropped = json_array(),
 		.said = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
+		.kept = g_hash_table_new_full(NULL, NULL, NULL, g_free),
 	};
 	engine->target = target_new(&engine->client, error);
 	engine->catalog = engine->target ? catalog_new(options, host, error) : NULL;

@@ -78,8 +78,8 @@ static bool decode_ours(const char *path, const struct settings *settings, const
 	g_auto(GStrv) debug_dirs = g_strv_builder_end(folders);
 	struct module_search search = { debug_dirs, settings->search.symfs };
 	struct replay replay = { &workdir, manifest, &search, .extra = extra };
-	return manifest && filter_run(settings->result.filter, produce_replay, &replay,
-				      result->trace, &result->sink, error);
+	return manifest && filter_run(settings->result.filter, FILTER_MISS_FAILS, produce_replay,
+				      &replay, result->trace, &result->sink, error);
 }
 
 static bool produce_input(void *input, struct trace *trace, struct sink *sink, GError **error)
@@ -94,8 +94,8 @@ static bool decode_other(const char *path, const struct settings *settings, cons
 	struct input_options options = { extra, &settings->search, settings->result.filter,
 					 &bar.progress };
 	g_autoptr(input_t) input = input_open(path, &options, error);
-	return input && filter_run(settings->result.filter, produce_input, input, result->trace,
-				   &result->sink, error);
+	return input && filter_run(settings->result.filter, FILTER_MISS_FAILS, produce_input, input,
+				   result->trace, &result->sink, error);
 }
 
 static int run(char **words)

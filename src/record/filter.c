@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "symbols/pattern.h"
+#include "trace/json_fields.h"
 
 enum {
 	IS_START = 1,
@@ -57,11 +57,17 @@ char **filter_names(const char *text, GError **error)
 	return g_steal_pointer(&names);
 }
 
+const char *const filter_marks[] = { "magic_trace_stop_indicator", "rearview_snapshot", NULL };
+
+bool filter_means_marks(const struct pattern *pattern)
+{
+	return g_strcmp0(pattern_name(pattern), ".") == 0;
+}
+
 static bool is_call_of(const struct pattern *pattern, const struct trace_function *function)
 {
-	if (g_strcmp0(pattern_name(pattern), ".") == 0)
-		return strcmp(function->name, "magic_trace_stop_indicator") == 0 ||
-		       strcmp(function->name, "rearview_snapshot") == 0;
+	if (filter_means_marks(pattern))
+		return g_strv_contains(filter_marks, function->name);
 	enum match_kind kind = pattern_match(pattern, function);
 	return kind != MATCH_NONE && kind != MATCH_COLD;
 }
@@ -94,7 +100,24 @@ static int compare_marks(const void *left, const void *right)
 	return (a->time_ns > b->time_ns) - (a->time_ns < b->time_ns);
 }
 
-static GArray *find_edges(char **names, event_producer *produce, void *data, GError **error)
+static void warn_of_drops(const struct finder *finder, struct trace *trace)
+{
+	size_t i;
+	json_t *drop;
+	json_array_foreach(json_object_get(trace_notes(finder->trace), "dropped"), i, drop) {
+		const char *name = field_text(drop, "name");
+		struct trace_function function = { name, name, field_text(drop, "module"), "", 0 };
+		if (is_call_of(finder->start, &function) || is_call_of(finder->stop, &function))
+			trace_warn(
+				trace,
+				"--filter misses the later calls of %s, which lost its probes during the recording",
+				name);
+	}
+}
+
+// Warnings go to `trace`.
+static GArray *find_edges(char **names, event_producer *produce, void *data, struct trace *trace,
+			  GError **error)
 {
 	g_autoptr(trace_t) scratch = trace_new();
 	g_autoptr(pattern_t) start = pattern_new(names[0], false, NULL);
@@ -106,11 +129,19 @@ static GArray *find_edges(char **names, event_producer *produce, void *data, GEr
 		return NULL;
 	g_array_sort(marks, compare_marks);
 	GArray *edges = g_array_new(false, false, sizeof(uint64_t));
+	uint8_t seen = 0;
 	for (size_t i = 0; i < marks->len; i++) {
 		struct mark mark = g_array_index(marks, struct mark, i);
+		seen |= mark.roles;
 		if (mark.roles & (edges->len % 2 ? IS_STOP : IS_START))
 			g_array_append_val(edges, mark.time_ns);
 	}
+	warn_of_drops(&finder, trace);
+	if (seen == IS_START)
+		trace_warn(
+			trace,
+			"the recording has no call of '%s', so --filter keeps all after the first of '%s'",
+			names[1], names[0]);
 	return edges;
 }
 
@@ -173,15 +204,21 @@ static bool cut(struct sink *sink, const struct event *events, size_t count, GEr
 	return emitter_flush(cutter->out, error);
 }
 
-bool filter_run(const char *text, event_producer *produce, void *data, struct trace *trace,
-		struct sink *sink, GError **error)
+bool filter_run(const char *text, enum filter_miss miss, event_producer *produce, void *data,
+		struct trace *trace, struct sink *sink, GError **error)
 {
 	if (!text)
 		return produce(data, trace, sink, error);
 	g_auto(GStrv) names = filter_names(text, error);
-	g_autoptr(GArray) edges = names ? find_edges(names, produce, data, error) : NULL;
+	g_autoptr(GArray) edges = names ? find_edges(names, produce, data, trace, error) : NULL;
 	if (!edges)
 		return false;
+	if (!edges->len && miss == FILTER_MISS_KEEPS_ALL) {
+		trace_warn(trace,
+			   "the trace is not filtered, because the recording has no call of '%s'",
+			   names[0]);
+		return produce(data, trace, sink, error);
+	}
 	if (!edges->len)
 		return fail_with(error, ERROR_FAILED,
 				 "--filter would leave nothing: the recording has no call of '%s'",

@@ -12,6 +12,7 @@
 #include "base/io.h"
 #include "base/pace.h"
 #include "record/album.h"
+#include "record/filter_check.h"
 #include "record/program.h"
 #include "record/subjects.h"
 #include "record/survey.h"
@@ -46,6 +47,7 @@ struct keeper {
 	struct subjects subjects;
 	struct pollfd *fds;
 	json_t *manifest;
+	char **only; // Those of `sources`, if the filter has added to the user's.
 	uint64_t deadline_ns, matcher_due_ns;
 	bool stop_asked, front_gone, may_leave;
 };
@@ -116,20 +118,39 @@ static json_t *command_json(const struct recording_options *options)
 	return text_json(line->str);
 }
 
+// The filter's functions get probes whatever --only says, and keep them whatever the budget does.
+static bool provide_for_filter(struct keeper *keeper, const struct survey *survey, GError **error)
+{
+	struct source_options *sources = &keeper->sources;
+	sources->kept = filter_check(keeper->options, survey, &keeper->outbox, error);
+	if (sources->kept && sources->only) {
+		g_autoptr(GStrvBuilder) only = g_strv_builder_new();
+		g_strv_builder_addv(only, (const char **)sources->only);
+		g_strv_builder_addv(only, (const char **)sources->kept);
+		sources->only = keeper->only = g_strv_builder_end(only);
+	}
+	return sources->kept;
+}
+
 static bool attach(struct keeper *keeper, GError **error)
 {
 	const struct keeper_brief *brief = keeper->brief;
 	const struct triggers *triggers = keeper->hits.triggers;
 	if (!brief->program)
 		pace_set(PACE_PATIENT);
+	// It holds the modules open, so the sources need not read them again.
+	g_autoptr(survey_t) survey =
+		triggers->count || keeper->options->filter ?
+			survey_new(keeper->options, brief->program_path, true) :
+			NULL;
+	if (keeper->options->filter && !provide_for_filter(keeper, survey, error))
+		return false;
 	keeper->crew = crew_new(keeper->options, &keeper->sources, keeper->matcher, &keeper->outbox,
 				error);
 	if (!keeper->crew)
 		return false;
-	// It holds the modules open, so the sources need not read them again.
-	g_autoptr(survey_t) survey =
-		triggers->count ? survey_new(keeper->options, brief->program_path, true) : NULL;
-	if (survey && !survey_check(survey, triggers, brief->program, &keeper->outbox, error))
+	if (triggers->count &&
+	    !survey_check(survey, triggers, brief->program, &keeper->outbox, error))
 		return false;
 	for (size_t i = 0; i < keeper->subjects.count; i++)
 		if (!crew_add_process(keeper->crew, keeper->subjects.pids[i], brief->program,
@@ -363,4 +384,6 @@ void keeper_run(const struct keeper_brief *brief)
 	album_clear(&keeper.album);
 	matcher_free(keeper.matcher);
 	hits_clear(&keeper.hits);
+	g_strfreev(keeper.sources.kept);
+	g_strfreev(keeper.only);
 }

@@ -167,7 +167,8 @@ bool recording_decode(struct recording *recording, struct trace *trace, struct s
 		return false;
 	}
 	pace_set(PACE_PATIENT); // The program may be running on.
-	return filter_run(recording->options->filter, produce, recording, trace, sink, error);
+	return filter_run(recording->options->filter, FILTER_MISS_KEEPS_ALL, produce, recording,
+			  trace, sink, error);
 }
 
 const GError *recording_mishap(const struct recording *recording)

@@ -173,7 +173,7 @@ static void explain_miss(const struct survey *survey, const struct watch *watch,
 				"lines need debug information: build with -g, or use --debug-dir");
 }
 
-static bool accept_miss(const struct survey *survey, const struct watch *watch, bool will_start,
+bool survey_accept_miss(const struct survey *survey, const struct watch *watch, bool will_start,
 			struct outbox *outbox, GError **error)
 {
 	g_autoptr(GError) miss = NULL;
@@ -211,7 +211,7 @@ bool survey_check(const struct survey *survey, const struct triggers *triggers, 
 		optional += watch->optional;
 		optional_found += watch->optional && found;
 		if (!found && !watch->optional &&
-		    !accept_miss(survey, watch, will_start, outbox, error))
+		    !survey_accept_miss(survey, watch, will_start, outbox, error))
 			return false;
 	}
 	return !optional || optional_found ||

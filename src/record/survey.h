@@ -17,6 +17,9 @@ struct survey *survey_new(const struct recording_options *options, const char *p
 void survey_free(struct survey *survey);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(survey_t, survey_free)
 
+// For a watch that matches nothing: warns if its module may yet be loaded, and otherwise fails.
+bool survey_accept_miss(const struct survey *survey, const struct watch *watch, bool will_start,
+			struct outbox *outbox, GError **error);
 // Reports what each watch matches, and fails for one that never can.
 bool survey_check(const struct survey *survey, const struct triggers *triggers, bool will_start,
 		  struct outbox *outbox, GError **error);

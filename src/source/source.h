@@ -66,6 +66,7 @@ struct source_options {
 	uint64_t max_memory; // 0 for the default.
 	double budget; // Most slow-down, as a fraction; 0 for no limit.
 	char **only, **skip; // NULL-terminated patterns, or NULL.
+	char **kept; // Likewise, without wildcards: functions that the budget must not drop.
 	const struct module_search *search;
 	const struct watch *const *watches;
 	size_t watch_count;

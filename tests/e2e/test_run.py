@@ -381,16 +381,6 @@ def test_decode_needs_an_input(rv):
     assert os.listdir(rv.dir) == []
 
 
-def test_filter_keeps_what_lies_between_two_calls(rv):
-    commands = script("quick 1", "submit 1", "quick 10", "reply 1", "quick 100")
-    rv("run", "--filter", "(submit reply)", puppet(), input=commands)
-    assert rv.trace().counts()["handle"] == 10
-    rv("run", puppet(), input=commands)
-    rv("decode", "trace.fxt", "-filter", "(reply submit)", "-o", "rest.fxt")
-    assert rv.trace("rest.fxt").counts()["handle"] == 100
-    assert rv.trace("rest.fxt").stray_ends == 0
-
-
 def test_events_can_be_printed(rv):
     done = rv("run", "-z-print-events", puppet(), input=script("quick 2"))
     assert len(re.findall(r"^ +\d+ +\d+ begin handle$", done.stderr, re.M)) == 2

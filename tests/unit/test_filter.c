@@ -23,7 +23,8 @@ static void assert_filtered(const char *script, const char *expected)
 {
 	g_autoptr(collector_t) all = collector_new();
 	g_autoptr(GError) error = NULL;
-	filter_run("(on off)", produce, (char *)script, all->trace, &all->sink, &error);
+	filter_run("(on off)", FILTER_MISS_FAILS, produce, (char *)script, all->trace, &all->sink,
+		   &error);
 	assert_no_error(error);
 	g_autoptr(GString) text = g_string_new(NULL);
 	for (size_t i = 0; i < all->events->len; i++) {
@@ -54,8 +55,8 @@ static void mistakes_are_explained(void **state)
 {
 	g_autoptr(collector_t) all = collector_new();
 	g_autoptr(GError) error = NULL;
-	assert_false(
-		filter_run("(on off)", produce, "1+a@0 1-a@1", all->trace, &all->sink, &error));
+	assert_false(filter_run("(on off)", FILTER_MISS_FAILS, produce, "1+a@0 1-a@1", all->trace,
+				&all->sink, &error));
 	assert_error_has(error, "no call of 'on'");
 	static const char *const bad[] = { "", "(", "()", "(a)", "(a b c)", "(a 'b)" };
 	for (size_t i = 0; i < G_N_ELEMENTS(bad); i++) {

@@ -3,6 +3,7 @@
 #include <time.h>
 
 #include "calls/choice.h"
+#include "calls/live/kept.h"
 #include "calls/live/modules.h"
 
 #define EAGER_NS (5 * NS_PER_MS) // Between looks, while functions are being dropped,
@@ -68,9 +69,14 @@ static void count_lane(const struct lane *lane, uint64_t most_slots, struct choi
 	}
 }
 
-static bool is_watched(const void *catalog, uint32_t id)
+static bool must_keep(const void *space, uint32_t id)
 {
-	return catalog_watchers(catalog, id).entries;
+	struct engine *engine = ((const struct space *)space)->engine;
+	if (catalog_watchers(engine->catalog, id).entries)
+		return true;
+	size_t index;
+	const struct unit *unit = catalog_function(engine->catalog, id, &index);
+	return unit && kept_in_unit(engine, unit)[index];
 }
 
 static struct choice *count_lanes(const struct space *space, uint64_t most_slots)
@@ -92,12 +98,13 @@ static bool keep_load_within(struct space *space, double allowed)
 	if (choice_load(choice) <= allowed)
 		return false;
 	bool enough;
-	g_autoptr(GArray) ids =
-		choice_make(choice, allowed * HEADROOM, is_watched, engine->catalog, &enough);
+	g_autoptr(GArray) ids = choice_make(choice, allowed * HEADROOM, must_keep, space, &enough);
 	if (!enough)
 		engine_notice(
 			engine, "budget",
-			"the budget cannot be met, because the watched functions of %s alone cost more; watch one that is called less often",
+			"the budget cannot be met, because the %s of %s alone cost more; choose ones that are called less often",
+			engine->options->kept ? "functions of --filter and the triggers" :
+						"watched functions",
 			space->name);
 	g_autoptr(GError) error = NULL;
 	if (!modules_drop(space, ids, "budget", &error) && !error_is(error, ERROR_GONE))

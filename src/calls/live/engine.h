@@ -33,6 +33,7 @@ struct engine {
 	uint32_t next_serial;
 	json_t *dropped; // {name, module, reason, time_ns} for each function that lost its probes.
 	GHashTable *said; // The keys of engine_notice(), and one for each of `dropped`.
+	GHashTable *kept; // The answers of kept_in_unit().
 	bool polling, releasing;
 };
 

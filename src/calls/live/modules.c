@@ -4,6 +4,7 @@
 
 #include "calls/borrowers.h"
 #include "calls/live/altered.h"
+#include "calls/live/kept.h"
 #include "calls/live/loads.h"
 #include "calls/live/rewrite.h"
 
@@ -202,7 +203,7 @@ bool modules_sync(struct space *space, pid_t tid, GError **error)
 }
 
 // What is dropped once the functions with these ids are too; NULL if it has none of them.
-static bool *with_dropped(const struct patch *patch, const GArray *ids)
+static bool *with_dropped(struct engine *engine, const struct patch *patch, const GArray *ids)
 {
 	const struct unit *unit = patch->unit;
 	g_autofree bool *after = NULL;
@@ -218,9 +219,10 @@ static bool *with_dropped(const struct patch *patch, const GArray *ids)
 	if (!after)
 		return NULL;
 	// One that still lent bytes would go on running in its trampolines.
+	const bool *kept = kept_in_unit(engine, unit);
 	g_autofree bool *spared = g_new(bool, unit->function_count);
 	for (size_t i = 0; i < unit->function_count; i++)
-		spared[i] = unit->selection[i] != IMAGE_TRACE;
+		spared[i] = kept[i] || unit->selection[i] != IMAGE_TRACE;
 	borrowers_add(unit->plan, spared, after);
 	return g_steal_pointer(&after);
 }
@@ -280,7 +282,7 @@ static void tell_lanes(struct space *space, const struct patch *patch, const boo
 static bool drop_from(struct space *space, struct patch *patch, const GArray *ids,
 		      const char *reason, GError **error)
 {
-	bool *after = with_dropped(patch, ids);
+	bool *after = with_dropped(space->engine, patch, ids);
 	if (!after)
 		return true;
 	g_autofree bool *before = patch->dropped;

@@ -181,8 +181,9 @@ static void take_other(struct function_stats *stats, const struct event *event)
 			&g_array_index(stats->stacks, struct stack_weight, event->id);
 		weight->samples++;
 		weight->ns += event->weight_ns;
-	} else if (event->kind == EVENT_GAP && !gap_is_lead_in(event)) {
-		struct gap_totals *gaps = &stats->gaps[event->id];
+	} else if (event->kind == EVENT_GAP && event->id != GAP_UNRECORDED &&
+		   !gap_is_lead_in(event)) {
+		struct gap_totals *gaps = &stats->gaps[gap_shown_kind(event)];
 		gaps->count++;
 		gaps->ns += event->duration_ns;
 		// A loss of unknown size is at least one event. An inferred one is only time that
@@ -343,7 +344,7 @@ void function_stats_summarise(const struct function_stats *stats, json_t *object
 	for (enum gap_kind kind = 0; kind < (enum gap_kind)GAP_KINDS; kind++) {
 		const struct gap_totals *gaps = &stats->gaps[kind];
 		lost += gaps->lost;
-		if (!gaps->count || kind == GAP_UNRECORDED)
+		if (!gaps->count)
 			continue;
 		json_t *row = json_pack("{ss}", "kind", gap_name(kind));
 		field_set_count(row, "count", gaps->count);

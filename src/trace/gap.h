@@ -25,4 +25,12 @@ static inline bool gap_is_lead_in(const struct event *gap)
 	return gap->id == GAP_LOST_SCHED && (gap->flags & EVENT_INFERRED);
 }
 
+// The kind that a user is told of. Calls that a ring overwrote between two snapshots were never to
+// be kept: they take a loss's place among the events, but are only not recorded.
+static inline enum gap_kind gap_shown_kind(const struct event *gap)
+{
+	return gap->id == GAP_LOST_CALLS && (gap->flags & EVENT_INFERRED) ? GAP_UNRECORDED :
+									    gap->id;
+}
+
 const char *gap_name(enum gap_kind kind);

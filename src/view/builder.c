@@ -79,7 +79,7 @@ static uint64_t keep_event(struct builder *builder, struct event event)
 	case EVENT_GAP:
 		length_ns = event.duration_ns;
 		if (!gap_is_lead_in(&event) && !is_cut_off(chart, &event))
-			keep_in_track(builder, ROW_GAPS, event.id, &event);
+			keep_in_track(builder, ROW_GAPS, gap_shown_kind(&event), &event);
 		if (gap_keeps_sched_order(&event))
 			keep_in(&chart->sched_events, &event);
 		else if (gap_keeps_thread_order(&event))

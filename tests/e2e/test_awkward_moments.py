@@ -96,4 +96,4 @@ def test_ring_that_wraps_between_snapshots_is_no_loss(rv):
         tracer.wait_stderr(r"^\[ Snapshot taken", count)
     tracer.wait()
     report = rv.report()
-    assert report["lost_events"] == 0 and "lost calls" in [gap["kind"] for gap in report["gaps"]]
+    assert report["lost_events"] == 0 and "not recorded" in [gap["kind"] for gap in report["gaps"]]

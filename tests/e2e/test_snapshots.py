@@ -5,6 +5,7 @@ import pytest
 
 from harness import compile_program
 from puppetry import hits, puppet, run_puppet, script
+from viewer import Viewer
 
 
 @pytest.fixture
@@ -46,3 +47,15 @@ def test_a_snapshot_holds_its_hit_though_the_ring_was_too_short(rv):
        input=script("spin 1 50"))
     rv("export", "--snapshot", 1, "-o", "part.fxt")
     assert [hit["arg1"] for hit in hits(rv, "part.fxt")] == [1]
+
+
+def test_the_time_between_snapshots_is_no_loss(rv, three_snapshots):
+    report = rv.report()
+    assert report["lost_events"] == 0
+    counts = {gap["kind"]: gap["count"] for gap in report["gaps"]}
+    assert counts["not recorded"] == 2 and "lost calls" not in counts
+    gaps = [track for track in Viewer(rv).api("trace")["tracks"] if track["kind"] == "gaps"]
+    assert "lost calls" not in [track["name"] for track in gaps]
+    [track] = [track for track in gaps
+               if track["name"] == "not recorded" and track["thread"] is not None]
+    assert (track["spans"], track["loss"]) == (2, False)

@@ -24,6 +24,17 @@ char *album_next_folder(const struct album *album, GError **error)
 	return NULL;
 }
 
+// How many times its size the shortest ring would be, if it reached `missed_ns` further back.
+static double rings_needed(const struct snapshot *snapshot, uint64_t missed_ns)
+{
+	uint64_t fill_ns =
+		snapshot->fill_ns ? snapshot->fill_ns : snapshot->to_ns - snapshot->whole_from_ns;
+	double times = 1 + (double)missed_ns / (double)fill_ns;
+	if (snapshot->written_bytes)
+		times = MIN(times, (double)snapshot->written_bytes / (double)snapshot->ring_bytes);
+	return times;
+}
+
 // If a ring has lost the start of the hit, names the sizes that would have kept it.
 static void note_shortfall(struct hit *hit, const struct snapshot *snapshot, struct crew *crew,
 			   uint64_t live_ns)
@@ -32,9 +43,8 @@ static void note_shortfall(struct hit *hit, const struct snapshot *snapshot, str
 	if (!snapshot->ring_bytes || whole_from <= MAX(hit->time_ns, live_ns) ||
 	    whole_from >= snapshot->to_ns)
 		return;
-	double times = MARGIN * (double)(snapshot->to_ns - hit->time_ns) /
-		       (double)(snapshot->to_ns - whole_from);
 	hit->missed_ns = whole_from - hit->time_ns;
+	double times = MARGIN * rings_needed(snapshot, hit->missed_ns);
 	hit->ring_bytes_needed = ring_advice_round((double)snapshot->ring_bytes * times);
 	hit->advice = (struct ring_advice){ .snapshot_size = hit->ring_bytes_needed };
 	crew_advise(crew, times, &hit->advice);

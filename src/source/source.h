@@ -84,6 +84,9 @@ struct snapshot {
 	// The main source sets these too: the time from which no thread's history has been
 	// overwritten, and the size of the ring that reaches back the least.
 	uint64_t whole_from_ns, ring_bytes;
+	// Of that ring, or 0 if unknown: the time that fills it at the fastest pace that it shows,
+	// and all that was ever written to it.
+	uint64_t fill_ns, written_bytes;
 };
 
 // The options that would make a ring reach further back; 0 for one that may stay as it is. If both

@@ -32,7 +32,11 @@ def test_the_call_in_progress_at_the_end_is_not_remarked_on(rv):
     (["--max-memory", "256k", "--snapshot-size", "64k"], ["--snapshot-size", "--max-memory"]),
 ])
 def test_a_short_ring_gets_the_options_that_limit_it(rv, options, named):
-    """The sizes depend on the speed of the calls: test_pool.c checks that they would do."""
-    done = rv("run", "--trigger", "busy>1us", *options, compile_program("many_calls.c"), 100_000)
-    advice = re.search(r"ring was too short.*; (.*) would hold it all", done.stderr)
+    def record(*more):
+        return rv("run", "--trigger", "busy>1us", *options, *more, "--only", "busy", "--only",
+                  "tiny", compile_program("many_calls.c"), 125_000).stderr
+
+    advice = re.search(r"ring was too short.*; (.*) would hold it all", record())
     assert advice and advice[1].split()[::2] == named
+    assert "too short" not in record(*advice[1].split())
+    assert rv.trace().counts()["tiny"] == 125_000

@@ -212,7 +212,8 @@ bool drain_finish(struct drain *drain, struct snapshot *snapshot, GError **error
 		scribe_ticks(drain->scribe, JOURNAL_END, lane->history.end_ticks);
 	}
 	*snapshot = (struct snapshot){ snapshot->directory, engine->first_pair.ns, clock_now_ns(),
-				       engine->first_pair.ns, pool_wanted_bytes(engine->pool) };
+				       engine->first_pair.ns,
+				       .ring_bytes = pool_wanted_bytes(engine->pool) };
 	g_autoptr(json_t) notes = engine_notes(engine);
 	return scribe_finish(drain->scribe, notes, error);
 }

@@ -89,6 +89,23 @@ static uint64_t end_of_history(const struct lane *lane)
 	return ticks;
 }
 
+// By its busiest part, since the thread may have been idle for the rest.
+static uint64_t fill_time_ns(const struct history *history, const struct clock_scale *scale)
+{
+	enum {
+		PARTS = 4
+	};
+	size_t part = history->count / PARTS;
+	if (!part)
+		return 0;
+	uint64_t least = UINT64_MAX;
+	for (size_t i = 0; i < PARTS; i++)
+		least = MIN(least, history->slots[(i + 1) * part - 1].ticks -
+					   history->slots[i * part].ticks);
+	const struct clock_scale span = { .ns_per_tick = scale->ns_per_tick };
+	return PARTS * clock_scale_ns(&span, least);
+}
+
 static void save_lane(struct saving *saving, const struct lane *lane)
 {
 	struct scribe *scribe = saving->scribe;
@@ -120,6 +137,9 @@ static void save_lane(struct saving *saving, const struct lane *lane)
 	if (!whole && from_ns > snapshot->whole_from_ns) {
 		snapshot->whole_from_ns = from_ns;
 		snapshot->ring_bytes = lane->ring_bytes;
+		snapshot->fill_ns = fill_time_ns(history, &saving->scale);
+		snapshot->written_bytes = history->position - lane->start_position +
+					  history->count * sizeof(struct ring_slot);
 		*saving->shortest = lane->shape;
 	}
 }
@@ -166,8 +186,8 @@ struct saving *snapshot_begin(struct engine *engine, struct snapshot *snapshot, 
 	if (!scribe)
 		return NULL;
 	copy_rings(engine);
-	*snapshot = (struct snapshot){ snapshot->directory, UINT64_MAX, 0, 0,
-				       pool_wanted_bytes(engine->pool) };
+	*snapshot = (struct snapshot){ snapshot->directory, UINT64_MAX,
+				       .ring_bytes = pool_wanted_bytes(engine->pool) };
 	engine->shortest =
 		(struct ring_shape){ .data_bytes = snapshot->ring_bytes, .most_bytes = UINT64_MAX };
 	struct saving *saving = g_new(struct saving, 1);

@@ -1,4 +1,5 @@
 """The counts and the advice that are printed after a recording."""
+import json
 import re
 
 import pytest
@@ -24,6 +25,16 @@ def test_the_call_in_progress_at_the_end_is_not_remarked_on(rv):
     program.do("quick 5")
     program.block(1)
     assert "Watched handle: 6 times; p50" in tracer.interrupt(3).stderr
+
+
+def test_a_short_history_of_samples_names_the_cap_too(rv):
+    if not json.loads(rv("doctor", "--json").stdout)["breakpoints"]["works"]:
+        pytest.skip("triggers without probes need hardware breakpoints")
+    program = start_puppet(rv)
+    tracer = rv.attach(program.pid, "--source", "sample", "--max-memory", 64, "--snapshot-size",
+                       64, "--trigger", "submit..reply>1ms")
+    program.do("submit 1", "spin 1 500", "reply 1")
+    assert re.search(r"ring was too short.*--max-memory", tracer.wait().stderr)
 
 
 @pytest.mark.parametrize("options, named", [

@@ -13,7 +13,7 @@ enum {
 	MOST_HITS_SHOWN = 5
 };
 
-// Snapshots end in order, and in older traces may overlap.
+// Snapshots end in order, and may overlap.
 static uint64_t covered_ns(const json_t *notes)
 {
 	const json_t *snapshots = json_object_get(notes, "snapshots");

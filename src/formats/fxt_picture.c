@@ -140,7 +140,7 @@ static void add_counter(struct fxt_picture *picture, const struct event *event)
 static void add_gap(struct fxt_picture *picture, const struct event *event)
 {
 	struct fxt_encoder *encoder = picture->encoder;
-	const char *name = gap_name(event->id);
+	const char *name = gap_name(gap_shown_kind(event));
 	size_t start = open_event(picture, event->duration_ns ? FXT_ASYNC_BEGIN : FXT_INSTANT,
 				  event->thread, event->time_ns, "gap", name);
 	if (event->lost)

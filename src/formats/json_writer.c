@@ -207,12 +207,12 @@ static void put_counter(struct json_writer *writer, const struct event *event)
 
 static void put_gap(struct json_writer *writer, const struct event *event)
 {
+	const char *name = gap_name(gap_shown_kind(event));
 	json_t *begin = json_pack("{ss sI}", "cat", "gap", "id", (json_int_t)++writer->gap_count);
 	json_t *end = json_copy(begin);
 	json_object_set_new(begin, "args", json_pack("{sI}", "lost", (json_int_t)event->lost));
-	put_at(writer, "b", gap_name(event->id), event->thread, event->time_ns, begin);
-	put_at(writer, "e", gap_name(event->id), event->thread, event->time_ns + event->duration_ns,
-	       end);
+	put_at(writer, "b", name, event->thread, event->time_ns, begin);
+	put_at(writer, "e", name, event->thread, event->time_ns + event->duration_ns, end);
 }
 
 static void put_turn(struct json_writer *writer, const struct cpu_turn *turn)

@@ -82,7 +82,7 @@ bool workdir_create(struct workdir *workdir, const char *path, GError **error)
 	g_autofree char *top =
 		path ? g_strdup(path) :
 		       g_build_filename(g_get_tmp_dir(), TEMPORARY_PREFIX "XXXXXX", NULL);
-	if (path ? g_mkdir_with_parents(top, 0777) < 0 : !g_mkdtemp(top))
+	if (path ? g_mkdir_with_parents(top, 0775) < 0 : !g_mkdtemp(top))
 		return path ? fail_errno(error, "cannot make the working directory %s", path) :
 			      fail_with(
 				      error, ERROR_FAILED,

@@ -59,3 +59,6 @@ def test_the_time_between_snapshots_is_no_loss(rv, three_snapshots):
     [track] = [track for track in gaps
                if track["name"] == "not recorded" and track["thread"] is not None]
     assert (track["spans"], track["loss"]) == (2, False)
+    for name in "whole.fxt", "whole.json":
+        rv("export", "-o", name)
+        assert b"lost calls" not in (rv.dir / name).read_bytes()

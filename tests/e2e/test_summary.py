@@ -49,5 +49,6 @@ def test_a_short_ring_gets_the_options_that_limit_it(rv, options, named):
 
     advice = re.search(r"ring was too short.*; (.*) would hold it all", record())
     assert advice and advice[1].split()[::2] == named
+    assert f"Record with {advice[1]} to" in rv("explain").stdout
     assert "too short" not in record(*advice[1].split())
     assert rv.trace().counts()["tiny"] == 125_000

@@ -53,7 +53,12 @@ static void add_on_extent(json_t *notes, const struct subject *subject)
 	uint64_t needed = field_count(subject->hit, "ring_bytes_needed");
 	if (!subject->call.start_unseen && !subject->missed_ns)
 		return;
-	if (needed)
+	const char *options = field_text(subject->hit, "options_needed");
+	if (*options)
+		add(notes,
+		    "The call began before the thread's history does. Record with %s to hold all of it.",
+		    options);
+	else if (needed)
 		add(notes,
 		    "The call began before the thread's history does. Record with --snapshot-size %s to hold all of it.",
 		    size_text(needed).text);

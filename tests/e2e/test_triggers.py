@@ -173,6 +173,16 @@ def test_a_call_in_progress_counts_from_the_attach(rv):
     assert [hit["at_least"] for hit in hits(rv)] == [1]
 
 
+def test_an_interval_whose_begin_is_in_progress_counts_from_the_attach(rv):
+    program = start_puppet(rv)
+    program.block(5)
+    tracer = rv.attach(program.pid, "--trigger", "handle..reply>1us")
+    program.unblock()
+    program.do("reply 5")
+    tracer.wait()
+    assert [(hit["kind"], hit["at_least"]) for hit in hits(rv)] == [("interval", 1)]
+
+
 def test_sigusr2(rv):
     program = run_puppet(rv)
     program.do("quick 4")

@@ -28,7 +28,7 @@ static void report(const struct lane *lane, const struct watch_slot *slot, bool 
 	};
 	if (!event.is_exit)
 		memcpy(event.args, slot->args, sizeof(event.args));
-	uint64_t bits = event.is_exit || in_progress ? watchers.exits : watchers.entries;
+	uint64_t bits = event.is_exit ? watchers.exits : watchers.entries;
 	for (; bits; bits &= bits - 1) {
 		event.watch = __builtin_ctzll(bits);
 		engine->host->watch_event(engine->host, &event);

@@ -9,13 +9,33 @@
 char *signal_name(int number)
 {
 	const char *name = sigabbrev_np(number);
-	return name ? g_strconcat("SIG", name, NULL) : g_strdup_printf("signal %d", number);
+	if (name)
+		return g_strconcat("SIG", name, NULL);
+	if (number == SIGRTMIN)
+		return g_strdup("SIGRTMIN");
+	if (number > SIGRTMIN && number <= SIGRTMAX)
+		return g_strdup_printf("SIGRTMIN+%d", number - SIGRTMIN);
+	return g_strdup_printf("signal %d", number);
+}
+
+// RTMIN, RTMIN+N, RTMAX-N or RTMAX. Otherwise 0.
+static int realtime_signal(const char *name)
+{
+	bool from_min = g_ascii_strncasecmp(name, "RTMIN", 5) == 0;
+	if (!from_min && g_ascii_strncasecmp(name, "RTMAX", 5) != 0)
+		return 0;
+	uint64_t distance = 0;
+	if (name[5] &&
+	    (name[5] != (from_min ? '+' : '-') ||
+	     !g_ascii_string_to_unsigned(name + 6, 10, 0, SIGRTMAX - SIGRTMIN, &distance, NULL)))
+		return 0;
+	return from_min ? SIGRTMIN + (int)distance : SIGRTMAX - (int)distance;
 }
 
 static bool parse_signal(struct watch *watch, const char *text, GError **error)
 {
 	const char *name = text + (g_ascii_strncasecmp(text, "SIG", 3) == 0 ? 3 : 0);
-	int64_t number = 0;
+	int64_t number = realtime_signal(name);
 	g_ascii_string_to_signed(text, 10, 1, SIGRTMAX, &number, NULL);
 	for (int i = 1; i < NSIG && !number; i++)
 		if (sigabbrev_np(i) && g_ascii_strcasecmp(sigabbrev_np(i), name) == 0)

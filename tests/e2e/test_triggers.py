@@ -124,6 +124,13 @@ def test_a_signal(rv, record):
     assert [hit["kind"] for hit in hits(rv)] == ["signal"]
 
 
+def test_a_real_time_signal(rv):
+    number = signal.SIGRTMIN + 1
+    done = rv("run", "--trigger", "signal:SIGRTMIN+1", puppet(),
+              input=script(f"catch {number}", f"raise {number}"))
+    assert "got SIGRTMIN+1" in done.stderr
+
+
 def test_an_address(rv, record):
     address = re.search(r"(\w+) T reply", rv.command(need_tool("nm"), puppet()).stdout)[1]
     record(["--trigger", f"addr:{address}"], "submit 1", "reply 6")

@@ -53,6 +53,17 @@ static void places_are_parsed(void **state)
 		g_autoptr(watch_t) signal = watch_parse(pipes[i], NULL);
 		assert_int_equal(signal->signal, SIGPIPE);
 	}
+	const struct {
+		const char *text;
+		int number;
+	} realtime[] = { { "signal:SIGRTMIN", SIGRTMIN },
+			 { "signal:SIGRTMIN+1", SIGRTMIN + 1 },
+			 { "signal:rtmax-2", SIGRTMAX - 2 },
+			 { "signal:RTMAX", SIGRTMAX } };
+	for (size_t i = 0; i < G_N_ELEMENTS(realtime); i++) {
+		g_autoptr(watch_t) signal = watch_parse(realtime[i].text, NULL);
+		assert_int_equal(signal->signal, realtime[i].number);
+	}
 	// Neither a prefix nor a number.
 	static const char *const names[] = { "signal::emit", "add", "line::draw" };
 	for (size_t i = 0; i < G_N_ELEMENTS(names); i++) {
@@ -93,6 +104,8 @@ static void mistakes_are_explained(void **state)
 		{ { 0 }, "addr:10>1ms", "has a duration" },
 		{ { 0 }, "line:a.c", "FILE:LINE" },
 		{ { 0 }, "signal:SIGNOPE", "kill -l" },
+		{ { 0 }, "signal:RTMIN+31", "kill -l" },
+		{ { 0 }, "signal:RTMAX+1", "kill -l" },
 		{ { 0 }, "signal:KILL", "needs no trigger" },
 		{ { 0 }, "signal:INT..f", "one end of an interval" },
 		{ { .key = "arg7" }, "a..b", "arg1" },

@@ -192,10 +192,20 @@ bool survey_accept_miss(const struct survey *survey, const struct watch *watch, 
 		miss->message, watch->text);
 }
 
+// Whether an optional watch names a module that is yet to be loaded.
+static bool is_awaited(const struct survey *survey, const struct watch *watch)
+{
+	for (size_t i = 0; i < survey->modules->len; i++)
+		if (pattern_allows_module(watch->pattern, survey->modules->pdata[i]))
+			return false;
+	return true;
+}
+
 bool survey_check(const struct survey *survey, const struct triggers *triggers, bool will_start,
 		  struct outbox *outbox, GError **error)
 {
 	size_t optional = 0, optional_found = 0;
+	const char *awaited = NULL;
 	for (size_t i = 0; i < triggers->watches->len; i++) {
 		const struct watch *watch = triggers->watches->pdata[i];
 		if (watch->kind == WATCH_SIGNAL)
@@ -210,12 +220,18 @@ bool survey_check(const struct survey *survey, const struct triggers *triggers, 
 		size_t found = report_matches(survey, watch, outbox);
 		optional += watch->optional;
 		optional_found += watch->optional && found;
+		if (watch->optional && is_awaited(survey, watch))
+			awaited = pattern_module(watch->pattern);
 		if (!found && !watch->optional &&
 		    !survey_accept_miss(survey, watch, will_start, outbox, error))
 			return false;
 	}
-	return !optional || optional_found ||
+	if (awaited)
+		outbox_report(outbox, REPORT_WARNING,
+			      "no module named '%s' is loaded. Its marks are watched once it is",
+			      awaited);
+	return !optional || optional_found || awaited ||
 	       fail_with(
 		       error, ERROR_FAILED,
-		       "the trigger '.' needs magic_trace_stop_indicator or the marks of rearview.h, and the program has neither; for those of a plug-in, write rearview_snapshot@FILE");
+		       "the trigger '.' needs magic_trace_stop_indicator or the marks of rearview.h, and the program has neither; for those of a plug-in, write .@FILE");
 }

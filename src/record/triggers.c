@@ -150,30 +150,33 @@ static bool add_place(struct builder *builder, struct spec_parts *parts, GError 
 	return true;
 }
 
-// `.`: whichever of the conventional marks the program has.
-static bool add_marks(struct builder *builder, const char *threshold, GError **error)
+// `.` or `.@MODULE`: whichever of the conventional marks the program has.
+static bool add_marks(struct builder *builder, const struct spec_parts *spec, GError **error)
 {
 	static const char *const names[] = { "magic_trace_stop_indicator", "rearview_snapshot" };
+	const char *module = spec->begin + 1;
 	for (size_t i = 0; i < G_N_ELEMENTS(names); i++) {
-		g_auto(spec_parts_t) parts = { .begin = g_strdup(names[i]) };
+		g_auto(spec_parts_t) parts = { .begin = g_strconcat(names[i], module, NULL) };
 		struct trigger trigger = { TRIGGER_CALL, .end = NO_WATCH, .key = -1 };
 		struct watch *watch =
-			add_watch(builder->triggers, names[i], true, &trigger.begin, error);
+			add_watch(builder->triggers, parts.begin, true, &trigger.begin, error);
 		if (!watch)
 			return false;
 		append(builder->triggers, trigger, &parts);
 	}
-	g_auto(spec_parts_t) parts = { g_strdup("rearview_begin"), g_strdup("rearview_end"),
-				       g_strdup(threshold) };
+	g_auto(spec_parts_t)
+		parts = { g_strconcat("rearview_begin", module, NULL),
+			  g_strconcat("rearview_end", module, NULL), g_strdup(spec->threshold) };
 	return add_interval(builder, &parts, true, error);
 }
 
 static bool add_spec(struct builder *builder, const char *spec, GError **error)
 {
 	g_auto(spec_parts_t) parts = spec_split(spec);
-	bool added = parts.end			   ? add_interval(builder, &parts, false, error) :
-		     strcmp(parts.begin, ".") == 0 ? add_marks(builder, parts.threshold, error) :
-						     add_place(builder, &parts, error);
+	bool is_marks = strcmp(parts.begin, ".") == 0 || g_str_has_prefix(parts.begin, ".@");
+	bool added = parts.end ? add_interval(builder, &parts, false, error) :
+		     is_marks  ? add_marks(builder, &parts, error) :
+				 add_place(builder, &parts, error);
 	if (!added)
 		g_prefix_error(error, "--trigger '%s': ", spec);
 	return added;

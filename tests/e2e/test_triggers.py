@@ -298,6 +298,14 @@ def test_the_marks_of_the_header(rv, cc, flags):
     assert [(hit["kind"], hit["arg1"]) for hit in hits(rv)] == [("interval", 1)]
 
 
+def test_the_marks_of_a_plug_in(rv):
+    plugin = compile_program("marked_plugin.c", flags="-O2 -shared -fPIC", name="libmarked.so")
+    done = rv("run", "--trigger", ".@libmarked.so", puppet(), input=script("plugin 0"),
+              env={"PLUGIN": str(plugin)})
+    assert done.stderr.count("no module named") == 1
+    assert [hit["arg1"] for hit in hits(rv)] == [21]
+
+
 def test_the_stop_indicator_of_magic_trace(rv):
     program = compile_program("puppet.c", flags="-O2 -Dsubmit=magic_trace_stop_indicator")
     rv("run", "-trigger", ".", program, input=script("submit 3"))
@@ -347,6 +355,7 @@ def test_a_trigger_that_never_fires_still_leaves_a_trace(rv):
     ("addr:0xdeadbeef00", 1, "no function holds"),
     ("line:puppet.c:99999", 1, "no code at"),
     (".", 1, "rearview.h"),
+    (".@libc", 1, "rearview.h"),
     ("handle>2", 2, "ms"),
     ("handle>soon", 2, "soon"),
 ])

@@ -19,6 +19,7 @@ struct crew {
 	const char *names[ROLE_COUNT]; // Of those that ever started.
 	bool given_up[ROLE_COUNT];
 	enum role shortest; // Whose rings the last snapshot tells of.
+	size_t processes_added;
 	bool main_recorded; // A snapshot of the main source covered some time.
 	struct {
 		pid_t pid, tid;
@@ -74,6 +75,20 @@ static void give_up(struct crew *crew, enum role role, const GError *error)
 static void on_notice(struct source_host *host, const char *text)
 {
 	outbox_report(((struct crew *)host)->outbox, REPORT_NOTICE, "%s", text);
+}
+
+static void on_warning(struct source_host *host, const char *text)
+{
+	outbox_report(((struct crew *)host)->outbox, REPORT_WARNING, "%s", text);
+}
+
+static bool can_do_without(struct source_host *host, uint64_t watches)
+{
+	const struct crew *crew = (struct crew *)host;
+	// Another process may have them.
+	return crew->processes_added + 1 < crew->options->pid_count ||
+	       crew->sources[ROLE_BREAKPOINTS] ||
+	       triggers_work_without(crew->options->triggers, watches);
 }
 
 static void on_watch_event(struct source_host *host, const struct watch_event *event)
@@ -145,8 +160,8 @@ struct crew *crew_new(const struct recording_options *options, const struct sour
 {
 	g_autoptr(crew_t) crew = g_new(struct crew, 1);
 	*crew = (struct crew){
-		{ on_notice, on_watch_event, on_watch_calls, on_watch_reset, on_signal,
-		  on_unsupported },
+		{ on_notice, on_warning, can_do_without, on_watch_event, on_watch_calls,
+		  on_watch_reset, on_signal, on_unsupported },
 		options,
 		*sources,
 		*sources,
@@ -174,6 +189,7 @@ bool crew_add_process(struct crew *crew, pid_t pid, bool before_exec, GError **e
 		add(crew, ROLE_STATES, pid, before_exec, &problem);
 	if (!add(crew, ROLE_MAIN, pid, before_exec, error))
 		return false;
+	crew->processes_added++;
 	if (problem)
 		give_up(crew, ROLE_STATES, problem);
 	return strcmp(crew->options->source, "calls") == 0 ||

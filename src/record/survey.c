@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "source/place_check.h"
 #include "symbols/lines.h"
 #include "target/proc.h"
 
@@ -114,9 +115,9 @@ static void describe_place(GString *text, const struct watch *watch, struct modu
 			       place->match == MATCH_ASYNC ? " (async: timed for each poll)" : "");
 }
 
-// Says what the watch matches, and returns how many places that is.
-static size_t report_matches(const struct survey *survey, const struct watch *watch,
-			     struct outbox *outbox)
+// Says what the watch matches, and how many places that is.
+static bool report_matches(const struct survey *survey, const struct watch *watch,
+			   struct outbox *outbox, size_t *found, GError **error)
 {
 	g_autoptr(GString) text = g_string_new(NULL);
 	size_t count = 0;
@@ -124,16 +125,21 @@ static size_t report_matches(const struct survey *survey, const struct watch *wa
 		struct module *module = survey->modules->pdata[i];
 		g_autoptr(GArray) places = watch_resolve(
 			watch, module, g_ptr_array_find(survey->programs, module, NULL));
-		for (size_t j = 0; j < places->len; j++)
+		for (size_t j = 0; j < places->len; j++) {
+			const struct watch_place *place =
+				&g_array_index(places, struct watch_place, j);
+			if (!place_check(watch, module, place, error))
+				return false;
 			if (count++ < MOST_MATCHES_SHOWN)
-				describe_place(text, watch, module,
-					       &g_array_index(places, struct watch_place, j));
+				describe_place(text, watch, module, place);
+		}
 	}
 	if (count > MOST_MATCHES_SHOWN)
 		g_string_append_printf(text, " and %zu more", count - MOST_MATCHES_SHOWN);
 	if (count)
 		outbox_report(outbox, REPORT_NOTICE, "watching %s", text->str);
-	return count;
+	*found = count;
+	return true;
 }
 
 // ERROR_GONE says that the watch's module is not loaded.
@@ -217,7 +223,9 @@ bool survey_check(const struct survey *survey, const struct triggers *triggers, 
 				watch->text);
 		if (!survey->modules->len)
 			continue;
-		size_t found = report_matches(survey, watch, outbox);
+		size_t found;
+		if (!report_matches(survey, watch, outbox, &found, error))
+			return false;
 		optional += watch->optional;
 		optional_found += watch->optional && found;
 		if (watch->optional && is_awaited(survey, watch))

@@ -253,3 +253,17 @@ uint64_t triggers_slow_ns(const struct triggers *triggers)
 	}
 	return least == NO_DURATION ? 0 : least;
 }
+
+static bool is_among(uint32_t watch, uint64_t watches)
+{
+	return watch < 64 && (watches >> watch & 1);
+}
+
+bool triggers_work_without(const struct triggers *triggers, uint64_t watches)
+{
+	for (size_t i = 0; i < triggers->count; i++)
+		if (!is_among(triggers->list[i].begin, watches) &&
+		    !is_among(triggers->list[i].end, watches))
+			return true;
+	return false;
+}

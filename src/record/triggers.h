@@ -49,6 +49,9 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(triggers_t, triggers_free)
 // The least time that makes a call worth a look; 0 if no trigger is about slow calls.
 uint64_t triggers_slow_ns(const struct triggers *triggers);
 
+// Whether some trigger needs none of these watches, a bit for each of the first 64.
+bool triggers_work_without(const struct triggers *triggers, uint64_t watches);
+
 // A SPEC's parts, as text.
 typedef struct spec_parts {
 	char *begin;

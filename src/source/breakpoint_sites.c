@@ -2,6 +2,7 @@
 
 #include <Zydis/Zydis.h>
 
+#include "source/place_check.h"
 #include "symbols/cfi.h"
 
 enum {
@@ -112,6 +113,8 @@ GArray *breakpoint_sites(const struct source_options *options, struct module *mo
 			struct watch_place place = g_array_index(places, struct watch_place, j);
 			struct breakpoint_site site = { place.address, i,
 							.is_go = module_info(module)->is_go };
+			if (!place_check(watch, module, &place, error))
+				return NULL;
 			if (watch->kind != WATCH_FUNCTION)
 				g_array_append_val(sites, site);
 			else if (!add_function(sites, module, place.function, watch, site, error))

@@ -32,6 +32,10 @@ struct watch_event {
 struct source_host {
 	// One line for the user.
 	void (*notice)(struct source_host *host, const char *text);
+	// The same, about something that the recording will miss.
+	void (*warning)(struct source_host *host, const char *text);
+	// Whether recording is of use without these watches, a bit for each.
+	bool (*can_do_without)(struct source_host *host, uint64_t watches);
 	// In time order for each thread. When poll() returns, all that happened before it was
 	// called has been reported.
 	void (*watch_event)(struct source_host *host, const struct watch_event *event);
@@ -50,6 +54,7 @@ struct source_host {
 };
 
 void source_notice(struct source_host *host, const char *format, ...) G_GNUC_PRINTF(2, 3);
+void source_warn(struct source_host *host, const char *format, ...) G_GNUC_PRINTF(2, 3);
 
 struct source_options {
 	const char *directory; // The working directory.

@@ -137,6 +137,13 @@ def test_an_address(rv, record):
     assert [hit["arg1"] for hit in hits(rv)] == [6]
 
 
+def test_the_middle_of_an_instruction_is_refused(rv, source):
+    address = int(re.search(r"(\w+) T reply", rv.command(need_tool("nm"), puppet()).stdout)[1], 16)
+    done = rv("attach", "--pid", start_puppet(rv).pid, source, "--trigger",
+              f"addr:{address + 1:x}", status=1)
+    assert f"middle of an instruction of reply, which begins at {address:#x}" in done.stderr
+
+
 def test_a_line(rv, record):
     lines = (SOURCES / "puppet.c").read_text().splitlines()
     number = 1 + next(i for i, line in enumerate(lines) if "longjmp(" in line)
@@ -367,6 +374,18 @@ def test_a_bad_trigger_leaves_the_target_untouched(rv, spec, status, message):
     done = rv("run", "--trigger", spec, puppet(), status=125 if status == 1 else 2)
     assert message in done.stderr and done.stdout == ""
     assert os.listdir(rv.dir) == []
+
+
+@pytest.mark.parametrize("spec", ["_start", "_start..reply>1ms"])
+def test_a_target_in_which_no_trigger_can_fire_is_left_untouched(rv, spec):
+    program = start_puppet(rv)
+    maps = open(f"/proc/{program.pid}/maps").read()
+    done = rv("attach", "--pid", program.pid, "--trigger", spec, status=1)
+    assert "stack rules of its own" in done.stderr and "could ever fire" in done.stderr
+    assert open(f"/proc/{program.pid}/maps").read() == maps
+    tracer = rv.attach(program.pid, "--trigger", spec, "--trigger", "submit")
+    program.do("submit 1")
+    assert "warning: cannot watch _start" in tracer.wait().stderr
 
 
 def test_an_unquoted_threshold_is_noticed(rv):

@@ -2,7 +2,7 @@
 
 #include "base/parallel.h"
 #include "calls/ring.h"
-#include "source/watch.h"
+#include "source/place_check.h"
 
 enum {
 	MOST_PLANNERS = 4 // Each has helpers of its own.
@@ -16,6 +16,7 @@ struct catalog {
 	GPtrArray *units; // In order of id.
 	GArray *watchers; // By id. Reaches only as far as the last one that is watched.
 	uint32_t next_id;
+	uint64_t placed, refused; // The watches that some place has served, and has not.
 };
 
 static void unit_free(struct unit *unit)
@@ -106,6 +107,7 @@ static void add_watcher(struct catalog *catalog, uint32_t id, size_t watch, bool
 	struct watchers *watchers = &g_array_index(catalog->watchers, struct watchers, id);
 	watchers->entries |= UINT64_C(1) << watch;
 	watchers->exits |= (uint64_t)exits << watch;
+	catalog->placed |= UINT64_C(1) << watch;
 }
 
 static uint32_t point_id(struct catalog *catalog, struct unit *unit, uint64_t address)
@@ -126,7 +128,11 @@ static void watch_place(struct catalog *catalog, struct unit *unit,
 	struct plan_function planned = plan_function(unit->plan, index);
 	bool has_exits = planned.state == PLAN_TRACED;
 	bool possible = has_exits || (planned.state == PLAN_ENTRY_ONLY && !watch->needs_exits);
-	if (wanted->is_point && plan_has_point(unit->plan, wanted->place.address)) {
+	g_autoptr(GError) error = NULL;
+	if (!place_check(watch, unit->module, &wanted->place, &error)) {
+		source_warn(catalog->host, "%s", error->message);
+		catalog->refused |= UINT64_C(1) << wanted->watch;
+	} else if (wanted->is_point && plan_has_point(unit->plan, wanted->place.address)) {
 		add_watcher(catalog, point_id(catalog, unit, wanted->place.address), wanted->watch,
 			    false);
 	} else if (!wanted->is_point && possible) {
@@ -134,12 +140,15 @@ static void watch_place(struct catalog *catalog, struct unit *unit,
 		add_watcher(catalog, unit->first_id + index, wanted->watch,
 			    watch->exits && has_exits);
 	} else {
-		source_notice(catalog->host,
-			      "cannot watch %s in %s, because %s; try a caller, or --source sample",
-			      watch->text,
-			      module_function_name(unit->module, wanted->place.function),
-			      wanted->is_point || !planned.reason ? "there is no room for a probe" :
-								    planned.reason);
+		// A point in a function that has probes lacks only room.
+		bool has_reason = planned.reason &&
+				  !(wanted->is_point &&
+				    (planned.state == PLAN_ENTRY_ONLY || planned.owner != index));
+		source_warn(catalog->host,
+			    "cannot watch %s in %s, because %s; try a caller, or --source sample",
+			    watch->text, module_function_name(unit->module, wanted->place.function),
+			    has_reason ? planned.reason : "there is no room for a probe");
+		catalog->refused |= UINT64_C(1) << wanted->watch;
 	}
 }
 
@@ -232,6 +241,18 @@ const struct unit *catalog_function(struct catalog *catalog, uint32_t id, size_t
 			return unit;
 	}
 	return NULL;
+}
+
+bool catalog_check_watches(const struct catalog *catalog, GError **error)
+{
+	for (size_t i = 0; i < catalog->units->len; i++) {
+		const struct unit *unit = catalog->units->pdata[i];
+		if (unit->plan && plan_uses_gs(unit->plan))
+			return true; // Another source will take the process over.
+	}
+	uint64_t missing = catalog->refused & ~catalog->placed;
+	return !missing || catalog->host->can_do_without(catalog->host, missing) ||
+	       fail_with(error, ERROR_FAILED, "no trigger could ever fire, so nothing is recorded");
 }
 
 bool catalog_has_watchers(const struct catalog *catalog)

@@ -47,6 +47,8 @@ uint32_t catalog_id_limit(struct catalog *catalog);
 // NULL if the id is no function's.
 const struct unit *catalog_function(struct catalog *catalog, uint32_t id, size_t *index);
 
+// Fails if the modules so far have places for the triggers, but too few of them can be watched.
+bool catalog_check_watches(const struct catalog *catalog, GError **error);
 bool catalog_has_watchers(const struct catalog *catalog);
 struct watchers catalog_watchers(const struct catalog *catalog, uint32_t id);
 

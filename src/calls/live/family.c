@@ -107,6 +107,8 @@ bool family_attach(struct engine *engine, pid_t pid, GError **error)
 	if (target_find(engine->target, pid))
 		return true;
 	plan_ahead(engine, pid);
+	if (!catalog_check_watches(engine->catalog, error))
+		return false;
 	struct space *space = seize(engine, pid, error);
 	return space && set_up(space, error);
 }

@@ -175,7 +175,7 @@ static void explain_miss(const struct survey *survey, const struct watch *watch,
 			error, REARVIEW_ERROR, ERROR_FAILED, "there is no code at %s:%u; %s",
 			watch->file, watch->line,
 			has_dwarf ?
-				"check the file's name and the line" :
+				"check the file's name, and that the line is in a function" :
 				"lines need debug information: build with -g, or use --debug-dir");
 }
 

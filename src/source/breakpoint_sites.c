@@ -102,13 +102,14 @@ static bool add_function(GArray *sites, struct module *module,
 	return true;
 }
 
-GArray *breakpoint_sites(const struct source_options *options, struct module *module, bool is_main,
-			 GError **error)
+GArray *breakpoint_sites(const struct source_options *options, struct source_host *host,
+			 struct module *module, bool is_main, GError **error)
 {
 	g_autoptr(GArray) sites = g_array_new(false, false, sizeof(struct breakpoint_site));
 	for (uint32_t i = 0; i < options->watch_count; i++) {
 		const struct watch *watch = options->watches[i];
 		g_autoptr(GArray) places = watch_resolve(watch, module, is_main);
+		places_warn(host, watch, module, places);
 		for (size_t j = 0; j < places->len; j++) {
 			struct watch_place place = g_array_index(places, struct watch_place, j);
 			struct breakpoint_site site = { place.address, i,

@@ -18,5 +18,5 @@ struct breakpoint_site {
 
 // An array of struct breakpoint_site, in which an entry comes before an exit at the same address.
 // Exits are there only for watches that need them. Fails if those cannot all be found.
-GArray *breakpoint_sites(const struct source_options *options, struct module *module, bool is_main,
-			 GError **error);
+GArray *breakpoint_sites(const struct source_options *options, struct source_host *host,
+			 struct module *module, bool is_main, GError **error);

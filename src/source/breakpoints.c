@@ -196,7 +196,8 @@ static const GArray *sites_of(struct breakpoints *breakpoints, struct module *mo
 		g_hash_table_insert(breakpoints->modules, module_ref(module), sites);
 	}
 	if (!sites->as[is_main])
-		sites->as[is_main] = breakpoint_sites(breakpoints->options, module, is_main, error);
+		sites->as[is_main] = breakpoint_sites(breakpoints->options, breakpoints->host,
+						      module, is_main, error);
 	return sites->as[is_main];
 }
 

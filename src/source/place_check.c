@@ -26,3 +26,22 @@ bool place_check(const struct watch *watch, struct module *module, const struct 
 	}
 	return true;
 }
+
+void places_warn(struct source_host *host, const struct watch *watch, struct module *module,
+		 const GArray *places)
+{
+	if (watch->kind != WATCH_LINE || !places->len)
+		return;
+	const struct watch_place *place = (struct watch_place *)places->data,
+				 *end = place + places->len;
+	if (place->line != watch->line)
+		source_warn(host, "%s:%u has no code of its own, so line %u is watched instead",
+			    watch->file, watch->line, place->line);
+	while (place < end && !place->scattered)
+		place++;
+	if (place < end)
+		source_warn(
+			host,
+			"the compiler has scattered %s:%u over %s, and only its first piece is watched",
+			watch->file, place->line, module_function_name(module, place->function));
+}

@@ -148,7 +148,8 @@ const char *watch_function_name(const struct watch *watch)
 
 static void add_address(GArray *places, struct module *module, uint64_t address)
 {
-	struct watch_place place = { address, module_function_at(module, address), MATCH_EXACT };
+	struct watch_place place = { address, module_function_at(module, address),
+				     .match = MATCH_EXACT };
 	if (place.function)
 		g_array_append_val(places, place);
 }
@@ -187,7 +188,8 @@ static void add_functions(GArray *places, struct module *module, const struct pa
 	g_autoptr(GArray) matches = pattern_find(pattern, module);
 	for (size_t i = 0; i < matches->len; i++) {
 		struct match match = g_array_index(matches, struct match, i);
-		struct watch_place place = { match.function->address, match.function, match.kind };
+		struct watch_place place = { match.function->address, match.function,
+					     .match = match.kind };
 		if (match.kind != MATCH_COLD)
 			g_array_append_val(places, place);
 	}
@@ -197,11 +199,13 @@ static void add_functions(GArray *places, struct module *module, const struct pa
 
 static void add_lines(GArray *places, struct module *module, const struct watch *watch)
 {
-	uint32_t found;
-	g_autoptr(GArray) addresses =
-		module_line_addresses(module, watch->file, watch->line, &found);
-	for (size_t i = 0; i < addresses->len; i++)
-		add_address(places, module, g_array_index(addresses, uint64_t, i));
+	g_autoptr(GArray) found = module_line_places(module, watch->file, watch->line);
+	for (size_t i = 0; i < found->len; i++) {
+		struct line_place line = g_array_index(found, struct line_place, i);
+		struct watch_place place = { line.address, module_function_at(module, line.address),
+					     MATCH_EXACT, line.line, line.scattered };
+		g_array_append_val(places, place);
+	}
 }
 
 GArray *watch_resolve(const struct watch *watch, struct module *module, bool is_main)

@@ -37,6 +37,9 @@ struct watch_place {
 	uint64_t address; // At link time. With WATCH_FUNCTION, the start of `function`.
 	const struct module_function *function; // Holds the address. Never NULL.
 	enum match_kind match; // Never MATCH_COLD.
+	// With WATCH_LINE, as in struct line_place.
+	uint32_t line;
+	bool scattered;
 };
 
 // An array of struct watch_place in address order, often empty. `is_main` says that the module is

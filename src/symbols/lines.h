@@ -3,11 +3,17 @@
 
 #include "symbols/module.h"
 
-// The addresses (uint64_t, sorted) where the code of a line begins: one in each function that
-// has a copy of it. `file` is a path or its last parts. A line without code stands for the next
-// that has some, which `found_line` tells. Empty if the module has no such file or line.
-GArray *module_line_addresses(struct module *module, const char *file, uint32_t line,
-			      uint32_t *found_line);
+struct line_place {
+	uint64_t address;
+	uint32_t line; // That of the code there.
+	bool scattered; // The line has several pieces in the function, and none is marked as its
+			// start.
+};
+
+// Where the code of a line begins, as struct line_place in address order: one in each function
+// that has a copy of it. `file` is a path or its last parts. A line without code stands for the
+// next in the same function that has some. Empty if there is none.
+GArray *module_line_places(struct module *module, const char *file, uint32_t line);
 
 // Whether there is DWARF, in the module or in a separate debug file.
 bool module_has_dwarf(struct module *module);

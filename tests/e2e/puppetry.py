@@ -1,4 +1,7 @@
 """Drives tests/programs/puppet.c, for the tests of recording and triggers."""
+import json
+
+import pytest
 from harness import compile_program, procfs, wait_for
 
 
@@ -54,3 +57,16 @@ def hits(rv, file="trace.fxt"):
     """The arguments of the trace's marks of hits, with `tid`, `start_ns` and `trigger`."""
     return [{**mark.args, "tid": mark.tid, "start_ns": mark.start_ns, "trigger": mark.name[9:]}
             for mark in rv.trace(file).instants if mark.name.startswith("trigger: ")]
+
+
+def need_breakpoints(rv):
+    check = json.loads(rv("doctor", "--json").stdout)["breakpoints"]
+    if not check["works"]:
+        pytest.skip(check["detail"])
+
+
+def source_option(rv, name):
+    """The option for a source, if triggers work with it here."""
+    if name == "sample":
+        need_breakpoints(rv)
+    return f"--source={name}"

@@ -1,5 +1,4 @@
 """Every trigger, under `run` and `attach`, with probes and with hardware breakpoints."""
-import json
 import os
 import re
 import signal
@@ -8,22 +7,15 @@ import time
 import pytest
 from harness import THOROUGH, compile_program, need_tool, procfs, wait_for
 from harness.programs import SOURCES
-from puppetry import Puppet, hits, puppet, run_puppet, script, start_puppet
+from puppetry import (Puppet, hits, need_breakpoints, puppet, run_puppet, script, source_option,
+                      start_puppet)
 
 MS = 1_000_000
 
 
-def need_breakpoints(rv):
-    check = json.loads(rv("doctor", "--json").stdout)["breakpoints"]
-    if not check["works"]:
-        pytest.skip(check["detail"])
-
-
 @pytest.fixture(params=["calls", "sample"])
 def source(request, rv):
-    if request.param == "sample":
-        need_breakpoints(rv)
-    return f"--source={request.param}"
+    return source_option(rv, request.param)
 
 
 @pytest.fixture(params=["run", "attach"])

@@ -116,7 +116,7 @@ static __attribute__((noinline)) uint32_t marked_function(void)
 static void finds_files_and_lines(void **state)
 {
 	uint64_t bias = 0;
-	uint32_t line = marked_function(), found_line;
+	uint32_t line = marked_function();
 	g_autoptr(module_t) self = open_at(marked_function, &bias);
 	const struct module_function *function =
 		module_function_at(self, (uintptr_t)marked_function - bias);
@@ -126,12 +126,12 @@ static void finds_files_and_lines(void **state)
 	assert_true(g_str_has_suffix(description.file, "/tests/unit/test_module.c"));
 	assert_int_equal(description.line, declared_line);
 
-	g_autoptr(GArray) addresses =
-		module_line_addresses(self, "unit/test_module.c", line, &found_line);
-	assert_int_equal(found_line, line);
-	assert_int_equal(addresses->len, 1);
-	assert_ptr_equal(module_function_at(self, g_array_index(addresses, uint64_t, 0)), function);
-	g_autoptr(GArray) none = module_line_addresses(self, "st_module.c", line, NULL);
+	g_autoptr(GArray) places = module_line_places(self, "unit/test_module.c", line);
+	assert_int_equal(places->len, 1);
+	struct line_place place = g_array_index(places, struct line_place, 0);
+	assert_int_equal(place.line, line);
+	assert_ptr_equal(module_function_at(self, place.address), function);
+	g_autoptr(GArray) none = module_line_places(self, "st_module.c", line);
 	assert_int_equal(none->len, 0);
 }
 

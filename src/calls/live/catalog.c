@@ -72,12 +72,14 @@ struct wanted_place {
 	bool is_point;
 };
 
+// `found` gets the places of each watch.
 static GArray *find_wanted(const struct source_options *options, struct module *module,
-			   bool is_main)
+			   bool is_main, GPtrArray *found)
 {
 	GArray *all = g_array_new(false, false, sizeof(struct wanted_place));
 	for (size_t i = 0; i < options->watch_count; i++) {
-		g_autoptr(GArray) places = watch_resolve(options->watches[i], module, is_main);
+		GArray *places = watch_resolve(options->watches[i], module, is_main);
+		g_ptr_array_add(found, places);
 		for (size_t j = 0; j < places->len; j++) {
 			struct wanted_place wanted = { g_array_index(places, struct watch_place, j),
 						       i,
@@ -158,6 +160,7 @@ struct draft {
 	struct arrival arrival;
 	struct unit *unit;
 	GArray *wanted; // NULL if nothing in it can be watched.
+	GPtrArray *places; // For each watch, what watch_resolve() gave.
 };
 
 static void plan_draft(void *drafts, size_t index)
@@ -168,10 +171,12 @@ static void plan_draft(void *drafts, size_t index)
 	struct unit *unit = draft->unit = g_new(struct unit, 1);
 	*unit = (struct unit){ .module = module_ref(module),
 			       .points = g_array_new(false, false, sizeof(struct image_point)) };
+	draft->places = g_ptr_array_new_with_free_func((GDestroyNotify)g_array_unref);
 	bool patches = !catalog->options->stacks_only;
 	if (patches && module_info(module)->is_vdso)
 		return;
-	g_autoptr(GArray) wanted = find_wanted(catalog->options, module, draft->arrival.is_main);
+	g_autoptr(GArray) wanted =
+		find_wanted(catalog->options, module, draft->arrival.is_main, draft->places);
 	uint64_t address;
 	if (!wanted->len && !selection_allows_module(catalog->selection, module) &&
 	    !module_symbol_address(module, "_dl_debug_state", &address))
@@ -196,6 +201,10 @@ static void admit(struct catalog *catalog, struct draft *draft)
 	catalog->next_id += unit->function_count;
 	g_ptr_array_add(catalog->units, unit);
 	g_autoptr(GArray) wanted = g_steal_pointer(&draft->wanted);
+	g_autoptr(GPtrArray) places = g_steal_pointer(&draft->places);
+	for (size_t i = 0; wanted && i < places->len; i++)
+		places_warn(catalog->host, catalog->options->watches[i], unit->module,
+			    places->pdata[i]);
 	for (size_t i = 0; wanted && i < wanted->len; i++)
 		watch_place(catalog, unit, &g_array_index(wanted, struct wanted_place, i));
 }

@@ -13,6 +13,7 @@
 #include "base/pace.h"
 #include "record/album.h"
 #include "record/filter_check.h"
+#include "record/inlining.h"
 #include "record/program.h"
 #include "record/subjects.h"
 #include "record/survey.h"
@@ -43,6 +44,7 @@ struct keeper {
 	struct hits hits;
 	struct matcher *matcher;
 	struct crew *crew;
+	struct inlining *inlining;
 	struct album album;
 	struct subjects subjects;
 	struct pollfd *fds;
@@ -156,6 +158,8 @@ static bool attach(struct keeper *keeper, GError **error)
 		if (!crew_add_process(keeper->crew, keeper->subjects.pids[i], brief->program,
 				      error))
 			return false;
+	if (survey)
+		keeper->inlining = inlining_start(survey, triggers);
 	// A keeper that waits for a CPU holds up the threads that it has stopped, and lets rings
 	// overflow.
 	pace_raise_priority();
@@ -226,6 +230,7 @@ static enum end step(struct keeper *keeper, GError **error)
 	uint64_t now = clock_now_ns();
 	if (!crew_poll(keeper->crew, keeper->fds, error))
 		return END_FAILURE;
+	inlining_report(keeper->inlining, &keeper->outbox);
 	keeper->matcher_due_ns = matcher_advance(keeper->matcher, now);
 	now = clock_now_ns();
 	if (hits_complete(&keeper->hits, now))
@@ -303,6 +308,7 @@ static void conclude(struct keeper *keeper, enum end end, GError **error)
 			   *error ? NULL : error);
 	crew_describe(keeper->crew, keeper->manifest);
 	g_clear_pointer(&keeper->crew, crew_free);
+	inlining_finish(g_steal_pointer(&keeper->inlining), &keeper->outbox);
 	outbox_report(&keeper->outbox, REPORT_FINISHED, "%s",
 		      keeper->subjects.alive && !keeper->sources.stacks_only &&
 				      end != END_INTERRUPT ?

@@ -196,21 +196,35 @@ static bool has_inlined(Dwarf_Die *scope, bool (*wanted)(const char *, const voi
 	return false;
 }
 
-GArray *module_inlined_into(struct module *module, bool (*wanted)(const char *, const void *),
-			    const void *context, size_t most)
+static void search_unit(struct debug_unit *unit, const struct inline_search *search,
+			GArray *addresses)
+{
+	const GArray *functions = unit_functions(unit);
+	for (size_t i = 0; i < functions->len && addresses->len < search->most; i++) {
+		struct function_range range = g_array_index(functions, struct function_range, i);
+		if (!has_inlined(&range.die, search->wanted, search->context, 0))
+			continue;
+		// A function's clones, and its recursion, hold copies of it too.
+		const char *symbol = die_symbol(&range.die);
+		if (!symbol || !search->wanted(symbol, search->context))
+			g_array_append_val(addresses, range.start);
+	}
+}
+
+GArray *module_inlined_into(struct module *module, const struct inline_search *search)
 {
 	GArray *addresses = g_array_new(false, false, sizeof(uint64_t));
 	struct debug_info *info = module_debug_info(module);
 	lock_for_scope(&module->library_lock);
-	for (size_t u = 0; info && u < info->units->len && addresses->len < most; u++) {
-		const GArray *functions =
-			unit_functions(&g_array_index(info->units, struct debug_unit, u));
-		for (size_t i = 0; i < functions->len && addresses->len < most; i++) {
-			struct function_range range =
-				g_array_index(functions, struct function_range, i);
-			if (has_inlined(&range.die, wanted, context, 0))
-				g_array_append_val(addresses, range.start);
-		}
+	struct debug_unit *first = info ? debug_info_unit_at(info, search->near) : NULL;
+	if (first)
+		search_unit(first, search, addresses);
+	for (size_t i = 0; info && i < info->units->len && addresses->len < search->most; i++) {
+		struct debug_unit *unit = &g_array_index(info->units, struct debug_unit, i);
+		if (search->may_go_on && !search->may_go_on())
+			break;
+		if (unit != first)
+			search_unit(unit, search, addresses);
 	}
 	return addresses;
 }

@@ -28,7 +28,13 @@ bool debug_unit_function_at(struct debug_unit *unit, uint64_t address, Dwarf_Die
 // The mangled name of a function or of an inlined call, else its plain name, else NULL.
 const char *die_symbol(Dwarf_Die *die);
 
-// The addresses of up to `most` functions into which one that `wanted` accepts was inlined.
-// `wanted` is given die_symbol().
-GArray *module_inlined_into(struct module *module, bool (*wanted)(const char *, const void *),
-			    const void *context, size_t most);
+struct inline_search {
+	bool (*wanted)(const char *symbol, const void *context); // Is given die_symbol().
+	const void *context;
+	size_t most;
+	uint64_t near; // The unit that holds this address is searched first.
+	bool (*may_go_on)(void); // Is asked before each other unit. May be NULL.
+};
+
+// The addresses of functions into which a wanted one was inlined.
+GArray *module_inlined_into(struct module *module, const struct inline_search *search);

@@ -274,16 +274,18 @@ enum match_kind pattern_match(const struct pattern *pattern, const struct trace_
 			    function->name);
 }
 
-// Why nothing matched.
-
 static bool inlined_name_matches(const char *symbol, const void *pattern)
 {
 	return symbol_match(pattern, symbol, NULL) != MATCH_NONE;
 }
 
-static char *list_inliners(const struct pattern *pattern, struct module *module)
+char *pattern_inliners(const struct pattern *pattern, struct module *module, uint64_t near,
+		       bool (*may_go_on)(void))
 {
-	g_autoptr(GArray) addresses = module_inlined_into(module, inlined_name_matches, pattern, 3);
+	if (!pattern->name || pattern->offset_module)
+		return NULL;
+	struct inline_search search = { inlined_name_matches, pattern, 3, near, may_go_on };
+	g_autoptr(GArray) addresses = module_inlined_into(module, &search);
 	g_autoptr(GString) list = g_string_new(NULL);
 	for (size_t i = 0; i < addresses->len; i++) {
 		const struct module_function *function =
@@ -294,6 +296,8 @@ static char *list_inliners(const struct pattern *pattern, struct module *module)
 	}
 	return list->len ? g_strdup(list->str) : NULL;
 }
+
+// Why nothing matched.
 
 static void add_known_names(GHashTable *known, struct module *module, bool with_scopes)
 {
@@ -351,7 +355,7 @@ void pattern_explain_miss(const struct pattern *pattern, struct module *const *m
 		return;
 	}
 	for (size_t i = 0; i < allowed->len; i++) {
-		g_autofree char *inliners = list_inliners(pattern, allowed->pdata[i]);
+		g_autofree char *inliners = pattern_inliners(pattern, allowed->pdata[i], 0, NULL);
 		if (inliners) {
 			g_set_error(
 				error, REARVIEW_ERROR, ERROR_FAILED,

@@ -38,6 +38,12 @@ GArray *pattern_find(const struct pattern *pattern, struct module *module);
 // The same for a function of a trace.
 enum match_kind pattern_match(const struct pattern *pattern, const struct trace_function *function);
 
+// The names of a few other functions into which a match was inlined, or NULL. It reads DWARF, which
+// is slow: first that of the code near an address, then the rest while `may_go_on` or if that is
+// NULL.
+char *pattern_inliners(const struct pattern *pattern, struct module *module, uint64_t near,
+		       bool (*may_go_on)(void));
+
 // Sets the error that says why nothing in the modules matched: the MODULE is not among them (and
 // which are), the function was only inlined (and where), or it is unknown (and what is near).
 void pattern_explain_miss(const struct pattern *pattern, struct module *const *modules,

@@ -40,3 +40,10 @@ def test_the_line_that_stands_in_is_named(rv, source):
 ])
 def test_no_line_of_another_function_stands_in(rv, comment, flags):
     assert "there is no code at" in run_to_line(rv, comment, flags=flags, status=125)
+
+
+def test_inlined_calls_are_warned_of(rv, source):
+    messages = rv("run", source, "--trigger", "both", "--trigger", "holder",
+                  compile_program("inlined.c")).stderr
+    assert "warning: 'both' is also inlined, as in holder, and" in messages
+    assert "'holder' is also" not in messages

@@ -22,12 +22,20 @@ struct image_point {
 	uint32_t site;
 };
 
+// A jump whose watch slots have SITE_GOES_ON, provided that its callee is watched.
+struct image_tail_call {
+	uint64_t address; // In the file.
+	size_t callee; // Its index.
+};
+
 struct image_options {
 	uint64_t bias; // Address in the process, less address in the file.
 	uint32_t first_id; // A function's id is this plus its index.
 	const uint8_t *selection; // IMAGE_ bits for each function. NULL traces all.
 	const struct image_point *points;
 	size_t point_count;
+	const struct image_tail_call *tail_calls;
+	size_t tail_call_count;
 	bool lossless;
 	bool loader_probe; // If the plan has one.
 };

@@ -141,6 +141,27 @@ size_t plan_site_from(const struct plan *plan, uint32_t offset)
 	return low;
 }
 
+GArray *plan_exits(const struct plan *plan, size_t index)
+{
+	GArray *exits = g_array_new(false, false, sizeof(struct plan_exit));
+	size_t count;
+	const struct module_function *functions = module_functions(plan->module, &count);
+	for (uint32_t piece = index; piece != NO_FUNCTION;
+	     piece = plan->verdicts[piece].next_part) {
+		uint32_t start = functions[piece].address - plan->text.base;
+		for (size_t i = plan_site_from(plan, start); i < plan->sites->len; i++) {
+			const struct site *site = &g_array_index(plan->sites, struct site, i);
+			if (site->offset - start >= functions[piece].size)
+				break;
+			struct plan_exit found = { plan->text.base + site->offset,
+						   site->kind == SITE_AFTER_END };
+			if (site->kind >= SITE_AT_EXIT)
+				g_array_append_val(exits, found);
+		}
+	}
+	return exits;
+}
+
 const struct site *plan_point_site(const struct plan *plan, uint64_t address)
 {
 	if (plan->refusal || address - plan->text.base >= plan->text.size)

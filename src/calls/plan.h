@@ -56,6 +56,14 @@ bool plan_uses_gs(const struct plan *plan);
 // `index` is the function's place in the module's table.
 struct plan_function plan_function(const struct plan *plan, size_t index);
 
+struct plan_exit {
+	uint64_t address; // Of the instruction, in the file.
+	bool runs_on; // Into the next function, after that instruction.
+};
+
+// The exits of a traced function, its cold parts included, as struct plan_exit.
+GArray *plan_exits(const struct plan *plan, size_t index);
+
 // Whether one of the options' points got a place for its probe.
 bool plan_has_point(const struct plan *plan, uint64_t address);
 // Whether the module has the loader's notification function, with a place for its probe.

@@ -20,6 +20,9 @@ enum {
 	SITE_EXIT = 1
 };
 
+// In a watch slot only, at an exit: it is a tail call of a function that writes watch slots too.
+#define SITE_GOES_ON (UINT32_C(1) << 31)
+
 // Function ids start here. Lower sites are marks that the keeper writes for a stopped thread.
 enum {
 	FIRST_FUNCTION_ID = 16

@@ -95,15 +95,20 @@ json_t *hit_json(const struct hit *hit, const struct triggers *triggers)
 		json_array_append_new(args, json_integer((json_int_t)hit->args[i]));
 	const struct trigger *trigger = hit->trigger;
 	const struct watch *watch = trigger ? triggers->watches->pdata[trigger->begin] : NULL;
-	json_t *object =
-		json_pack("{so ss so si si sI sI sb so si}", "trigger",
-			  text_json(trigger ? trigger->text : "SIGUSR2"), "kind", kinds[hit->kind],
-			  "function", text_json(watch ? watch_function_name(watch) : NULL), "pid",
-			  hit->pid, "tid", hit->tid, "time_ns", (json_int_t)hit->time_ns,
-			  "duration_ns", (json_int_t)hit->duration_ns, "at_least", hit->at_least,
-			  "args", args, "snapshot", hit->snapshot);
+	const char *name = watch ? watch_function_name(watch) : NULL;
+	// No one call in the trace spans such a hit, so it must not pass for the function's.
+	g_autofree char *function =
+		hit->callee ? g_strconcat(name, " → ", hit->callee, NULL) : g_strdup(name);
+	json_t *object = json_pack("{so ss so si si sI sI sb so si}", "trigger",
+				   text_json(trigger ? trigger->text : "SIGUSR2"), "kind",
+				   kinds[hit->kind], "function", text_json(function), "pid",
+				   hit->pid, "tid", hit->tid, "time_ns", (json_int_t)hit->time_ns,
+				   "duration_ns", (json_int_t)hit->duration_ns, "at_least",
+				   hit->at_least, "args", args, "snapshot", hit->snapshot);
 	if (hit->kind == HIT_INTERVAL)
 		json_object_set_new(object, "end_tid", json_integer(hit->end_tid));
+	if (hit->callee)
+		json_object_set_new(object, "tail_call", text_json(hit->callee));
 	if (hit->missed_ns) {
 		json_object_set_new(object, "missed_ns", json_integer(hit->missed_ns));
 		json_object_set_new(object, "ring_bytes_needed",
@@ -131,9 +136,12 @@ char *hit_describe(const json_t *hit)
 	}
 	if (strcmp(kind, "call") == 0)
 		return g_strdup_printf("thread %d came to %s", tid, place);
+	const char *callee = field_text(hit, "tail_call");
+	g_autofree char *tail =
+		g_strconcat(*callee ? ", with its tail call of " : "", callee, NULL);
 	if (strcmp(kind, "stuck") == 0 && at_least)
-		return g_strdup_printf("%s was stuck for at least %s in thread %d", place,
-				       duration_text(duration).text, tid);
-	return g_strdup_printf("%s took %s%s in thread %d", place, at_least ? "at least " : "",
-			       duration_text(duration).text, tid);
+		return g_strdup_printf("%s was stuck for at least %s in thread %d%s", place,
+				       duration_text(duration).text, tid, tail);
+	return g_strdup_printf("%s took %s%s in thread %d%s", place, at_least ? "at least " : "",
+			       duration_text(duration).text, tid, tail);
 }

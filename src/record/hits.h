@@ -21,6 +21,7 @@ struct hit {
 	uint64_t time_ns; // When it began.
 	uint64_t duration_ns;
 	bool at_least; // One of its ends was not seen.
+	const char *callee; // The longest tail call of a slow call, if that matters.
 	bool has_args;
 	uint64_t args[WATCH_ARGS];
 	uint64_t due_ns; // When to take its snapshot.

@@ -15,8 +15,16 @@ enum {
 	ABANDONED_REACH = 4, // How far below the top a call's frame is checked for reuse.
 };
 
+// The time that a call spends in one function, up to a tail call or its return.
+struct leg {
+	const char *callee; // NULL in the watched function.
+	uint64_t from_ns, to_ns;
+};
+
 struct open_call {
 	struct watch_event entry;
+	struct leg leg, longest; // The present one, and the longest before it in a callee.
+	bool jumping; // It has made a tail call, whose entry is yet to come.
 	struct hit *hit; // If it has fired already.
 	// It is known to have been too slow, and in progress, at this time; or 0. So it can fire
 	// even if its exit is lost or skipped.
@@ -213,11 +221,31 @@ static const struct trigger *exceeded_trigger(const struct matcher *matcher,
 	return NULL;
 }
 
+static uint64_t leg_ns(struct leg leg)
+{
+	return leg.to_ns - leg.from_ns;
+}
+
+static struct leg longest_leg(const struct open_call *call, uint64_t now_ns)
+{
+	struct leg leg = call->leg;
+	leg.to_ns = MAX(now_ns, leg.from_ns);
+	return leg.callee && leg_ns(leg) > leg_ns(call->longest) ? leg : call->longest;
+}
+
+// The tail call that took longest, if it matters to the whole.
+static const char *notable_callee(const struct open_call *call, uint64_t now_ns)
+{
+	struct leg leg = longest_leg(call, now_ns);
+	return leg_ns(leg) > (now_ns - call->entry.time_ns) / 100 ? leg.callee : NULL;
+}
+
 static void fire_unfinished(struct matcher *matcher, struct open_call *call, enum hit_kind kind)
 {
 	struct hit hit = hit_of(kind, exceeded_trigger(matcher, &call->entry, call->proved_ns),
 				&call->entry, call->proved_ns);
 	hit.at_least = true;
+	hit.callee = notable_callee(call, call->proved_ns);
 	struct hit *kept = hits_add(matcher->hits, &hit);
 	call->hit = matcher->triggers->slowest ? NULL : kept;
 	call->proved_ns = 0;
@@ -230,31 +258,49 @@ static void give_up_call(struct matcher *matcher, struct open_call *call)
 		fire_unfinished(matcher, call, HIT_SLOW);
 }
 
-static void open_call(struct matcher *matcher, struct thread *thread,
-		      const struct watch_event *event, struct hit *hit)
+// At an entry: whether the call that has this frame goes on here. If not, that one has been left.
+static bool resume_call(struct matcher *matcher, struct thread *thread,
+			const struct watch_event *event)
 {
-	struct open_call *abandoned =
-		find_call(thread, event->watch, event->stack, ABANDONED_REACH);
-	if (abandoned) {
-		give_up_call(matcher, abandoned);
-		remove_calls(thread, abandoned - thread->calls, 1);
+	// A callee's exit would end a call at any depth.
+	struct open_call *call = find_call(thread, event->watch, event->stack,
+					   event->callee ? SIZE_MAX : ABANDONED_REACH);
+	if (!call)
+		return false;
+	if (call->jumping) {
+		call->leg = (struct leg){ event->callee, .from_ns = event->time_ns };
+		call->jumping = call->gone = false;
+		return true;
 	}
+	give_up_call(matcher, call);
+	remove_calls(thread, call - thread->calls, 1);
+	return false;
+}
+
+static void open_call(struct thread *thread, const struct watch_event *event, struct hit *hit)
+{
 	if (G_UNLIKELY(thread->count == MOST_OPEN_CALLS))
 		remove_calls(thread, 0, MOST_OPEN_CALLS / 2);
 	if (G_UNLIKELY(thread->count == thread->capacity)) {
 		thread->capacity = MAX(4, 2 * thread->capacity);
 		thread->calls = g_renew(struct open_call, thread->calls, thread->capacity);
 	}
-	thread->calls[thread->count++] = (struct open_call){ *event, .hit = hit };
+	thread->calls[thread->count++] =
+		(struct open_call){ *event, .leg.from_ns = event->time_ns, .hit = hit };
 }
 
 static void enter(struct matcher *matcher, struct thread *thread, const struct watch_event *event)
 {
 	const struct watch *watch = matcher->triggers->watches->pdata[event->watch];
+	bool resumed = watch->exits && resume_call(matcher, thread, event);
+	if (event->callee)
+		return;
 	struct hit *kept = NULL;
 	for (size_t i = 0; i < matcher->triggers->count; i++) {
 		const struct trigger *trigger = &matcher->triggers->list[i];
 		if (trigger->begin != event->watch && trigger->end != event->watch)
+			continue;
+		if (resumed && trigger->kind != TRIGGER_INTERVAL)
 			continue;
 		matcher->tallies[i].begun += trigger->begin == event->watch && !event->in_progress;
 		if (trigger->kind == TRIGGER_INTERVAL) {
@@ -267,8 +313,22 @@ static void enter(struct matcher *matcher, struct thread *thread, const struct w
 			kept = hits_add(matcher->hits, &hit);
 		}
 	}
-	if (watch->exits)
-		open_call(matcher, thread, event, kept);
+	if (watch->exits && !resumed)
+		open_call(thread, event, kept);
+}
+
+static void jump(struct matcher *matcher, struct thread *thread, struct open_call *found,
+		 uint64_t time_ns)
+{
+	struct open_call call = *found;
+	call.longest = longest_leg(&call, time_ns);
+	call.jumping = true;
+	call.gone = false; // A look at the thread may have seen the callee in its frame.
+	if (!call.hit && exceeded_trigger(matcher, &call.entry, time_ns))
+		call.proved_ns = time_ns;
+	// To the top, where the entry will look.
+	remove_calls(thread, found - thread->calls, 1);
+	thread->calls[thread->count++] = call;
 }
 
 static void leave(struct matcher *matcher, struct thread *thread, const struct watch_event *event)
@@ -277,6 +337,10 @@ static void leave(struct matcher *matcher, struct thread *thread, const struct w
 	if (!call)
 		return;
 	uint64_t end_ns = MAX(event->time_ns, call->entry.time_ns);
+	if (event->goes_on) {
+		jump(matcher, thread, call, end_ns);
+		return;
+	}
 	bool fired = call->hit;
 	for (size_t i = 0; i < matcher->triggers->count; i++) {
 		const struct trigger *trigger = &matcher->triggers->list[i];
@@ -284,6 +348,7 @@ static void leave(struct matcher *matcher, struct thread *thread, const struct w
 			continue;
 		if (measure(matcher, i, &call->entry, end_ns) && !fired) {
 			struct hit hit = hit_of(HIT_SLOW, trigger, &call->entry, end_ns);
+			hit.callee = notable_callee(call, end_ns);
 			fired = hits_add(matcher->hits, &hit);
 		}
 	}
@@ -368,7 +433,7 @@ static void check_call(struct matcher *matcher, struct open_call *call, uint64_t
 	bool stuck = last || (!ranked && age - trigger->threshold_ns > STUCK_GRACE_NS);
 	if (!stuck && call->proved_ns && age < 2 * (call->proved_ns - entry->time_ns))
 		return;
-	call->gone = !matcher->is_open(matcher->data, entry->tid, entry->stack, entry->time_ns);
+	call->gone = !matcher->is_open(matcher->data, entry->tid, entry->stack, call->leg.from_ns);
 	if (!call->gone)
 		call->proved_ns = now_ns;
 	if (!call->gone && stuck)

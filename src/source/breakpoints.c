@@ -41,9 +41,11 @@ struct process {
 // A timed call in progress. A goroutine may go on in another thread, so in Go `stack` is the
 // goroutine, and `tid` the thread in which the call began.
 struct frame {
-	uint32_t stack;
+	uint32_t stack, watch;
+	pid_t owner; // The thread; in Go the process, negated. These three are the key.
 	pid_t tid;
-	uint64_t sp, return_address; // 0 in Go, whose stacks move.
+	uint64_t sp, return_address;
+	uint64_t gone_ns; // When it was found to have been left with no exit; or 0.
 };
 
 struct module_sites {
@@ -57,7 +59,7 @@ struct breakpoints {
 	bool knows_exec; // The kernel removes breakpoints at exec: Linux 5.13.
 	GHashTable *processes; // By pid.
 	GHashTable *modules; // From struct module to struct module_sites.
-	GHashTable *frames; // By their `stack`.
+	GHashTable *frames;
 	GHashTable *threads; // The tids that events were reported for.
 	size_t events_kept; // By the last pruning.
 };
@@ -74,6 +76,19 @@ static void module_sites_free(void *data)
 	g_clear_pointer(&sites->as[0], g_array_unref);
 	g_clear_pointer(&sites->as[1], g_array_unref);
 	g_free(sites);
+}
+
+static unsigned frame_hash(const void *data)
+{
+	const struct frame *frame = data;
+	return frame->stack + frame->watch + 257U * frame->owner;
+}
+
+static gboolean frame_equal(const void *a, const void *b)
+{
+	const struct frame *left = a, *right = b;
+	return left->stack == right->stack && left->watch == right->watch &&
+	       left->owner == right->owner;
 }
 
 static struct perf_event_attr breakpoint_attr(uint64_t address)
@@ -115,7 +130,7 @@ struct breakpoints *breakpoints_new(const struct source_options *options, struct
 		perf_rings_accept(rings, attr),
 		g_hash_table_new_full(NULL, NULL, NULL, process_free),
 		g_hash_table_new_full(NULL, NULL, (GDestroyNotify)module_unref, module_sites_free),
-		g_hash_table_new_full(g_int_hash, g_int_equal, g_free, NULL),
+		g_hash_table_new_full(frame_hash, frame_equal, g_free, NULL),
 		g_hash_table_new(NULL, NULL),
 		0,
 	};
@@ -291,16 +306,24 @@ static void report(struct breakpoints *breakpoints, const struct perf_record *re
 				     record->time_ns,
 				     (uint32_t)(site->is_go ? REG(R14) : REG(SP)),
 				     .args = { REG(DI), REG(SI), REG(DX), REG(CX), REG(R8),
-					       REG(R9) } };
+					       REG(R9) },
+				     .goes_on = site->goes_on };
 	const uint64_t go_args[WATCH_ARGS] = {
 		REG(AX), REG(BX), REG(CX), REG(DI), REG(SI), REG(R8)
 	};
-	struct frame frame = { event.stack, event.tid, site->is_go ? 0 : REG(SP), top };
+	struct frame frame = { event.stack, event.watch, site->is_go ? -event.pid : event.tid,
+			       event.tid,   REG(SP),	 .return_address = top };
 #undef REG
 	if (site->is_go)
 		memcpy(event.args, go_args, sizeof(go_args));
 	if (site->is_exit) {
 		const struct frame *begun = g_hash_table_lookup(breakpoints->frames, &frame);
+		// A callee has no breakpoint at its entry. It may be in the frame of a call that an
+		// exception has left.
+		if (site->in_callee && begun &&
+		    (begun->return_address != top ||
+		     (begun->gone_ns && begun->gone_ns < event.time_ns)))
+			return;
 		event.tid = begun && site->is_go ? begun->tid : event.tid;
 		g_hash_table_remove(breakpoints->frames, &frame);
 	} else if (site->is_timed) {
@@ -420,13 +443,25 @@ void breakpoints_poll(struct breakpoints *breakpoints)
 }
 
 // A frame that was left by an exception or longjmp soon loses its return address to another call.
-bool breakpoints_call_is_open(struct breakpoints *breakpoints, pid_t tid, uint32_t stack)
+static bool frame_is_open(struct frame *frame)
 {
-	const struct frame *frame = g_hash_table_lookup(breakpoints->frames, &stack);
-	if (!frame || frame->tid != tid || !frame->sp)
-		return true;
 	uint64_t word;
 	struct iovec here = { &word, sizeof(word) }, there = { (void *)frame->sp, sizeof(word) };
-	return process_vm_readv(tid, &here, 1, &there, 1, 0) != sizeof(word) ||
-	       word == frame->return_address;
+	if (process_vm_readv(frame->tid, &here, 1, &there, 1, 0) != sizeof(word) ||
+	    word == frame->return_address)
+		return true;
+	frame->gone_ns = frame->gone_ns ? frame->gone_ns : clock_now_ns();
+	return false;
+}
+
+bool breakpoints_call_is_open(struct breakpoints *breakpoints, pid_t tid, uint32_t stack)
+{
+	bool known = false, open = false;
+	for (uint32_t watch = 0; watch < breakpoints->options->watch_count; watch++) {
+		struct frame *frame = g_hash_table_lookup(
+			breakpoints->frames, &(struct frame){ stack, watch, .owner = tid });
+		known |= frame != NULL;
+		open |= frame && frame_is_open(frame);
+	}
+	return open || !known;
 }

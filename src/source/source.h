@@ -26,6 +26,11 @@ struct watch_event {
 	uint32_t stack; // Low half of the stack pointer: the same at a call's entry and exit.
 	bool in_progress; // An entry that was not seen: the call was on the stack at the attach.
 	uint64_t args[WATCH_ARGS]; // The integer arguments, at an entry.
+	// An exit by a tail call. The call goes on with the entry that comes next in its frame.
+	bool goes_on;
+	// The name, which lasts for ever, if this is not the watched function but one that it may
+	// go on in. Others call it too.
+	const char *callee;
 };
 
 // How a source reports back. Called from within its operations only.

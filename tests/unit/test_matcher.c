@@ -99,6 +99,44 @@ static void calls_pair_by_thread_and_frame(void **state)
 	assert_int_equal(statistic(rig, "max_ns"), 160000);
 }
 
+// An event of thread 1 in the frame 64.
+static void pass(struct rig *rig, uint64_t us, struct watch_event event)
+{
+	event.pid = event.tid = 1;
+	event.time_ns = us * NS_PER_US;
+	event.stack = 64;
+	matcher_event(rig->matcher, &event);
+}
+
+static void a_call_goes_on_through_tail_calls(void **state)
+{
+	const struct watch_event jump = { .is_exit = true, .goes_on = true };
+	const struct watch_event callee = { .callee = "g" },
+				 back = { .is_exit = true, .callee = "g" };
+	g_autoptr(rig_t) rig = rig_new("f>100us", many);
+	enter(rig, 0, 1, 10, 64, 1);
+	pass(rig, 20, jump);
+	enter(rig, 0, 1, 21, 64, 9); // A clone of f.
+	pass(rig, 30, jump);
+	pass(rig, 31, callee);
+	pass(rig, 210, back);
+	pass(rig, 300, callee); // Another's call.
+	pass(rig, 600, back);
+	enter(rig, 0, 1, 700, 64, 2);
+	pass(rig, 710, jump);
+	pass(rig, 711, callee); // It throws.
+	pass(rig, 900, callee);
+	pass(rig, 910, back);
+	enter(rig, 0, 1, 1000, 64, 3);
+	pass(rig, 1300, jump);
+	matcher_reset(rig->matcher, 1, 5);
+	assert_hits(rig, "1:200 3:300+");
+	assert_string_equal(((struct hit *)rig->hits.list->pdata[0])->callee, "g");
+	assert_null(((struct hit *)rig->hits.list->pdata[1])->callee);
+	assert_int_equal(statistic(rig, "calls"), 3);
+	assert_int_equal(statistic(rig, "timed"), 1);
+}
+
 static void a_call_in_progress_counts_from_the_attach(void **state)
 {
 	g_autoptr(rig_t) rig = rig_new("f>100us", once);
@@ -254,6 +292,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_call_waits_for_its_return),
 		cmocka_unit_test(calls_pair_by_thread_and_frame),
+		cmocka_unit_test(a_call_goes_on_through_tail_calls),
 		cmocka_unit_test(a_call_in_progress_counts_from_the_attach),
 		cmocka_unit_test(a_stuck_call_fires_once),
 		cmocka_unit_test(a_call_left_by_an_exception_is_neither_stuck_nor_slow),

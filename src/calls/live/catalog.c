@@ -1,6 +1,7 @@
 #include "calls/live/catalog.h"
 
 #include "base/parallel.h"
+#include "calls/live/tails.h"
 #include "calls/ring.h"
 #include "source/place_check.h"
 
@@ -26,6 +27,7 @@ static void unit_free(struct unit *unit)
 	g_free(unit->selection);
 	g_free(unit->patched);
 	g_array_unref(unit->points);
+	g_array_unref(unit->tail_calls);
 	g_free(unit);
 }
 
@@ -154,6 +156,35 @@ static void watch_place(struct catalog *catalog, struct unit *unit,
 	}
 }
 
+static void watch_callee(struct catalog *catalog, struct unit *unit,
+			 const struct module_function *callee, size_t watch)
+{
+	size_t index = callee - unit->functions;
+	uint32_t id = unit->first_id + index;
+	if (catalog_watchers(catalog, id).entries >> watch & 1)
+		return;
+	unit->selection[index] |= IMAGE_WATCH | IMAGE_TRACE;
+	add_watcher(catalog, id, watch, true);
+	struct watchers *watchers = &g_array_index(catalog->watchers, struct watchers, id);
+	watchers->as_callee |= UINT64_C(1) << watch;
+	watchers->name = g_intern_string(module_function_name(unit->module, callee));
+}
+
+// Comes after every watch_place(), since a callee may be one of the watch's own places.
+static void watch_callees(struct catalog *catalog, struct unit *unit, const GArray *all)
+{
+	g_autoptr(tails_t) tails = tails_new(unit, catalog->options, catalog->host);
+	for (size_t i = 0; i < all->len; i++) {
+		const struct wanted_place *wanted = &g_array_index(all, struct wanted_place, i);
+		uint32_t id = unit->first_id + (wanted->place.function - unit->functions);
+		if (!(catalog_watchers(catalog, id).exits >> wanted->watch & 1))
+			continue;
+		g_autoptr(GPtrArray) reached = tails_follow(tails, wanted->place.function);
+		for (size_t j = 0; j < reached->len; j++)
+			watch_callee(catalog, unit, reached->pdata[j], wanted->watch);
+	}
+}
+
 // A unit that has no ids yet.
 struct draft {
 	const struct catalog *catalog;
@@ -170,7 +201,9 @@ static void plan_draft(void *drafts, size_t index)
 	struct module *module = draft->arrival.module;
 	struct unit *unit = draft->unit = g_new(struct unit, 1);
 	*unit = (struct unit){ .module = module_ref(module),
-			       .points = g_array_new(false, false, sizeof(struct image_point)) };
+			       .points = g_array_new(false, false, sizeof(struct image_point)),
+			       .tail_calls =
+				       g_array_new(false, false, sizeof(struct image_tail_call)) };
 	draft->places = g_ptr_array_new_with_free_func((GDestroyNotify)g_array_unref);
 	bool patches = !catalog->options->stacks_only;
 	if (patches && module_info(module)->is_vdso)
@@ -207,6 +240,8 @@ static void admit(struct catalog *catalog, struct draft *draft)
 			    places->pdata[i]);
 	for (size_t i = 0; wanted && i < wanted->len; i++)
 		watch_place(catalog, unit, &g_array_index(wanted, struct wanted_place, i));
+	if (wanted)
+		watch_callees(catalog, unit, wanted);
 }
 
 void catalog_add(struct catalog *catalog, const struct arrival *arrivals, size_t count)

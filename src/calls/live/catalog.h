@@ -19,11 +19,14 @@ struct unit {
 	uint8_t *selection; // IMAGE_ bits for each function.
 	uint8_t *patched; // Those of them that some process has been given.
 	GArray *points; // Of struct image_point.
+	GArray *tail_calls; // Of struct image_tail_call.
 };
 
 // Which watches a function or point serves, a bit for each.
 struct watchers {
 	uint64_t entries, exits;
+	uint64_t as_callee; // Those of both that have it only as the target of a tail call.
+	const char *name; // Lasts for ever. NULL without `as_callee`.
 };
 
 struct catalog *catalog_new(const struct source_options *options, struct source_host *host,

@@ -61,6 +61,8 @@ static struct image_options options_of(const struct patch *patch, bool lossless)
 		.selection = unit->selection,
 		.points = (const struct image_point *)unit->points->data,
 		.point_count = unit->points->len,
+		.tail_calls = (const struct image_tail_call *)unit->tail_calls->data,
+		.tail_call_count = unit->tail_calls->len,
 		.lossless = lossless,
 		.loader_probe = true,
 	};

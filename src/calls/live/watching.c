@@ -17,7 +17,8 @@ static uint64_t watch_position(const struct ring *ring)
 static void report(const struct lane *lane, const struct watch_slot *slot, bool in_progress)
 {
 	struct engine *engine = lane->space->engine;
-	struct watchers watchers = catalog_watchers(engine->catalog, slot->slot.site >> 1);
+	struct watchers watchers =
+		catalog_watchers(engine->catalog, (slot->slot.site & ~SITE_GOES_ON) >> 1);
 	struct watch_event event = {
 		.is_exit = slot->slot.site & SITE_EXIT,
 		.pid = lane->about.pid,
@@ -25,12 +26,14 @@ static void report(const struct lane *lane, const struct watch_slot *slot, bool 
 		.time_ns = clock_scale_ns(&engine->scale, slot->slot.ticks),
 		.stack = slot->slot.stack,
 		.in_progress = in_progress,
+		.goes_on = slot->slot.site & SITE_GOES_ON,
 	};
 	if (!event.is_exit)
 		memcpy(event.args, slot->args, sizeof(event.args));
 	uint64_t bits = event.is_exit ? watchers.exits : watchers.entries;
 	for (; bits; bits &= bits - 1) {
 		event.watch = __builtin_ctzll(bits);
+		event.callee = watchers.as_callee >> event.watch & 1 ? watchers.name : NULL;
 		engine->host->watch_event(engine->host, &event);
 	}
 }
@@ -44,7 +47,7 @@ static size_t report_calls(const struct lane *lane, const struct watch_slot *slo
 	struct watchers watchers = catalog_watchers(engine->catalog, site >> 1);
 	uint64_t bit = watchers.exits;
 	if ((site & SITE_EXIT) || !bit || bit != watchers.entries || (bit & (bit - 1)) ||
-	    !engine->host->watch_calls)
+	    watchers.as_callee || !engine->host->watch_calls)
 		return 0;
 	const struct clock_scale span = { .ns_per_tick = engine->scale.ns_per_tick };
 	uint64_t durations[STEP_SLOTS / 2];

@@ -53,6 +53,8 @@ static void copy_options(struct image *image, const struct image_options *option
 	image->options.selection = selection;
 	image->options.points =
 		g_memdup2(options->points, options->point_count * sizeof(*options->points));
+	image->options.tail_calls = g_memdup2(
+		options->tail_calls, options->tail_call_count * sizeof(*options->tail_calls));
 }
 
 static void bound_part(void *context, size_t index)
@@ -230,6 +232,7 @@ void image_free(struct image *image)
 		return;
 	g_free((void *)image->options.selection);
 	g_free((void *)image->options.points);
+	g_free((void *)image->options.tail_calls);
 	g_free(image->parts);
 	g_free(image->starts);
 	g_free(image->patched);

@@ -164,7 +164,8 @@ static uint32_t emit_record(struct code *code, const struct probe_spec *probe, u
 	if (probe->to_watch) {
 		add(code, fragment_watch_slot);
 		load_stack(code, depth);
-		add_with(code, fragment_watch_fields, probe->site);
+		add_with(code, fragment_watch_fields,
+			 probe->site | (probe->goes_on ? SITE_GOES_ON : 0));
 		if (probe->with_arguments) {
 			// mov rax, [the saved rdx]
 			uint8_t saved_rdx = probe->care & CARE_FLAGS ? 8 : 0;

@@ -21,6 +21,7 @@ struct probe_spec {
 	uint32_t site;
 	uint8_t care; // enum site_care
 	bool to_ring, to_watch, with_arguments;
+	bool goes_on; // The watch slot gets SITE_GOES_ON.
 	bool lossless;
 	bool notifies; // It is the loader's, and records nothing.
 	uint64_t routines; // The address of probe_emit_routines()'s code.

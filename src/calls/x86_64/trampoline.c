@@ -159,6 +159,11 @@ static bool describe_probe(const struct mover *mover, const struct site *site,
 		(options->first_id + function) << 1 | (site->kind == SITE_AT_ENTRY ? 0 : SITE_EXIT);
 	probe->to_ring = options->selection[function] & IMAGE_TRACE;
 	probe->to_watch = options->selection[function] & IMAGE_WATCH;
+	bool is_jump = site->kind == SITE_AT_EXIT || site->kind == SITE_AT_UNSURE_EXIT;
+	for (size_t i = 0; probe->to_watch && is_jump && i < options->tail_call_count; i++)
+		probe->goes_on |=
+			options->tail_calls[i].address == image->plan->text.base + site->offset &&
+			(options->selection[options->tail_calls[i].callee] & IMAGE_WATCH);
 	return probe->to_ring || probe->to_watch;
 }
 

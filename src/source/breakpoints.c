@@ -28,6 +28,7 @@ enum {
 struct armed_site {
 	struct breakpoint_site site; // With the process's address.
 	uint64_t since_ns;
+	uint64_t until_ns; // When its code was found to be gone; or 0.
 };
 
 struct process {
@@ -268,6 +269,19 @@ static bool set_breakpoint(struct breakpoints *breakpoints, pid_t pid, uint64_t 
 	return add_event(breakpoints, attr, pid, error);
 }
 
+// A process may have ended, or unloaded code, since the rings were read. Its last hits are there.
+static void keep_departed(const GArray *sites, GArray *wanted)
+{
+	g_autoptr(GArray) present = g_array_copy(wanted);
+	for (size_t i = 0; i < sites->len; i++) {
+		struct armed_site armed = g_array_index(sites, struct armed_site, i);
+		if (armed.until_ns || armed_since(present, armed.site.address))
+			continue;
+		armed.until_ns = clock_now_ns();
+		g_array_append_val(wanted, armed);
+	}
+}
+
 int breakpoints_arm(struct breakpoints *breakpoints, pid_t pid, GError **error)
 {
 	struct process *process = find_process(breakpoints, pid);
@@ -290,9 +304,11 @@ int breakpoints_arm(struct breakpoints *breakpoints, pid_t pid, GError **error)
 		}
 		armed->since_ns = since ? since : clock_now_ns();
 	}
+	int count = (int)wanted->len;
+	keep_departed(process->sites, wanted);
 	g_array_unref(process->sites);
 	process->sites = g_steal_pointer(&wanted);
-	return (int)process->sites->len;
+	return count;
 }
 
 static void report(struct breakpoints *breakpoints, const struct perf_record *record,
@@ -349,7 +365,8 @@ static void read_sample(struct breakpoints *breakpoints, const struct process *p
 	for (size_t i = 0; i < process->sites->len; i++) {
 		const struct armed_site *armed =
 			&g_array_index(process->sites, struct armed_site, i);
-		if (armed->site.address == registers[PERF_REG_X86_IP])
+		if (armed->site.address == registers[PERF_REG_X86_IP] &&
+		    (!armed->until_ns || record->time_ns <= armed->until_ns))
 			report(breakpoints, record, &armed->site, registers, top);
 	}
 }

@@ -96,15 +96,12 @@ json_t *hit_json(const struct hit *hit, const struct triggers *triggers)
 	const struct trigger *trigger = hit->trigger;
 	const struct watch *watch = trigger ? triggers->watches->pdata[trigger->begin] : NULL;
 	const char *name = watch ? watch_function_name(watch) : NULL;
-	// No one call in the trace spans such a hit, so it must not pass for the function's.
-	g_autofree char *function =
-		hit->callee ? g_strconcat(name, " → ", hit->callee, NULL) : g_strdup(name);
-	json_t *object = json_pack("{so ss so si si sI sI sb so si}", "trigger",
-				   text_json(trigger ? trigger->text : "SIGUSR2"), "kind",
-				   kinds[hit->kind], "function", text_json(function), "pid",
-				   hit->pid, "tid", hit->tid, "time_ns", (json_int_t)hit->time_ns,
-				   "duration_ns", (json_int_t)hit->duration_ns, "at_least",
-				   hit->at_least, "args", args, "snapshot", hit->snapshot);
+	json_t *object =
+		json_pack("{so ss so si si sI sI sb so si}", "trigger",
+			  text_json(trigger ? trigger->text : "SIGUSR2"), "kind", kinds[hit->kind],
+			  "function", text_json(name), "pid", hit->pid, "tid", hit->tid, "time_ns",
+			  (json_int_t)hit->time_ns, "duration_ns", (json_int_t)hit->duration_ns,
+			  "at_least", hit->at_least, "args", args, "snapshot", hit->snapshot);
 	if (hit->kind == HIT_INTERVAL)
 		json_object_set_new(object, "end_tid", json_integer(hit->end_tid));
 	if (hit->callee)

@@ -37,12 +37,11 @@ static uint64_t distance(uint64_t a, uint64_t b)
 	return a > b ? a - b : b - a;
 }
 
-// The call of the hit's function whose times are nearest to the hit's. Its row is NULL if none.
-static struct span_ref call_of_hit(const struct chart *chart, const json_t *hit)
+// The call of that function whose times are nearest to the hit's. Its row is NULL if none.
+static struct span_ref nearest_call(const struct chart *chart, const json_t *hit, const char *name)
 {
 	struct span_ref best = { 0 };
-	g_autoptr(function_set_t) set =
-		function_set_new(chart->trace, field_text(hit, "function"), NULL);
+	g_autoptr(function_set_t) set = function_set_new(chart->trace, name, NULL);
 	if (!set || g_str_equal(field_text(hit, "kind"), "interval"))
 		return best;
 	const bool *functions = function_set_flags(set);
@@ -67,6 +66,17 @@ static struct span_ref call_of_hit(const struct chart *chart, const json_t *hit)
 		}
 	}
 	return best;
+}
+
+// Of a call and its tail call, the longer.
+static struct span_ref call_of_hit(const struct chart *chart, const json_t *hit)
+{
+	const char *name = field_text(hit, "tail_call");
+	struct span_ref own = nearest_call(chart, hit, field_text(hit, "function"));
+	struct span_ref callee = *name ? nearest_call(chart, hit, name) : own;
+	bool is_longer =
+		callee.at.row && (!own.at.row || span_ns(span_of(callee)) > span_ns(span_of(own)));
+	return is_longer ? callee : own;
 }
 
 bool answer_trigger(struct view_request *request, struct reply *reply, GError **error)

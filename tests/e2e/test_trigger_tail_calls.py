@@ -4,6 +4,7 @@ import json
 import pytest
 from harness import compile_program
 from puppetry import hits, need_breakpoints, source_option
+from viewer import Viewer
 
 SLOW_NS = 400_000_000
 
@@ -54,10 +55,24 @@ def test_a_call_is_stuck_in_its_callee(rv, source):
 def test_the_explanation_covers_the_callees(rv):
     done = rv("run", "--trigger", "handle", "--slowest", 1, program(), "quick", "slow")
     assert "with its tail call of work" in done.stderr
+    [hit] = rv.report()["notes"]["hits"]
+    assert (hit["function"], hit["tail_call"]) == ("handle", "work")
+    for words in [], ["--function", "handle"]:
+        explanation = json.loads(rv("explain", "--json", *words).stdout)
+        assert explanation["duration_ns"] >= SLOW_NS
+        assert explanation["causes"][0]["path"][:2] == ["work", "usleep"]
+        assert "timed handle through its tail call of work" in explanation["notes"][0]
+    assert json.loads(rv("explain", "--json", "--rank", 2).stdout)["duration_ns"] < SLOW_NS
+    span = Viewer(rv).api("trigger", hit=0)
+    assert span["end_ns"] - span["start_ns"] == explanation["duration_ns"]
+
+
+def test_a_call_that_is_slow_before_its_tail_call_too_is_explained_whole(rv):
+    rv("run", "--trigger", "halves>300ms", program(), "halves")
     explanation = json.loads(rv("explain", "--json").stdout)
-    assert explanation["function"] == "handle → work"
-    assert explanation["duration_ns"] == hits(rv)[0]["duration_ns"]
-    assert "usleep" in explanation["causes"][0]["path"]
+    assert (explanation["function"], explanation["duration_ns"]) == (
+        "halves", hits(rv)[0]["duration_ns"])
+    assert not any("--snapshot-size" in note for note in explanation["notes"])
 
 
 @pytest.mark.parametrize("options", [["--budget", "1%"], ["--only", "main"]])

@@ -44,6 +44,12 @@ KEPT void sometimes(long id, long ms)
 		work(id, ms);
 }
 
+KEPT void halves(long id, long ms)
+{
+	usleep(ms * 500);
+	work(id, ms / 2);
+}
+
 void (*hook)(long, long) = work;
 
 KEPT void by_pointer(long id, long ms)
@@ -65,6 +71,8 @@ static void play(const char *scene)
 			handle(i, 0);
 	} else if (strcmp(scene, "slow") == 0) {
 		handle(42, SLOW_MS);
+	} else if (strcmp(scene, "halves") == 0) {
+		halves(7, SLOW_MS);
 	} else if (strcmp(scene, "direct") == 0) {
 		work(1, SLOW_MS);
 	} else if (strcmp(scene, "sometimes") == 0) {

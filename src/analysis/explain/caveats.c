@@ -69,13 +69,19 @@ static void add_on_extent(json_t *notes, const struct subject *subject)
 
 static void add_on_comparison(json_t *notes, const struct subject *subject)
 {
+	const char *callee = field_text(subject->hit, "tail_call");
+	if (*callee)
+		add(notes,
+		    "The trigger timed %s through its tail call of %s, which the trace shows beside it.",
+		    field_text(subject->hit, "function"), callee);
 	if (subject->call.sampled)
 		add(notes,
 		    "Paths come from samples, so their times are estimates, and calls that follow each other look like one. A trigger, or --source calls, times each call.");
 	else if (subject->has_typical && !subject->typical->len)
 		add(notes, "%s, so the causes rank plain time.",
 		    g_str_equal(subject->kind, "interval") ?
-			    "Only the length of other intervals is known" :
+			    (*callee ? "Only the length of other calls is known" :
+				       "Only the length of other intervals is known") :
 			    "The trace holds no other call to compare with (a larger --snapshot-size would)");
 }
 

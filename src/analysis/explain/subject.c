@@ -85,11 +85,7 @@ static GArray *slowest_named(const struct evidence *evidence, const char *name, 
 
 uint32_t thread_with_id(const struct trace *trace, uint64_t tid)
 {
-	for (uint32_t id = 0; id < trace_thread_count(trace); id++) {
-		if ((uint64_t)trace_thread(trace, id)->tid == tid)
-			return id;
-	}
-	return NO_THREAD;
+	return tid <= INT32_MAX ? trace_find_thread(trace, (int32_t)tid) : NO_THREAD;
 }
 
 // An interval that changes threads is followed back from the one that ends it.
@@ -161,6 +157,23 @@ static void find_hit_call(const struct evidence *evidence, struct subject *subje
 	}
 }
 
+// A watched call may have gone on in a tail call, which the trace has as its sibling. Returns
+// whether that is nearly all of the hit, and so has become the subject.
+static bool take_tail_call(const struct evidence *evidence, const char *name,
+			   struct subject *subject)
+{
+	g_autoptr(GArray) calls = slowest_named(evidence, name, NULL);
+	for (size_t i = 0; calls && i < calls->len; i++) {
+		const struct call *call = &g_array_index(calls, struct call, i);
+		if (!call->start_unseen &&
+		    overlap_ns(call, &subject->call) >= subject->call.duration_ns / 20 * 19) {
+			take_call(evidence, call, subject);
+			return true;
+		}
+	}
+	return false;
+}
+
 static void take_hit(const struct evidence *evidence, const json_t *hit, struct subject *subject)
 {
 	const json_t *watched = watched_of(evidence, hit);
@@ -170,9 +183,15 @@ static void take_hit(const struct evidence *evidence, const json_t *hit, struct 
 	subject->name =
 		is_interval && watched ? field_text(watched, "name") : field_text(hit, "function");
 	subject->call = call_of_hit(evidence->trace, hit);
-	if (!is_interval)
+	const char *callee = field_text(hit, "tail_call");
+	bool is_callee = *callee && take_tail_call(evidence, callee, subject);
+	if (*callee && !is_callee)
+		subject->kind = "interval";
+	else if (!*callee && !is_interval)
 		find_hit_call(evidence, subject);
 	subject->stands_out = true;
+	if (is_callee)
+		return;
 	// The trigger timed every call, not only those that the rings still hold.
 	uint64_t timed = field_count(watched, "timed") + subject->call.unfinished;
 	if (timed > MAX(subject->calls, 2)) {
@@ -201,8 +220,9 @@ static bool choose_named(const struct evidence *evidence, const struct explain_o
 		struct call timed = call_of_hit(evidence->trace, hits->pdata[i]);
 		if (g_str_equal(field_text(hits->pdata[i], "function"), name) &&
 		    !g_str_equal(field_text(hits->pdata[i], "kind"), "interval") &&
-		    (call->sampled ? i + 1 == rank :
-				     overlap_ns(call, &timed) > call->duration_ns / 2)) {
+		    (call->sampled || *field_text(hits->pdata[i], "tail_call") ?
+			     i + 1 == rank :
+			     overlap_ns(call, &timed) > call->duration_ns / 2)) {
 			take_hit(evidence, hits->pdata[i], subject);
 			return true;
 		}
@@ -306,7 +326,8 @@ bool subject_choose(const struct evidence *evidence, const struct explain_option
 	if (rank > hits->len && !g_str_equal(field_text(hits->pdata[0], "kind"), "interval")) {
 		// Past the calls that fired, the same function's next slowest.
 		struct explain_options named = *options;
-		named.function = field_text(hits->pdata[0], "function");
+		const char *callee = field_text(hits->pdata[0], "tail_call");
+		named.function = *callee ? callee : field_text(hits->pdata[0], "function");
 		subject->chosen_by = "function";
 		return choose_named(evidence, &named, rank, subject, error);
 	}

@@ -5,37 +5,19 @@
 #include <string.h>
 
 #include "record/key_pairs.h"
+#include "record/open_calls.h"
 #include "trace/histogram.h"
 
 #define IDLE_CHECK_NS (50 * NS_PER_MS)
 
 enum {
-	MOST_OPEN_CALLS = 1 << 16, // In one thread. Beyond it the older half is forgotten.
 	MOST_CHECKED = 16,
 	ABANDONED_REACH = 4, // How far below the top a call's frame is checked for reuse.
 };
 
-// The time that a call spends in one function, up to a tail call or its return.
-struct leg {
-	const char *callee; // NULL in the watched function.
-	uint64_t from_ns, to_ns;
-};
-
-struct open_call {
-	struct watch_event entry;
-	struct leg leg, longest; // The present one, and the longest before it in a callee.
-	bool jumping; // It has made a tail call, whose entry is yet to come.
-	struct hit *hit; // If it has fired already.
-	// It is known to have been too slow, and in progress, at this time; or 0. So it can fire
-	// even if its exit is lost or skipped.
-	uint64_t proved_ns;
-	bool gone; // Its frame has been left. The exit may still be on its way.
-};
-
 struct thread {
 	pid_t tid;
-	struct open_call *calls; // The innermost last.
-	size_t count, capacity;
+	struct open_calls calls;
 	// For each trigger, the begin of the thread's interval, or a time of zero.
 	struct watch_event begins[];
 };
@@ -62,7 +44,7 @@ struct matcher {
 static void thread_free(void *data)
 {
 	struct thread *thread = data;
-	g_free(thread->calls);
+	open_calls_clear(&thread->calls);
 	g_free(thread);
 }
 
@@ -189,26 +171,6 @@ static void pass_interval(struct matcher *matcher, struct thread *thread, size_t
 		*begin = *event;
 }
 
-static void remove_calls(struct thread *thread, size_t from, size_t count)
-{
-	thread->count -= count;
-	if (G_UNLIKELY(from < thread->count))
-		memmove(thread->calls + from, thread->calls + from + count,
-			(thread->count - from) * sizeof(*thread->calls));
-}
-
-// The innermost of the top `reach` calls that has this frame. Coroutines return out of turn.
-static struct open_call *find_call(struct thread *thread, uint32_t watch, uint32_t stack,
-				   size_t reach)
-{
-	for (size_t i = thread->count; i && reach; i--, reach--) {
-		struct open_call *call = &thread->calls[i - 1];
-		if (call->entry.stack == stack && call->entry.watch == watch)
-			return call;
-	}
-	return NULL;
-}
-
 static const struct trigger *exceeded_trigger(const struct matcher *matcher,
 					      const struct watch_event *entry, uint64_t by_ns)
 {
@@ -263,8 +225,8 @@ static bool resume_call(struct matcher *matcher, struct thread *thread,
 			const struct watch_event *event)
 {
 	// A callee's exit would end a call at any depth.
-	struct open_call *call = find_call(thread, event->watch, event->stack,
-					   event->callee ? SIZE_MAX : ABANDONED_REACH);
+	struct open_call *call = open_calls_find(&thread->calls, event->watch, event->stack,
+						 event->callee ? SIZE_MAX : ABANDONED_REACH);
 	if (!call)
 		return false;
 	if (call->jumping) {
@@ -273,19 +235,13 @@ static bool resume_call(struct matcher *matcher, struct thread *thread,
 		return true;
 	}
 	give_up_call(matcher, call);
-	remove_calls(thread, call - thread->calls, 1);
+	open_calls_remove(&thread->calls, call);
 	return false;
 }
 
 static void open_call(struct thread *thread, const struct watch_event *event, struct hit *hit)
 {
-	if (G_UNLIKELY(thread->count == MOST_OPEN_CALLS))
-		remove_calls(thread, 0, MOST_OPEN_CALLS / 2);
-	if (G_UNLIKELY(thread->count == thread->capacity)) {
-		thread->capacity = MAX(4, 2 * thread->capacity);
-		thread->calls = g_renew(struct open_call, thread->calls, thread->capacity);
-	}
-	thread->calls[thread->count++] =
+	*open_calls_push(&thread->calls) =
 		(struct open_call){ *event, .leg.from_ns = event->time_ns, .hit = hit };
 }
 
@@ -327,13 +283,14 @@ static void jump(struct matcher *matcher, struct thread *thread, struct open_cal
 	if (!call.hit && exceeded_trigger(matcher, &call.entry, time_ns))
 		call.proved_ns = time_ns;
 	// To the top, where the entry will look.
-	remove_calls(thread, found - thread->calls, 1);
-	thread->calls[thread->count++] = call;
+	open_calls_remove(&thread->calls, found);
+	*open_calls_push(&thread->calls) = call;
 }
 
 static void leave(struct matcher *matcher, struct thread *thread, const struct watch_event *event)
 {
-	struct open_call *call = find_call(thread, event->watch, event->stack, SIZE_MAX);
+	struct open_call *call =
+		open_calls_find(&thread->calls, event->watch, event->stack, SIZE_MAX);
 	if (!call)
 		return;
 	uint64_t end_ns = MAX(event->time_ns, call->entry.time_ns);
@@ -357,7 +314,7 @@ static void leave(struct matcher *matcher, struct thread *thread, const struct w
 		call->hit->at_least = call->entry.in_progress;
 		call->hit->due_ns = MIN(call->hit->due_ns, end_ns);
 	}
-	remove_calls(thread, call - thread->calls, 1);
+	open_calls_remove(&thread->calls, call);
 }
 
 void matcher_event(struct matcher *matcher, const struct watch_event *event)
@@ -373,7 +330,8 @@ size_t matcher_calls(struct matcher *matcher, uint32_t watch, pid_t tid, uint32_
 		     const uint64_t *durations_ns, size_t count)
 {
 	int index = matcher->sole_triggers[watch];
-	if (index < 0 || find_call(thread_of(matcher, tid), watch, stack, ABANDONED_REACH))
+	if (index < 0 ||
+	    open_calls_find(&thread_of(matcher, tid)->calls, watch, stack, ABANDONED_REACH))
 		return 0;
 	const struct trigger *trigger = &matcher->triggers->list[index];
 	if (trigger->kind == TRIGGER_CALL && hits_has_room(matcher->hits))
@@ -392,8 +350,8 @@ size_t matcher_calls(struct matcher *matcher, uint32_t watch, pid_t tid, uint32_
 void matcher_reset(struct matcher *matcher, pid_t tid, uint64_t lost)
 {
 	struct thread *thread = thread_of(matcher, tid);
-	for (size_t i = thread->count; i--;)
-		give_up_call(matcher, &thread->calls[i]);
+	for (size_t i = thread->calls.count; i--;)
+		give_up_call(matcher, &thread->calls.list[i]);
 	g_hash_table_remove(matcher->threads, GINT_TO_POINTER(tid));
 	matcher->last = NULL;
 	if (lost)
@@ -449,9 +407,10 @@ static void check_calls(struct matcher *matcher, uint64_t now_ns, bool last)
 	for (void *value; matcher->has_slow && g_hash_table_iter_next(&iter, NULL, &value);) {
 		struct thread *thread = value;
 		// Of deep recursion only the outermost calls are looked at: they are the slowest.
-		for (size_t i = 0, looked = 0; i < thread->count && looked < MOST_CHECKED; i++) {
-			looked += !thread->calls[i].gone;
-			check_call(matcher, &thread->calls[i], now_ns, last);
+		for (size_t i = 0, looked = 0; i < thread->calls.count && looked < MOST_CHECKED;
+		     i++) {
+			looked += !thread->calls.list[i].gone;
+			check_call(matcher, &thread->calls.list[i], now_ns, last);
 		}
 	}
 }

@@ -137,6 +137,24 @@ static void a_call_goes_on_through_tail_calls(void **state)
 	assert_int_equal(statistic(rig, "timed"), 1);
 }
 
+static void a_frame_is_found_at_any_depth(void **state)
+{
+	enum {
+		DEPTH = 500
+	};
+	g_autoptr(rig_t) rig = rig_new("f>100us", many);
+	for (uint32_t i = 0; i < DEPTH; i++)
+		enter(rig, 0, 1, i == 7 ? 0 : 150, 64 * (DEPTH - i), i);
+	leave(rig, 1, 160, 8); // No call has this frame.
+	leave(rig, 1, 170, 64 * (DEPTH - 7));
+	leave(rig, 1, 180, 64 * (DEPTH - 7)); // Nor this one any more.
+	assert_int_equal(statistic(rig, "timed"), 1);
+	for (uint32_t i = 0; i < DEPTH; i++)
+		leave(rig, 1, 190, 64 * (DEPTH - i));
+	assert_hits(rig, "7:170");
+	assert_int_equal(statistic(rig, "timed"), DEPTH);
+}
+
 static void a_call_in_progress_counts_from_the_attach(void **state)
 {
 	g_autoptr(rig_t) rig = rig_new("f>100us", once);
@@ -293,6 +311,7 @@ int main(void)
 		cmocka_unit_test(a_call_waits_for_its_return),
 		cmocka_unit_test(calls_pair_by_thread_and_frame),
 		cmocka_unit_test(a_call_goes_on_through_tail_calls),
+		cmocka_unit_test(a_frame_is_found_at_any_depth),
 		cmocka_unit_test(a_call_in_progress_counts_from_the_attach),
 		cmocka_unit_test(a_stuck_call_fires_once),
 		cmocka_unit_test(a_call_left_by_an_exception_is_neither_stuck_nor_slow),

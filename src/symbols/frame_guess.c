@@ -115,27 +115,39 @@ bool frame_guess_returns_from(struct unwind_target *target, const struct unwind_
 	       holds_return_address(target, slot, function->address + bias_of(target, frame));
 }
 
-bool frame_guess_go_return(struct unwind_target *target, const struct unwind_frame *frame,
-			   uint64_t base, uint64_t *slot)
+// The function that the word at `slot` returns to, if its frame has that size there.
+static bool returns_to_go_frame(struct unwind_target *target, struct module *module, uint64_t bias,
+				uint64_t slot, uint64_t size, struct unwind_frame *caller)
 {
-	uint64_t bias = bias_of(target, frame), pc;
-	if (!unwind_target_word(target, base, &pc))
+	struct go_frame layout;
+	*caller = (struct unwind_frame){ .module = module };
+	if (!holds_return_address(target, slot, 0) ||
+	    !unwind_target_word(target, slot, &caller->pc))
+		return false;
+	caller->address = caller->pc - 1 - bias;
+	return go_table_frame(module->file, caller->address, &layout) && layout.size == size;
+}
+
+bool frame_guess_go_return(struct unwind_target *target, const struct unwind_frame *frame,
+			   bool from_prologue, uint64_t base, uint64_t *slot)
+{
+	uint64_t bias = bias_of(target, frame), word;
+	if (!unwind_target_word(target, base, &word))
 		return false;
 	size_t found = 0;
 	for (uint64_t size = MOST_GO_FRAME_BYTES; size; size -= 8) {
-		struct go_frame layout;
-		if (!unwind_target_word(target, base - size, &pc) ||
-		    !frame_guess_returns_from(target, frame, base - size) ||
-		    !go_table_frame(frame->module->file, pc - 1 - bias, &layout) ||
-		    layout.size != size)
+		uint64_t own = base - size - (from_prologue ? 8 : 0);
+		struct unwind_frame owner; // Of the frame pointer.
+		bool is_called = from_prologue ? returns_to_go_frame(target, frame->module, bias,
+								     own, 0, &owner) :
+						 frame_guess_returns_from(target, frame, own);
+		if (!is_called ||
+		    !returns_to_go_frame(target, frame->module, bias, base - size, size, &owner))
 			continue;
-		*slot = base - size;
+		*slot = own;
 		found++;
 		// An earlier callee of the same function may have left such a word too.
-		struct unwind_frame caller = { .pc = pc,
-					       .address = pc - 1 - bias,
-					       .module = frame->module };
-		if (frame_guess_returns_from(target, &caller, base + 8))
+		if (frame_guess_returns_from(target, &owner, base + 8))
 			return true;
 	}
 	return found == 1;

@@ -13,9 +13,10 @@ bool frame_guess_returns_from(struct unwind_target *target, const struct unwind_
 			      uint64_t slot);
 
 // Where a Go function without a frame has its return address, once it is on another stack. `base`
-// is the frame pointer, which is still its caller's.
+// is the frame pointer, which is still its caller's, or if it was called `from_prologue`, that of
+// the one above.
 bool frame_guess_go_return(struct unwind_target *target, const struct unwind_frame *frame,
-			   uint64_t base, uint64_t *slot);
+			   bool from_prologue, uint64_t base, uint64_t *slot);
 
 // Whether an instruction is one of those to which a signal handler returns. Go and musl have no
 // rules for them.

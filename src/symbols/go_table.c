@@ -132,6 +132,7 @@ bool go_table_frame(const struct elf_file *file, uint64_t address, struct go_fra
 	uint32_t sizes = cursor_u32(&function.record);
 	cursor_seek(&function.record, table.magic == MAGIC_1_18 ? FLAGS_AT_1_18 : FLAGS_AT_1_20);
 	frame->switches_stack = cursor_u8(&function.record) & FLAG_WRITES_SP;
+	frame->grows_stack = g_strcmp0(function.name, "runtime.morestack") == 0;
 	frame->injected = function.name && g_strv_contains(injected, function.name);
 	return sizes && !function.record.overrun &&
 	       value_at(rest_from(table.runs, sizes), address - table.text - function.start,

@@ -11,6 +11,7 @@ void go_table_each(const struct elf_file *file, go_function_visitor *visit, void
 struct go_frame {
 	uint32_t size; // How far below the return address the stack pointer is,
 	bool switches_stack; // unless the function has moved it to another stack.
+	bool grows_stack; // So its caller is in its prologue, and has no frame yet.
 	bool injected; // A signal handler faked its call, so its caller was interrupted.
 };
 

@@ -264,7 +264,7 @@ static bool take_go(const struct go_frame *go, bool interrupted, struct unwind_t
 		return take_return(target, registers, frame, slot);
 	if (go->size)
 		return take_frame_pointer(target, registers, frame, true);
-	return has_base && frame_guess_go_return(target, frame, base, &slot) &&
+	return has_base && frame_guess_go_return(target, frame, go->grows_stack, base, &slot) &&
 	       take_return(target, registers, frame, slot);
 }
 

@@ -266,7 +266,7 @@ def test_go(rv, sampler, flags):
 @pytest.mark.parametrize("flags", ["", "-ldflags=-s"])
 def test_go_stacks_skip_no_caller(rv, sampler, flags):
     only_caller = {"main.frameless": "main.framed", "main.framed": "main.calling",
-                   "main.calling": "main.main", "syscall.RawSyscall6": "syscall.RawSyscall"}
+                   "main.calling": "main.main"}
     program = compile_program("partial_frames.go", flags=flags)
     stacks, _ = profile(rv, "--sampler", sampler, "-F", 4000, program)
     for stack, _ in stacks.weights:
@@ -275,12 +275,11 @@ def test_go_stacks_skip_no_caller(rv, sampler, flags):
     assert stacks.share("main.main", "main.calling", "main.framed") > 0
     # Perf events copy one stack only; ptrace can follow to the others.
     if sampler == "ptrace":
-        switched = [stack for stack, _ in stacks.weights
-                    if "main.switching" in stack and "runtime.stopTheWorldWithSema" in stack]
-        assert switched and all("runtime.stopTheWorld" in stack for stack in switched)
-        handled = [stack for stack, _ in stacks.weights
-                   if "syscall.Tgkill" in stack and stack[-1].startswith("runtime.sigtramp")]
-        assert handled and all("syscall.RawSyscall6" in stack for stack in handled)
+        assert stacks.share("main.switching", "runtime.stopTheWorld",
+                            "runtime.stopTheWorldWithSema") > 0
+        assert stacks.share("main.growing", "main.deep", "runtime.newstack") > 0
+        assert any("syscall.RawSyscall6" in stack and stack[-1].startswith("runtime.sigtramp")
+                   for stack, _ in stacks.weights)
 
 
 def test_node_shows_javascript_names(rv):

@@ -1,6 +1,6 @@
 // Spends its time where a frame pointer does not lead to the caller: in prologues, in a function
 // without a frame that is called through a pointer, on the system stack, in the signal handler,
-// and being preempted.
+// growing a stack, and being preempted.
 package main
 
 import (
@@ -40,6 +40,19 @@ func switching() {
 	}
 }
 
+//go:noinline
+func deep(n int) int {
+	var room [64]int
+	room[n%64] = n
+	if n == 0 {
+		return 0
+	}
+	return deep(n-1) + room[3]
+}
+
+//go:noinline
+func growing(done chan int) { done <- deep(40) }
+
 func main() {
 	go func() {
 		for {
@@ -50,4 +63,8 @@ func main() {
 	calling()
 	signalling()
 	switching()
+	for i, done := 0, make(chan int); i < 3000; i++ {
+		go growing(done)
+		<-done
+	}
 }

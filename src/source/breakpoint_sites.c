@@ -237,7 +237,15 @@ static bool fits_registers(const struct attempt *attempt)
 	for (size_t i = 0; sites && i < sites->len; i++)
 		g_hash_table_add(addresses,
 				 &g_array_index(sites, struct breakpoint_site, i).address);
-	return sites && g_hash_table_size(addresses) <= DEBUG_REGISTERS;
+	// The registers are the thread's, and watches without a place here need theirs elsewhere.
+	size_t needed = g_hash_table_size(addresses);
+	for (size_t i = 0; i < attempt->options->watch_count; i++) {
+		const struct watch *watch = attempt->options->watches[i];
+		if (watch->kind != WATCH_SIGNAL && !watch->optional &&
+		    !((const GArray *)attempt->places->pdata[i])->len)
+			needed += 1 + watch->needs_exits;
+	}
+	return sites && needed <= DEBUG_REGISTERS;
 }
 
 GArray *breakpoint_sites(const struct source_options *options, struct source_host *host,

@@ -112,3 +112,19 @@ def test_too_few_breakpoints_are_warned_of(rv):
     """)
     done = rv("run", "--sampling", "--trigger", "main>1s", compile_program(rv.dir / "exits.S"))
     assert "to many, because there are too few hardware breakpoints" in done.stderr
+
+
+def test_callees_leave_breakpoints_for_another_modules_trigger(rv):
+    need_breakpoints(rv)
+    (rv.dir / "exits.S").write_text("""
+        .globl main
+        .type main, @function; .type first, @function; .type two, @function
+        main: push %rax; call first; call getppid@PLT; pop %rax; xor %eax, %eax; ret
+        first: xor %eax, %eax; jmp two
+        two: jz 1f; ret; 1: ret
+        .section .note.GNU-stack
+    """)
+    done = rv("run", "--sampling", "--trigger", "first>10s", "--trigger", "getppid@libc>10s",
+              compile_program(rv.dir / "exits.S"))
+    assert "to two, because there are too few hardware breakpoints" in done.stderr
+    assert [watched["timed"] for watched in rv.report()["notes"]["watched"]] == [1, 1]

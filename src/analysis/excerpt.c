@@ -139,7 +139,8 @@ static void fit_notes(struct excerpt *excerpt)
 	for (size_t i = json_array_size(hits); i-- > 0;) {
 		const json_t *hit = json_array_get(hits, i), *tid = json_object_get(hit, "tid");
 		uint64_t start_ns = field_count(hit, "time_ns");
-		if (start_ns > range->to_ns ||
+		if (!range_has_snapshot(range, field_count(hit, "snapshot")) ||
+		    start_ns > range->to_ns ||
 		    start_ns + field_count(hit, "duration_ns") < range->from_ns ||
 		    (json_integer_value(tid) && !has_tid(excerpt, json_integer_value(tid))))
 			json_array_remove(hits, i);

@@ -98,6 +98,7 @@ static bool choose_snapshot(int64_t number, const struct trace *trace, struct ra
 			"snapshot %" PRId64
 			" runs from %s to %s, outside --from and --to, which count from the start of the trace",
 			number, duration_text(from_ns).text, duration_text(to_ns).text);
+	range->snapshot = (uint32_t)number;
 	range->from_ns = MAX(range->from_ns, from_ns);
 	// What happened at the snapshot's last moment, such as its trigger, belongs to it.
 	range->to_ns = MIN(range->to_ns, to_ns + 1);

@@ -161,6 +161,8 @@ static struct survey *survey_program(struct recording_options *options, char **p
 static struct survey *survey_processes(struct recording_options *options,
 				       const struct pid_list *pids, GError **error)
 {
+	if (!proc_check_namespace(error))
+		return NULL;
 	for (size_t i = 0; i < pids->count; i++) {
 		g_autoptr(module_t) module = module_open_program(proc_live_id(pids->pids[i]),
 								 options->sources.search, error);

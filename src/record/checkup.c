@@ -14,6 +14,7 @@
 #include "sched/states_probe.h"
 #include "source/breakpoints.h"
 #include "source/perf_rings.h"
+#include "target/proc.h"
 #include "target/refusal.h"
 
 #define CLOCK_SOURCE "/sys/devices/system/clocksource/clocksource0"
@@ -28,6 +29,8 @@ static int reap(pid_t pid)
 // One child traces another, as the keeper does. A program that rearview starts agrees to it.
 static bool try_ptrace(bool agreed, GError **error)
 {
+	if (!proc_check_namespace(error))
+		return false;
 	int ready[2];
 	if (pipe(ready) < 0)
 		return fail_errno(error, "cannot make a pipe");

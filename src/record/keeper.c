@@ -214,7 +214,7 @@ static void wait_for_work(struct keeper *keeper)
 		outbox_flush(&keeper->outbox);
 		read_requests(keeper);
 	}
-	subjects_update(&keeper->subjects);
+	subjects_update(&keeper->subjects, &keeper->outbox);
 }
 
 static bool save_manifest(struct keeper *keeper, GError **error)
@@ -265,7 +265,7 @@ static json_t *ending_of(struct keeper *keeper, enum end end)
 	struct subjects *subjects = &keeper->subjects;
 	if (subjects->alive &&
 	    poll(subjects->fds, subjects->count, end == END_SUBJECTS ? 20 : 0) > 0)
-		subjects_update(subjects);
+		subjects_update(subjects, &keeper->outbox);
 	if (end == END_SUBJECTS && subjects->alive)
 		return json_pack("{ss ss}", "kind", "gone", "text", "nothing was left to record");
 	if (end == END_SUBJECTS || (end != END_FAILURE && !subjects->alive))

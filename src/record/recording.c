@@ -17,6 +17,7 @@
 #include "record/program.h"
 #include "record/relay.h"
 #include "record/replay.h"
+#include "target/proc.h"
 
 struct recording {
 	const struct recording_options *options;
@@ -79,7 +80,7 @@ static bool start(struct recording *recording, GError **error)
 {
 	const struct recording_options *options = recording->options;
 	g_autofree char *path = options->program ? program_find(options->program[0], error) : NULL;
-	if (options->program && !path)
+	if ((options->program && !path) || !proc_check_namespace(error))
 		return false;
 	sigset_t mask = relay_prepare(path);
 	// While SIGCHLD is ignored, children cannot be waited for.

@@ -54,7 +54,7 @@ static int exit_status(pid_t pid, int pidfd)
 	return known ? info.exit_code : -1;
 }
 
-void subjects_update(struct subjects *subjects)
+void subjects_update(struct subjects *subjects, struct outbox *outbox)
 {
 	for (size_t i = 0; i < subjects->count; i++) {
 		struct pollfd *fd = &subjects->fds[i];
@@ -64,6 +64,12 @@ void subjects_update(struct subjects *subjects)
 		subjects->last_status = exit_status(subjects->pids[i], fd->fd);
 		subjects->alive--;
 		fd_close(&fd->fd);
+		int status = subjects->last_status;
+		if (!subjects->alive || status < 0 || !WIFSIGNALED(status))
+			continue;
+		g_autofree char *name = signal_name(WTERMSIG(status));
+		outbox_report(outbox, REPORT_WARNING, "process %d was killed by %s",
+			      subjects->last_pid, name);
 	}
 }
 

@@ -5,6 +5,7 @@
 #include <sys/types.h>
 
 #include "base/text.h"
+#include "record/channel.h"
 
 typedef struct subjects {
 	size_t count, alive;
@@ -19,7 +20,8 @@ void subjects_init(struct subjects *subjects, const pid_t *pids, size_t count, s
 void subjects_clear(struct subjects *subjects);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(subjects_t, subjects_clear)
 
-// Takes note of those that have ended, after a wait on `fds`.
-void subjects_update(struct subjects *subjects);
+// Takes note of those that have ended, after a wait on `fds`. Warns of a death that is not the
+// last.
+void subjects_update(struct subjects *subjects, struct outbox *outbox);
 // The `ending` note for the last to end, with its `text`.
 json_t *subjects_ending(const struct subjects *subjects);

@@ -61,7 +61,7 @@ struct breakpoints {
 	GHashTable *processes; // By pid.
 	GHashTable *modules; // From struct module to struct module_sites.
 	GHashTable *frames;
-	GHashTable *threads; // The tids that events were reported for.
+	GHashTable *threads; // From the tids that events were reported for to their pids.
 	size_t events_kept; // By the last pruning.
 };
 
@@ -347,7 +347,8 @@ static void report(struct breakpoints *breakpoints, const struct perf_record *re
 			g_hash_table_remove_all(breakpoints->frames);
 		g_hash_table_add(breakpoints->frames, g_memdup2(&frame, sizeof(frame)));
 	}
-	g_hash_table_add(breakpoints->threads, GINT_TO_POINTER(event.tid));
+	g_hash_table_insert(breakpoints->threads, GINT_TO_POINTER(event.tid),
+			    GINT_TO_POINTER(event.pid));
 	breakpoints->host->watch_event(breakpoints->host, &event);
 }
 
@@ -395,13 +396,21 @@ static void reset_thread(struct breakpoints *breakpoints, pid_t tid)
 		breakpoints->host->watch_reset(breakpoints->host, tid, 0);
 }
 
+// Those of one process, or with a `pid` of 0, all.
+static void reset_threads(struct breakpoints *breakpoints, pid_t pid)
+{
+	g_autoptr(GList) tids = g_hash_table_get_keys(breakpoints->threads);
+	for (const GList *tid = tids; tid; tid = tid->next)
+		if (!pid ||
+		    GPOINTER_TO_INT(g_hash_table_lookup(breakpoints->threads, tid->data)) == pid)
+			reset_thread(breakpoints, GPOINTER_TO_INT(tid->data));
+}
+
 static void read_loss(struct breakpoints *breakpoints, struct perf_record *record)
 {
 	cursor_u64(&record->body);
 	breakpoints->host->watch_reset(breakpoints->host, record->tid, cursor_u64(&record->body));
-	g_autoptr(GList) tids = g_hash_table_get_keys(breakpoints->threads);
-	for (const GList *tid = tids; tid; tid = tid->next)
-		reset_thread(breakpoints, GPOINTER_TO_INT(tid->data));
+	reset_threads(breakpoints, 0);
 }
 
 static void visit(struct perf_record *record, void *context)
@@ -424,7 +433,8 @@ static void visit(struct perf_record *record, void *context)
 		process->dirty = true;
 	} else if (record->type == PERF_RECORD_COMM &&
 		   (record->misc & PERF_RECORD_MISC_COMM_EXEC)) {
-		reset_thread(breakpoints, record->tid);
+		// The thread has just taken its process's id, whatever it had before.
+		reset_threads(breakpoints, record->pid);
 		g_array_set_size(process->sites, 0);
 	}
 }

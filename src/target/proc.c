@@ -6,6 +6,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/error.h"
 #include "base/io.h"
 
 // What follows `key`, which begins with a newline, or "". The kernel escapes newlines in Name.
@@ -18,6 +19,19 @@ static const char *field(const char *text, const char *key)
 static uint64_t number(const char *text, const char *key)
 {
 	return strtoull(field(text, key), NULL, 10);
+}
+
+bool proc_check_namespace(GError **error)
+{
+	g_autofree char *text = file_text("/proc/self/status");
+	// This lists its id in each namespace from that of /proc down to its own.
+	const char *ids = field(text ?: "", "\nNSpid:");
+	bool is_own = text && number(text, "\nPid:") == (uint64_t)getpid() &&
+		      ids[strspn(ids, "0123456789")] != '\t';
+	return is_own ||
+	       fail_with(
+		       error, ERROR_FAILED,
+		       "/proc is missing, or is that of another pid namespace; mount this one's, as with `unshare --mount-proc` or `nsenter --mount`");
 }
 
 bool proc_status_read(pid_t tid, struct proc_status *status)

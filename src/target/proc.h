@@ -25,6 +25,10 @@ static inline bool proc_status_catches(const struct proc_status *status, int sig
 	return status->caught_signals >> (signal - 1) & 1;
 }
 
+// Fails unless the ids in /proc are those that system calls take here. With another pid
+// namespace's, one process would be stopped and another written to.
+bool proc_check_namespace(GError **error);
+
 // False if there is no such thread.
 bool proc_status_read(pid_t tid, struct proc_status *status);
 

@@ -11,11 +11,17 @@ struct range {
 	const bool *threads;
 	size_t thread_count;
 	uint64_t min_duration_ns; // Shorter calls are left out; their time stays with the caller.
+	uint32_t snapshot; // Only the hits of this one belong to it, counted from 1; or 0.
 };
 
 static inline bool range_has_thread(const struct range *range, uint32_t thread)
 {
 	return !range->threads || (thread < range->thread_count && range->threads[thread]);
+}
+
+static inline bool range_has_snapshot(const struct range *range, uint64_t number)
+{
+	return !range->snapshot || range->snapshot == number;
 }
 
 static inline bool range_is_all(const struct range *range)

@@ -244,3 +244,20 @@ def test_nginx_under_load(rv):
     report = load.interrupt().stdout
     assert "requests in" in report and "errors" not in report and "Non-2xx" not in report
     assert master.alive() and master.stderr == ""
+
+
+def test_the_death_of_one_of_several_is_told(rv):
+    one, other = start_puppet(rv), start_puppet(rv)
+    tracer = rv.attach(f"{one.pid},{other.pid}")
+    one.process.signal(signal.SIGABRT)
+    tracer.wait_stderr(f"process {one.pid} was killed by SIGABRT")
+    tracer.interrupt()
+
+
+def test_another_namespaces_proc_is_refused(rv):
+    """The outer namespace keeps every other process out of sight."""
+    words = [*need_namespaces("--pid", "--fork", "--mount-proc"), need_tool("unshare"), "--pid",
+             "--fork", rv.binary]
+    done = rv.command(*words, "run", "touch", "ran", status=125)
+    assert "another pid namespace" in done.stderr and not (rv.dir / "ran").exists()
+    assert "another pid namespace" in rv.command(*words, "doctor").stdout

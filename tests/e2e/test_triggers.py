@@ -76,6 +76,18 @@ def test_after_the_main_thread_has_ended(rv, source, whose):
     assert [hit["arg1"] for hit in hits(rv)] == [5]
 
 
+def test_a_call_that_runs_exec_in_a_thread_is_not_stuck(rv, source):
+    (rv.dir / "becomes.c").write_text("""
+        #include <pthread.h>
+        #include <unistd.h>
+        __attribute__((noinline)) void *become(void *unused)
+        { execlp("sleep", "sleep", "1.6", NULL); return 0; }
+        int main() { pthread_t thread; pthread_create(&thread, 0, become, 0); pause(); }
+    """)
+    rv("run", source, "--trigger", "become>400ms", compile_program(rv.dir / "becomes.c"))
+    assert hits(rv) == []
+
+
 def test_breakpoints_of_ended_children_are_closed(rv):
     need_breakpoints(rv)
     shell = rv.start_command("sh")

@@ -128,7 +128,7 @@ static void test_playback_equals_the_range_filter(void **state)
 		uint64_t a = events[g_rand_int_range(random, 0, source->events->len)].time_ns;
 		uint64_t b = events[g_rand_int_range(random, 0, source->events->len)].time_ns;
 		struct range range = { MIN(a, b), MAX(a, b), (bool[]){ true, round % 2, true },
-				       THREADS, 0 };
+				       THREADS, .min_duration_ns = 0 };
 		if (!round)
 			range = RANGE_ALL;
 		g_autoptr(collector_t) wanted = collector_new();

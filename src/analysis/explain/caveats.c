@@ -51,6 +51,9 @@ static void add_on_states(json_t *notes, const struct activity *activity, const 
 static void add_on_extent(json_t *notes, const struct subject *subject)
 {
 	uint64_t needed = field_count(subject->hit, "ring_bytes_needed");
+	if (subject->filtered)
+		add(notes,
+		    "--filter has left out all or part of this call, so what it did then is not known. Record or decode without it.");
 	if (!subject->call.start_unseen && !subject->missed_ns)
 		return;
 	const char *options = field_text(subject->hit, "options_needed");
@@ -77,7 +80,7 @@ static void add_on_comparison(json_t *notes, const struct subject *subject)
 	if (subject->call.sampled)
 		add(notes,
 		    "Paths come from samples, so their times are estimates, and calls that follow each other look like one. A trigger, or --source calls, times each call.");
-	else if (subject->has_typical && !subject->typical->len)
+	else if (subject->has_typical && !subject->typical->len && !subject->filtered)
 		add(notes, "%s, so the causes rank plain time.",
 		    g_str_equal(subject->kind, "interval") ?
 			    (*callee ? "Only the length of other calls is known" :

@@ -20,6 +20,7 @@ struct lane {
 	size_t depth; // How many have not ended.
 	GArray *returned; // The latest calls that those on the stack have made themselves.
 	uint64_t latest_ns;
+	uint64_t sampled_ns; // Up to when its last sample stands; 0 without samples.
 };
 
 struct last_moments {
@@ -80,12 +81,16 @@ static void take_edge(struct lane *lane, const struct event *edge)
 void last_moments_feed(struct last_moments *moments, const struct event *events, size_t count)
 {
 	for (const struct event *event = events; event < events + count; event++) {
-		if (event->kind > EVENT_END || event->time_ns > moments->range.to_ns ||
+		if (event->kind > EVENT_SAMPLE || event->time_ns > moments->range.to_ns ||
 		    !range_has_thread(&moments->range, event->thread))
 			continue;
 		if (event->thread >= moments->lanes->len)
 			g_array_set_size(moments->lanes, event->thread + 1);
-		take_edge(&g_array_index(moments->lanes, struct lane, event->thread), event);
+		struct lane *lane = &g_array_index(moments->lanes, struct lane, event->thread);
+		if (event->kind == EVENT_SAMPLE)
+			lane->sampled_ns = event->time_ns + event->weight_ns;
+		else
+			take_edge(lane, event);
 	}
 }
 
@@ -144,7 +149,13 @@ static json_t *thread_json(const struct last_moments *moments, const struct trac
 			  text_json(thread->name), "stack", frames, "last_calls", last);
 	field_set_count(object, "depth", count);
 	field_set_count(object, "latest_ns", lane->latest_ns);
-	add_state(object, activity_of_thread(activity, id), lane->latest_ns, end_ns);
+	// A thread that has stopped running gives no more samples, and may have gone on a little.
+	uint64_t to_ns = moments->range.to_ns;
+	bool is_stale = lane->sampled_ns && lane->sampled_ns < to_ns && to_ns != UINT64_MAX;
+	if (is_stale)
+		field_set_count(object, "sample_age_ns", to_ns - lane->sampled_ns);
+	add_state(object, activity_of_thread(activity, id),
+		  is_stale ? lane->sampled_ns : lane->latest_ns, is_stale ? to_ns : end_ns);
 	return object;
 }
 

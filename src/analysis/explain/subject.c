@@ -117,6 +117,7 @@ static GPtrArray *timed_hits(const struct evidence *evidence, const struct range
 		struct call call = call_of_hit(evidence->trace, hit);
 		uint64_t end_ns = call.start_ns + call.duration_ns;
 		if (call.duration_ns && call.thread != NO_THREAD &&
+		    range_has_snapshot(range, field_count(hit, "snapshot")) &&
 		    range_has_thread(range, call.thread) && call.start_ns < range->to_ns &&
 		    end_ns >= range->from_ns)
 			g_ptr_array_add(hits, hit);
@@ -150,6 +151,12 @@ static void find_hit_call(const struct evidence *evidence, struct subject *subje
 	if (calls && calls->len && g_array_index(calls, struct call, 0).sampled) {
 		subject->call.function = (best ? best : (struct call *)calls->data)->function;
 		subject->call.sampled = true;
+	} else if (!census_has_calls(evidence->census) &&
+		   json_object_get(evidence->notes, "sampling")) {
+		subject->call.sampled = true;
+	} else if (json_object_get(evidence->notes, "filter") &&
+		   (!best || best->duration_ns < timed.duration_ns / 20 * 19)) {
+		subject->filtered = true;
 	} else if (best) {
 		take_call(evidence, best, subject);
 		if (best->start_unseen && best->start_ns > timed.start_ns)
@@ -198,6 +205,11 @@ static void take_hit(const struct evidence *evidence, const json_t *hit, struct 
 		subject->calls = timed;
 		subject->typical_ns = field_count(watched, "p50_ns");
 		subject->has_typical = true;
+		// What the trace has left of the others may be hits too. The slowest come first.
+		uint64_t most_ns = MAX(4 * subject->typical_ns, subject->call.duration_ns / 50);
+		while (subject->typical->len &&
+		       g_array_index(subject->typical, struct call, 0).duration_ns > most_ns)
+			g_array_remove_index(subject->typical, 0);
 	}
 }
 

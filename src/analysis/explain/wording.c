@@ -162,7 +162,9 @@ static void append_place(GString *out, const json_t *explanation, const json_t *
 			    field_count(cause, "reason_depth"));
 	} else if (is_call) {
 		append_name(g_string_append(out, in), name_at(path, 0));
-		g_string_append(out, flag(explanation, "sampled") ? "" : " itself");
+		g_string_append(out, flag(explanation, "sampled") || flag(explanation, "filtered") ?
+					     "" :
+					     " itself");
 	}
 }
 
@@ -170,7 +172,9 @@ static void append_cause(GString *out, const json_t *explanation, const json_t *
 {
 	const json_t *by = json_object_get(cause, "by");
 	if (is(cause, "reason", "unrecorded")) {
-		g_string_append(out, "before the thread's history begins");
+		g_string_append(out, flag(explanation, "filtered") ?
+					     "left out by --filter" :
+					     "before the thread's history begins");
 	} else if (is(cause, "reason", "probes")) {
 		g_string_append(out, "rearview's own probes");
 		if (json_array_size(json_object_get(cause, "path")) > 1)
@@ -324,6 +328,9 @@ static void append_stacks(GString *out, const json_t *explanation)
 		if (!is(thread, "state", "unknown"))
 			g_string_append_printf(out, ", %s for %s", kind_words(thread, "state"),
 					       time_of(thread, "state_ns").text);
+		if (field_count(thread, "sample_age_ns"))
+			g_string_append_printf(out, "; last sampled %s earlier",
+					       time_of(thread, "sample_age_ns").text);
 		append_frames(g_string_append_c(out, '\n'), thread);
 		append_last_calls(out, json_object_get(thread, "last_calls"));
 	}

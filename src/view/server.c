@@ -15,6 +15,7 @@
 enum {
 	TOKEN_BYTES = 16,
 	MAX_HEADER_BYTES = 128 << 10, // Room for a long list of threads, and other sites' cookies.
+	MAX_INPUT_BYTES = 2 * MAX_HEADER_BYTES,
 	IDLE_SECONDS = 20,
 	ACCEPT_PAUSE_US = 100000,
 	WORKERS = 3,
@@ -229,11 +230,20 @@ static void on_request(struct evhttp_request *http, void *user)
 	}
 }
 
-// Bounds what a client can pile up behind a request that is still being answered.
+// libevent would wait for ever, and busily, for the end of a chunk's first line.
+static void on_input(struct evbuffer *input, const struct evbuffer_cb_info *change, void *stream)
+{
+	if (change->n_added && evbuffer_get_length(input) >= MAX_INPUT_BYTES)
+		bufferevent_trigger_event(stream, BEV_EVENT_READING | BEV_EVENT_ERROR,
+					  BEV_TRIG_DEFER_CALLBACKS);
+}
+
+// Bounds what a client can pile up, within a request or behind one that is still being answered.
 static struct bufferevent *stream_new(struct event_base *base, void *user)
 {
 	struct bufferevent *stream = bufferevent_socket_new(base, -1, 0);
-	bufferevent_setwatermark(stream, EV_READ, 0, 2 * MAX_HEADER_BYTES);
+	bufferevent_setwatermark(stream, EV_READ, 0, MAX_INPUT_BYTES);
+	evbuffer_add_cb(bufferevent_get_input(stream), on_input, stream);
 	bufferevent_set_max_single_write(stream, 4 << 20);
 	return stream;
 }

@@ -80,6 +80,8 @@ def test_malformed_and_oversized_requests_get_an_error(viewer):
     assert raw(viewer, start + b"no colon\r\n\r\n") == 400
     assert raw(viewer, start + b"Content-Length: 99999999999\r\n\r\n") == 413
     assert raw(viewer, start + b"X: " + b"a" * 200_000 + b"\r\n\r\n") in (400, 413, None)
+    chunked = b"Transfer-Encoding: chunked\r\n\r\n"
+    assert raw(viewer, start + chunked + b"1" * 300_000) in (400, 413, None)
     assert viewer.fetch("", "POST")[0].status in (405, 501)
     assert viewer.api("trace")["calls"] == 23
 

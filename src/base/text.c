@@ -8,12 +8,18 @@ enum {
 	LONGEST_COMPARED = 128
 };
 
+// Those that embed, override or isolate a direction would reorder the rest of the line.
+static bool is_control(gunichar c)
+{
+	return g_unichar_iscntrl(c) || (c >= 0x202a && c <= 0x202e) || (c >= 0x2066 && c <= 0x2069);
+}
+
 static char *escape(const char *text, bool controls)
 {
 	GString *out = g_string_sized_new(strlen(text));
 	while (*text) {
 		gunichar c = g_utf8_get_char_validated(text, -1);
-		if ((int32_t)c < 0 || (controls && g_unichar_iscntrl(c))) {
+		if ((int32_t)c < 0 || (controls && is_control(c))) {
 			g_string_append_printf(out, "\\x%02x", (unsigned char)*text++);
 		} else {
 			g_string_append_unichar(out, c);

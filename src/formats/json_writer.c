@@ -51,7 +51,7 @@ static const char opening[] =
 // The members of an object, which is freed, without the braces.
 static char *members_of(json_t *object)
 {
-	char *text = json_dumps(object, JSON_COMPACT | JSON_EMBED);
+	char *text = json_dumps(object, JSON_COMPACT | JSON_EMBED | JSON_ENSURE_ASCII);
 	json_decref(object);
 	return text;
 }

@@ -203,7 +203,8 @@ struct sink *excerpt_sink(struct excerpt *excerpt, struct sink *next)
 
 bool excerpt_finish(struct excerpt *excerpt, GError **error)
 {
-	if (excerpt->before)
+	if (excerpt->before &&
+	    excerpt->range.from_ns < field_count(trace_notes(excerpt->whole), "duration_ns"))
 		state_threads(excerpt);
 	bool sent = emitter_flush(excerpt->to_filter, error);
 	fit_notes(excerpt);

@@ -92,6 +92,11 @@ static bool choose_snapshot(int64_t number, const struct trace *trace, struct ra
 		return true;
 	uint64_t from_ns = snapshot_start(trace_notes(trace), number);
 	uint64_t to_ns = field_count(snapshot, "to_ns");
+	if (count > 1 && field_count(snapshot, "from_ns") == to_ns)
+		return fail_with(error, ERROR_FAILED,
+				 "snapshot %" PRId64
+				 " is empty, or lies outside this part of a trace",
+				 number);
 	if (range->from_ns > to_ns || range->to_ns < from_ns)
 		return fail_with(
 			error, ERROR_FAILED,

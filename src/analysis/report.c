@@ -22,6 +22,8 @@ struct report {
 	struct call_tree *tree;
 	struct function_set *chosen;
 	struct slowest *slowest;
+	bool begun;
+	uint64_t from_ns;
 	uint64_t last_ns;
 };
 
@@ -30,10 +32,34 @@ static bool feed(struct sink *sink, const struct event *events, size_t count)
 	return sink->consume(sink, events, count, NULL);
 }
 
+static void start_sched(struct report *report)
+{
+	const struct range *range = &report->options.range;
+	sched_report_free(report->sched);
+	report->sched = sched_report_new(
+		report->trace,
+		&(struct sched_report_options){ report->from_ns, range->to_ns,
+						report->options.antagonists_tid, range->threads,
+						range->thread_count });
+}
+
+// A trace that was cut from another says where it starts, before its first event.
+static void begin(struct report *report)
+{
+	report->begun = true;
+	uint64_t start_ns = field_count(trace_notes(report->trace), "start_ns");
+	if (start_ns <= report->from_ns)
+		return;
+	report->from_ns = start_ns;
+	start_sched(report);
+}
+
 static bool consume_whole(struct sink *sink, const struct event *events, size_t count,
 			  GError **error)
 {
 	struct report *report = (struct report *)sink;
+	if (!report->begun)
+		begin(report);
 	if (!range_is_all(&report->options.range)) {
 		for (size_t i = 0; i < count; i++)
 			report->last_ns = MAX(report->last_ns, events[i].time_ns);
@@ -70,10 +96,8 @@ struct report *report_new(const struct trace *trace, const struct report_options
 	struct range *range = &report->options.range;
 	report->filter = range_filter_new(range, &report->part);
 	report->stats = function_stats_new(trace);
-	report->sched = sched_report_new(
-		trace, &(struct sched_report_options){ range->from_ns, range->to_ns,
-						       options->antagonists_tid, range->threads,
-						       range->thread_count });
+	report->from_ns = range->from_ns;
+	start_sched(report);
 	return g_steal_pointer(&report);
 }
 
@@ -215,8 +239,8 @@ static void add_overview(const struct report *report, json_t *result)
 	const struct range *range = &report->options.range;
 	uint64_t end_ns = MAX(report->last_ns, function_stats_last_ns(report->stats));
 	end_ns = MIN(MAX(end_ns, field_count(notes, "duration_ns")), range->to_ns);
-	field_set_count(result, "from_ns", range->from_ns);
-	field_set_count(result, "duration_ns", MAX(end_ns, range->from_ns) - range->from_ns);
+	field_set_count(result, "from_ns", report->from_ns);
+	field_set_count(result, "duration_ns", MAX(end_ns, report->from_ns) - report->from_ns);
 	function_stats_summarise(report->stats, result);
 	json_t *coverage = json_object(), *noted = json_object_get(notes, "coverage");
 	json_object_update(coverage, noted);
@@ -232,6 +256,8 @@ static void add_overview(const struct report *report, json_t *result)
 
 json_t *report_finish(struct report *report, GError **error)
 {
+	if (!report->begun)
+		begin(report);
 	if (report->chosen && !function_set_check(report->chosen, error))
 		return NULL;
 	// Calls that went to the counter may be what the trace ends with.

@@ -278,7 +278,7 @@ static json_t *keep_notes(const struct archive_writer *writer)
 					    GINT_TO_POINTER(trace_thread(trace, id)->tid),
 					    GINT_TO_POINTER(trace_thread(trace, id)->pid));
 	capture->end = MAX(capture->end, field_count(trace_notes(trace), "duration_ns"));
-	static const char *const keys[] = { "date", "command", "bystanders" };
+	static const char *const keys[] = { "date", "command", "bystanders", "start_ns" };
 	json_t *notes = json_object();
 	for (size_t i = 0; i < G_N_ELEMENTS(keys); i++)
 		json_object_set(notes, keys[i], json_object_get(trace_notes(trace), keys[i]));

@@ -17,16 +17,16 @@ def overlapping(rv):
     """A slow call is made, and has its snapshot, in the middle of a slower one."""
     (rv.dir / "overlap.c").write_text("""
         #include <pthread.h>
-        #include <stdio.h>
+        #include <poll.h>
         #include <unistd.h>
-        __attribute__((noinline)) void *handle(void *us)
-        { if (us == (void *)-1) getchar(); else if (us) usleep((long)us); return us; }
+        __attribute__((noinline)) void *handle(void *ms)
+        { poll(&(struct pollfd){ 0, POLLIN }, 1, (long)ms); return ms; }
         int main() {
             for (int i = 0; i < 20; i++) handle(0);
             pthread_t thread;
             pthread_create(&thread, 0, handle, (void *)-1);
             usleep(100000);
-            handle((void *)150000);
+            handle((void *)150);
             pthread_join(thread, 0);
         }
     """)
@@ -67,6 +67,17 @@ def test_a_filter_is_blamed_for_what_it_leaves_out(rv):
     rv("run", "--trigger", "handle>100ms", "--filter", "(submit reply)", puppet(),
        input=script("submit 1", "reply 1", "sleep 2 150"))
     result = explain(rv)
-    assert result["filtered"] and result["duration_ns"] >= 150 * MS
+    assert result["cut_by"] == "filter" and result["duration_ns"] >= 150 * MS
     assert "--filter has left out" in result["notes"][0]
+    assert not any("--snapshot-size" in note for note in result["notes"])
+
+
+@pytest.mark.parametrize("edge", ["--from", "--to"])
+def test_a_cut_through_the_hit_is_no_stuck_call_and_no_short_ring(rv, edge):
+    rv("run", "--trigger", "handle>100ms", puppet(), input=script("quick 5", "sleep 2 150"))
+    [hit] = rv.report()["notes"]["hits"]
+    rv("export", edge, f"{hit['time_ns'] + 75 * MS}ns", "-o", "part.fxt")
+    result = explain(rv, "part.fxt")
+    assert (result["duration_ns"], result["unfinished"]) == (hit["duration_ns"], False)
+    assert "wider --from and --to" in result["notes"][0]
     assert not any("--snapshot-size" in note for note in result["notes"])

@@ -102,7 +102,8 @@ def test_an_archives_states_survive_and_reach_perfetto(rv):
     ("lisa/trace.dat.gz", ["--from", "200ms", "--to", "420ms"])])
 def test_a_range_of_states_reports_the_same_when_exported(rv, source, part):
     rv("export", shared_data(source), *part, "-o", "out.fxt")
-    ours, theirs = rv.report("out.fxt", *part), rv.report(shared_data(source), *part)
+    ours, theirs = rv.report("out.fxt"), rv.report(shared_data(source), *part)
+    assert ours["duration_ns"] == theirs["duration_ns"]
     assert sum(cpu["wait_ns"] for cpu in ours["cpus"]) > 0
     for key in "wakeup_latency", "cpus", "utilisation":
         assert ours[key] == theirs[key]
@@ -118,6 +119,7 @@ def test_a_thread_reports_the_same_when_exported_and_takes_no_stranger_along(rv)
     ours, theirs = rv.report("one.fxt"), rv.report(archive, "--thread", 430)
     for key in "threads", "wakeup_latency":
         assert ours[key] == theirs[key]
+    assert rv.report("one.fxt", "--thread", 430)["events"] == theirs["events"]
     assert "privilege" not in rv("report", "one.fxt").stdout
     wakers = {pair["waker"]["tid"] for pair in theirs["wakers"] if pair["waker"]}
     assert set(by_tid(rv.report("one.fxt", "--thread", "*"))) <= wakers | {430}
@@ -165,6 +167,13 @@ def test_a_profile_without_calls_is_empty(rv):
     trace.save(rv.dir)
     result = rv("export", "--min-duration", "1s", "--format", "folded")
     assert result.stdout == "" and "the profile is empty" in result.stderr
+
+
+def test_no_name_steers_a_terminal(rv):
+    build([("a\u009b2J\u202eb", 0, 10)]).save(rv.dir)
+    for words in ["report"], *(["export", "--format", name] for name in ("json", "folded", "flat")):
+        text = rv(*words).stdout
+        assert "2J" in text and "\u009b" not in text and "\u202e" not in text
 
 
 def test_an_output_is_not_for_everybody_to_write(rv):

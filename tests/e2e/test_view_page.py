@@ -10,6 +10,7 @@ import pytest
 from fxt_builder import BLOCKED, COUNTER, RUNNING, Builder
 from harness import Workspace, shared_data, wait_for
 from made_trace import write_requests, write_trace
+from puppetry import run_puppet
 from viewer import Browser, Viewer, record_example
 
 FIGURES = "Object.fromEntries([...e.querySelectorAll('[data-name]')]" \
@@ -336,6 +337,20 @@ def test_a_dragged_range_sums_up_its_threads(rv, requests, page):
 def test_the_time_before_a_part_has_no_lane(rv, page):
     page.show(Viewer(rv, shared_data("schedviz/test.tar.gz"), "--from", "1s", "--to", "1.01s").url)
     assert lanes(page) and "not recorded" not in lanes(page)
+
+
+def test_a_later_snapshot_opens_on_its_trigger(rv, page):
+    program = run_puppet(rv, "--trigger", "handle>50ms", "--multi-snapshot")
+    for count in 1, 2:
+        program.do(f"sleep {count} 80")
+        program.process.wait_stderr(r"^\[ Snapshot taken", count)
+    program.process.close_stdin()
+    program.process.wait()
+    page.show(Viewer(rv, "--snapshot", 2).url)
+    start, end = view(page)
+    assert page("textContent", "#step-here") == "Trigger" and end - start > 50_000_000
+    rv("export", "--snapshot", 2, "-o", "part.fxt")
+    assert "outside this part" in rv("report", "part.fxt", "--snapshot", 1, status=1).stderr
 
 
 def test_only_a_part_is_loaded(rv, page):

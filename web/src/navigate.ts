@@ -107,6 +107,7 @@ export function stops(): { time: number; name: string; visit: () => Promise<void
 	const bare = snapshots().filter(
 		({ from_ns, to_ns }, _, all) =>
 			all.length > 1 &&
+			to_ns > from_ns &&
 			!hits().some((hit) => hit.time_ns <= to_ns && hit.time_ns + (hit.duration_ns ?? 0) >= from_ns),
 	);
 	return [

@@ -35,7 +35,7 @@ static void add_on_states(json_t *notes, const struct activity *activity, const 
 	if (has_notable(explanation, TIME_UNKNOWN) && !activity_has_states(activity))
 		add(notes,
 		    "The trace has no thread states, so running cannot be told from waiting. `rearview doctor` shows what recording them takes.");
-	else if (has_notable(explanation, TIME_UNKNOWN))
+	else if (has_notable(explanation, TIME_UNKNOWN) && !*field_text(explanation, "cut_by"))
 		add(notes,
 		    "For part of this time, events were lost or thread states were not recorded. `rearview report` counts the losses.");
 	if (json_is_true(json_object_get(explanation, "sleeps_unseen")) &&
@@ -51,7 +51,10 @@ static void add_on_states(json_t *notes, const struct activity *activity, const 
 static void add_on_extent(json_t *notes, const struct subject *subject)
 {
 	uint64_t needed = field_count(subject->hit, "ring_bytes_needed");
-	if (subject->filtered)
+	if (g_strcmp0(subject->cut_by, "range") == 0)
+		add(notes,
+		    "This part of a trace holds only some of the call. A wider --from and --to would hold the rest.");
+	else if (subject->cut_by)
 		add(notes,
 		    "--filter has left out all or part of this call, so what it did then is not known. Record or decode without it.");
 	if (!subject->call.start_unseen && !subject->missed_ns)
@@ -80,7 +83,7 @@ static void add_on_comparison(json_t *notes, const struct subject *subject)
 	if (subject->call.sampled)
 		add(notes,
 		    "Paths come from samples, so their times are estimates, and calls that follow each other look like one. A trigger, or --source calls, times each call.");
-	else if (subject->has_typical && !subject->typical->len && !subject->filtered)
+	else if (subject->has_typical && !subject->typical->len && !subject->cut_by)
 		add(notes, "%s, so the causes rank plain time.",
 		    g_str_equal(subject->kind, "interval") ?
 			    (*callee ? "Only the length of other calls is known" :

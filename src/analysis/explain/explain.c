@@ -287,7 +287,8 @@ static json_t *subject_json(const struct trace *trace, const struct subject *sub
 	json_object_set_new(result, "unfinished",
 			    json_boolean(call->unfinished && (!call->sampled || subject->hit)));
 	json_object_set_new(result, "sampled", json_boolean(call->sampled));
-	json_object_set_new(result, "filtered", json_boolean(subject->filtered));
+	json_object_set_new(result, "cut_by",
+			    subject->cut_by ? json_string(subject->cut_by) : json_null());
 	const json_t *sampling = json_object_get(trace_notes(trace), "sampling");
 	json_object_set_new(
 		result, "sleeps_unseen",

@@ -137,6 +137,15 @@ static const json_t *watched_of(const struct evidence *evidence, const json_t *h
 	return NULL;
 }
 
+// What may have taken some of that time's calls out of the trace, or NULL.
+static const char *cutter_of(const struct evidence *evidence, const struct call *call)
+{
+	if (call->start_ns < field_count(evidence->notes, "start_ns") ||
+	    call->start_ns + call->duration_ns / 20 * 19 > evidence->end_ns)
+		return "range";
+	return json_object_get(evidence->notes, "filter") ? "filter" : NULL;
+}
+
 // The trace's own record of a hit's call. Failing that, the hit's time is explained.
 static void find_hit_call(const struct evidence *evidence, struct subject *subject)
 {
@@ -154,9 +163,9 @@ static void find_hit_call(const struct evidence *evidence, struct subject *subje
 	} else if (!census_has_calls(evidence->census) &&
 		   json_object_get(evidence->notes, "sampling")) {
 		subject->call.sampled = true;
-	} else if (json_object_get(evidence->notes, "filter") &&
+	} else if (cutter_of(evidence, &timed) &&
 		   (!best || best->duration_ns < timed.duration_ns / 20 * 19)) {
-		subject->filtered = true;
+		subject->cut_by = cutter_of(evidence, &timed);
 	} else if (best) {
 		take_call(evidence, best, subject);
 		if (best->start_unseen && best->start_ns > timed.start_ns)

@@ -17,7 +17,7 @@ struct subject {
 	const char *name; // Belongs to the evidence.
 	struct call call; // The time explained. `function` may be NO_FUNCTION.
 	uint64_t missed_ns; // How long before that it began.
-	bool filtered; // --filter has taken calls out of it.
+	const char *cut_by; // "filter" or "range" if that has taken calls out of it; else NULL.
 	bool stands_out;
 	uint64_t calls; // How many were timed, this one included.
 	uint64_t typical_ns;

@@ -162,9 +162,10 @@ static void append_place(GString *out, const json_t *explanation, const json_t *
 			    field_count(cause, "reason_depth"));
 	} else if (is_call) {
 		append_name(g_string_append(out, in), name_at(path, 0));
-		g_string_append(out, flag(explanation, "sampled") || flag(explanation, "filtered") ?
-					     "" :
-					     " itself");
+		g_string_append(out,
+				flag(explanation, "sampled") || *field_text(explanation, "cut_by") ?
+					"" :
+					" itself");
 	}
 }
 
@@ -172,8 +173,8 @@ static void append_cause(GString *out, const json_t *explanation, const json_t *
 {
 	const json_t *by = json_object_get(cause, "by");
 	if (is(cause, "reason", "unrecorded")) {
-		g_string_append(out, flag(explanation, "filtered") ?
-					     "left out by --filter" :
+		g_string_append(out, *field_text(explanation, "cut_by") ?
+					     "left out of this trace" :
 					     "before the thread's history begins");
 	} else if (is(cause, "reason", "probes")) {
 		g_string_append(out, "rearview's own probes");

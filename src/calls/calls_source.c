@@ -89,6 +89,7 @@ static struct source *calls_create(const struct source_options *options, struct 
 		.said = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
 		.kept = g_hash_table_new_full(NULL, NULL, NULL, g_free),
 	};
+	engine->client.halts_threads = !options->no_children;
 	engine->target = target_new(&engine->client, error);
 	engine->catalog = engine->target ? catalog_new(options, host, error) : NULL;
 	engine->lookout = engine->catalog ? lookout_new(error) : NULL;

@@ -142,6 +142,23 @@ GArray *proc_children(pid_t pid)
 	return children;
 }
 
+GArray *proc_children_of_stopped(pid_t pid)
+{
+	g_autoptr(GArray) children = g_array_new(false, false, sizeof(pid_t));
+	g_autoptr(GArray) tids = proc_threads(pid);
+	for (size_t i = 0; i < tids->len; i++) {
+		g_autofree char *list =
+			file_text("/proc/%d/task/%d/children", pid, g_array_index(tids, pid_t, i));
+		if (!list && !i)
+			return proc_children(pid);
+		pid_t child;
+		for (char *at = list; at && (child = strtol(at, &at, 10)) > 0;)
+			if (child != getpid() && child != getppid())
+				g_array_append_val(children, child);
+	}
+	return g_steal_pointer(&children);
+}
+
 GArray *proc_family(pid_t pid, bool alone)
 {
 	GArray *family = g_array_new(false, false, sizeof(pid_t));

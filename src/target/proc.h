@@ -42,6 +42,8 @@ bool proc_has_ended(pid_t pid);
 GArray *proc_threads(pid_t pid);
 // Leaves out the calling process and its parent: rearview may be a descendant of its target.
 GArray *proc_children(pid_t pid);
+// The same, in far less time on a busy machine, for a process whose threads are all stopped.
+GArray *proc_children_of_stopped(pid_t pid);
 // The process itself and then, unless `alone`, those children, theirs, and so on.
 GArray *proc_family(pid_t pid, bool alone);
 bool proc_same_memory(pid_t pid, pid_t other);

@@ -42,8 +42,8 @@ static bool needs_no_seizing(pid_t tid)
 }
 
 // Seizes the threads of `pid` that are not yet. `*process` is made with the first, if it is NULL.
-static bool seize_threads(struct target *target, pid_t pid, struct target_process **process,
-			  GError **error)
+static bool seize_threads(struct target *target, pid_t pid, bool halt,
+			  struct target_process **process, GError **error)
 {
 	for (bool found = true; found;) {
 		found = false;
@@ -64,13 +64,16 @@ static bool seize_threads(struct target *target, pid_t pid, struct target_proces
 				return false;
 			}
 		}
+		for (size_t i = 0; halt && found && tids->len > 1 && i < (*process)->threads->len;
+		     i++)
+			target_interrupt((*process)->threads->pdata[i]);
 	}
 	return true;
 }
 
 bool target_add_latecomers(struct target_process *process, GError **error)
 {
-	return seize_threads(process->target, process->pid, &process, error);
+	return seize_threads(process->target, process->pid, false, &process, error);
 }
 
 struct target_process *target_add(struct target *target, pid_t pid, bool before_exec,
@@ -85,7 +88,7 @@ struct target_process *target_add(struct target *target, pid_t pid, bool before_
 	struct target_process *process = table_find_process(pid);
 	if (process)
 		return take_over(target, process);
-	if (!seize_threads(target, pid, &process, error)) {
+	if (!seize_threads(target, pid, target->client->halts_threads, &process, error)) {
 		if (process)
 			target_detach(process);
 		return NULL;

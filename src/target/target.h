@@ -73,6 +73,8 @@ struct target_client {
 	// The thread has ended, was let go, or went to another target. It is freed next, and its
 	// process too if `threads` holds no other.
 	void (*gone)(struct target_client *client, struct target_thread *thread);
+	// A process with several threads is asked to halt in the instant in which it is seized.
+	bool halts_threads;
 };
 
 struct target *target_new(struct target_client *client, GError **error);

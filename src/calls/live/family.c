@@ -9,6 +9,8 @@
 #include "calls/live/suitability.h"
 #include "target/proc.h"
 
+#define HOLD_NS (20 * NS_PER_MS) // For a thread in an uninterruptible wait.
+
 static bool wants_children(struct engine *engine, pid_t pid)
 {
 	struct suitability suitability;
@@ -51,7 +53,8 @@ static void leave_out(struct engine *engine, const GError *error)
 // Those that cannot be seized are reported, unless this is an `early` try.
 static void seize_children(struct engine *engine, pid_t parent, bool early, GPtrArray *spaces)
 {
-	g_autoptr(GArray) children = proc_children(parent);
+	g_autoptr(GArray) children =
+		early ? proc_children_of_stopped(parent) : proc_children(parent);
 	for (size_t i = 0; i < children->len; i++) {
 		pid_t child = g_array_index(children, pid_t, i);
 		struct proc_status status;
@@ -74,10 +77,13 @@ static bool set_up(struct space *space, GError **error)
 	struct engine *engine = space->engine;
 	pid_t pid = space_process(space)->pid;
 	g_autoptr(GPtrArray) children = g_ptr_array_new();
-	// Before any stop: while threads are being resumed, the death of a child that is not traced
-	// could make a wait fail.
-	if (space->lanes->len > 1 && wants_children(engine, pid))
-		seize_children(engine, pid, true, children);
+	// The death of a child that is not traced could make a wait fail in a thread that runs.
+	if (space->lanes->len > 1 && !engine->options->no_children) {
+		target_hold(space_process(space)->threads, HOLD_NS);
+		if (wants_children(engine, pid))
+			seize_children(engine, pid, true, children);
+		space_resume(space);
+	}
 	bool attached = setup_found(space, error);
 	if (!attached)
 		g_prefix_error(error, "cannot attach to process %d: ", pid);

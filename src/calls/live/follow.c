@@ -220,5 +220,11 @@ static void on_gone(struct target_client *client, struct target_thread *thread)
 }
 
 const struct target_client follow_client = {
-	on_born, on_exec, on_halted, on_signal, on_resuming, on_exiting, on_gone,
+	.born = on_born,
+	.exec = on_exec,
+	.halted = on_halted,
+	.signal = on_signal,
+	.resuming = on_resuming,
+	.exiting = on_exiting,
+	.gone = on_gone,
 };

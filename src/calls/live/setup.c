@@ -306,7 +306,7 @@ bool setup_found(struct space *space, GError **error)
 {
 	g_autoptr(GError) problem = NULL;
 	// A process that has ended, or run exec, meanwhile is followed like any other.
-	if (attach(space, &problem) || !space->lanes->len)
+	if (!space->lanes->len || attach(space, &problem) || !space->lanes->len)
 		return true;
 	if (error_is(problem, ERROR_UNSUPPORTED)) {
 		setup_give_up(space, problem);

@@ -125,7 +125,10 @@ def test_time_between_snapshots_is_unknown(anyone):
 
 
 def test_a_call_that_sleeps_contains_its_sleep(anyone):
-    """Were the clocks apart, sleeps would stick out at one end. The least margins bound that."""
+    """Were the clocks apart, sleeps would stick out at one end. The least margins bound that.
+
+    A turn of no length stands for a switch that the kernel left out, whose time is not known.
+    """
     anyone("run", "--only", "nap", "--", subject(anyone), "naps", 300, 60 if THOROUGH else 0)
     halves = anyone.perfetto("""
         select count(*), min(state.ts - slice.ts), min(slice.ts + slice.dur - next.ts)
@@ -136,7 +139,7 @@ def test_a_call_that_sleeps_contains_its_sleep(anyone):
         join thread_state next on next.id = (
             select id from thread_state where utid = state.utid and state = 'Running'
             and ts > state.ts order by ts limit 1) and next.ts < slice.ts + slice.dur + 20000
-        where slice.name = 'nap'
+        where slice.name = 'nap' and next.dur > 0
         group by slice.id < (select avg(id) from slice where name = 'nap')""")
     assert len(halves) == 2
     for count, before_ns, after_ns in halves:
